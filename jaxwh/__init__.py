@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jaxwh.core.environment import EnvState as EnvState
     from jaxwh.core.errors import EnvCheckFailed as EnvCheckFailed
     from jaxwh.core.policy import random_policy as random_policy
+    from jaxwh.envs.warehouse.maps.reading import read_map as read_map
     from jaxwh.ppo.config import PPOConfig as PPOConfig
     from jaxwh.ppo.returns import discounted_returns as discounted_returns
     from jaxwh.ppo.returns import gae as gae
@@ -44,6 +45,7 @@ _HOMES = {
     "check_env": "core.check",
     "EnvCheckFailed": "core.errors",
     "random_policy": "core.policy",
+    "read_map": "envs.warehouse.maps.reading",
     "VectorEnv": "batch.vector",
     "Trajectory": "batch.rollout",
     "rollout": "batch.rollout",

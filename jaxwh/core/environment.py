@@ -77,6 +77,11 @@ class Environment(gymnax_environment.Environment):
         """The mean return that counts as solving the task under its default params, if any does."""
         return None
 
+    @property
+    def default_options(self) -> dict[str, Any]:
+        """What options that default to None stand for, given the other options."""
+        return {}
+
     def reward_range(self, params: Any) -> tuple[float, float]:
         """Bounds on the reward of one valid step, for one set of params."""
         return -math.inf, math.inf

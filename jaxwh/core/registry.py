@@ -70,9 +70,10 @@ def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
 def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
     """Every option and param of an id, with its default. An array becomes a flat tuple.
 
-    A param's default may depend on the options, so any among `settings` are used to build the env.
+    A default may depend on the options, so any among `settings` are used to build the env.
     """
     env, options = _build(env_id, settings)
+    options |= getattr(env, "default_options", {})
     params = env.default_params
     if not dataclasses.is_dataclass(params):
         raise InputError(

@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxwh.core.fusion import apart, once
 from jaxwh.core.trees import select
 
 T = TypeVar("T")
 
 _MIN_BATCH = 1024  # in a smaller one, the loop costs more than it saves
 _PASSES = 64  # that it takes when every instance needs the work
+_MIN_POOL, _THINNING = 1024, 8  # a pool this large is gathered into one this many times smaller
 
 
 def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], otherwise: T) -> T:
@@ -45,12 +48,8 @@ def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], 
 def _gathered(
     function: Callable[..., T], is_batched: Any, axes: Any, condition: Array, args: Any, others: T
 ) -> T:
-    size = len(condition)
-    width, rank = -(-size // _PASSES), jnp.cumsum(condition, dtype=jnp.int32)
-    # The instances that need it come first. The rest is out of range, so writes there are dropped.
-    queue = jnp.full(_PASSES * width, size, jnp.int32)
-    place = jnp.where(condition, rank - 1, len(queue))
-    queue = queue.at[place].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
+    width = -(-len(condition) // _PASSES)
+    queue, count = _queue(condition, _PASSES * width)
 
     def one_pass(carry: tuple[Array, T]) -> tuple[Array, T]:
         done, results = carry
@@ -62,4 +61,80 @@ def _gathered(
         return done + width, jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)
 
     start = jnp.int32(0), others
-    return jax.lax.while_loop(lambda carry: carry[0] < rank[-1], one_pass, start)[1]
+    return jax.lax.while_loop(lambda carry: carry[0] < count, one_pass, start)[1]
+
+
+def until_settled(step: Callable[..., Array], state: Array, *args: Array) -> Array:
+    """Repeat `state = step(state, *args)` until every entry is negative, with no gradient.
+
+    The arrays broadcast. `step` is elementwise, and leaves a negative entry as it is. A plain loop
+    would step every entry of every instance for as long as the slowest needs. This pools them all,
+    and whenever few are left, gathers those and goes on with them alone.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def pooled(*arrays: Array) -> Array:
+        return _settle(step, *arrays)
+
+    @pooled.def_vmap
+    def _(size: int, is_batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        return pooled(*jnp.broadcast_arrays(*arrays)), True
+
+    return pooled(*jnp.broadcast_arrays(*jax.lax.stop_gradient((state, *args))))
+
+
+def _settle(step: Callable[..., Array], state: Array, *args: Array) -> Array:
+    if not state.ndim:
+        return _settle(step, *(x[None] for x in (state, *args)))[0]
+    if not state.size:
+        return state
+    few = state.size // _THINNING if state.size >= _MIN_POOL else 0
+
+    def again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        state = step(carry[0], *args)
+        return state, _packed(state >= 0)
+
+    def many(carry: tuple[Array, Array]) -> Array:
+        return jax.lax.population_count(carry[1]).sum(dtype=jnp.int32) > few
+
+    state, pending = jax.lax.while_loop(many, again, (state, _packed(state >= 0)))
+    if not few:
+        return state
+    rows = _set_bits(pending, few)
+    rest = (
+        x.ravel().at[rows].get(mode="clip", wrap_negative_indices=False) for x in (state, *args)
+    )
+    # Spare rows repeat an entry, to the same result.
+    settled = state.ravel().at[rows].set(_settle(step, *rest), mode="clip")
+    return settled.reshape(state.shape)
+
+
+def _packed(flags: Array) -> Array:
+    """int32 [ceil(size / 32)], with a bit for each."""
+    rows = jnp.pad(flags.ravel(), (0, -flags.size % 32)).reshape(-1, 32)
+    bits = jnp.where(rows, np.int32(1) << np.arange(32, dtype=np.int32), 0)
+    return jax.lax.reduce_or(bits, [1])
+
+
+def _set_bits(words: Array, length: int) -> Array:
+    """The first `length` indices that are set in `_packed` words, and then the last of all.
+
+    Sums and scatters are slow, so there is one of each to a word and not to a bit.
+    """
+    counts = jax.lax.population_count(words)
+    ends = apart(jnp.cumsum(counts, dtype=jnp.int32))
+    which = jnp.zeros(length, jnp.int32).at[ends[:-1]].add(1, mode="drop")
+    which = apart(jnp.cumsum(which, dtype=jnp.int32))
+    word, first = (apart(x.at[which].get(mode="promise_in_bounds")) for x in (words, ends - counts))
+    rank, bit = jnp.arange(length, dtype=jnp.int32) - first, jnp.zeros_like(first)
+    for half in (16, 8, 4, 2, 1):  # bisect for the most bits with no more than `rank` set
+        fits = jax.lax.population_count(word << (32 - half - bit)) <= rank
+        bit = once(jnp.where(fits, bit + half, bit))
+    return apart(32 * which + bit)
+
+
+def _queue(condition: Array, length: int) -> tuple[Array, Array]:
+    """The indices that meet it, and their count. The rest is out of range, so writes there drop."""
+    size, rank = len(condition), jnp.cumsum(condition, dtype=jnp.int32)
+    queue, place = jnp.full(length, size, jnp.int32), jnp.where(condition, rank - 1, length)
+    return queue.at[place].set(jnp.arange(size, dtype=jnp.int32), mode="drop"), rank[-1]

@@ -26,6 +26,7 @@ from jaxwh.envs.warehouse.geometry import into_frame, touches_any
 from jaxwh.envs.warehouse.sensors import lidar, noise
 from jaxwh.envs.warehouse.traffic import forklifts, pedestrians
 from jaxwh.envs.warehouse.traffic.shared import boxes, discs
+from jaxwh.envs.warehouse.traffic.spawning import spawn_traffic
 from jaxwh.envs.warehouse.types import (
     DT,
     MAX_ACTION_DELAY,
@@ -36,6 +37,7 @@ from jaxwh.envs.warehouse.types import (
 )
 
 MAX_BEAMS = 4096
+MAX_WAYPOINT = 20.0  # m
 MAX_PEDESTRIANS = 64
 MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds two
 # At this speed a step is one robot radius long, so nothing can pass through the robot or the robot
@@ -50,22 +52,54 @@ class WarehouseLidar(Environment):
     """Carry a crate from the entrance to this episode's dock, by lidar, among moving traffic."""
 
     num_beams: int = 64
-    num_pedestrians: int = 8
-    num_forklifts: int = 2
+    num_pedestrians: int = None  # type: ignore[assignment]  # None is as usual for the floor
+    num_forklifts: int = None  # type: ignore[assignment]
     layouts: str = "train"
+    map: Any = None  # a path or a typed plan, kept as a `Plan`; it takes the place of `layouts`
+    cell_size: float | None = None  # m, for a map whose format has no unit
+    entrance: Any = None  # on a map: (x, y), or several
+    docks: Any = None
+    waypoint: float = 0.0  # m along the route that `goal` points; with 0 it points at the dock
 
     _supports_transition_gradients = True
     _has_costly_reset = True
 
     def __post_init__(self) -> None:
         check_count("num_beams", self.num_beams, 1, MAX_BEAMS)
-        check_count("num_pedestrians", self.num_pedestrians, 0, MAX_PEDESTRIANS)
-        check_count("num_forklifts", self.num_forklifts, 0, MAX_FORKLIFTS)
+        if isinstance(self.waypoint, bool):
+            raise InputError("waypoint is how many metres ahead it lies, such as 2.5; 0 is none")
+        check_number("waypoint", self.waypoint, 0, MAX_WAYPOINT)
         layouts.check_name(self.layouts)
+        for name, value in self._map_options().items():
+            object.__setattr__(self, name, value)
+        for name, most in (("num_pedestrians", MAX_PEDESTRIANS), ("num_forklifts", MAX_FORKLIFTS)):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, self.default_options[name])
+            check_count(name, count := getattr(self, name), 0, most)
+            if self.map is not None and count > (room := self._site.most_traffic[name]):
+                raise InputError(f"{self.map}: its aisles have room for {name}={room} at most")
         if self.layouts == "scenarios":
             cast = scenarios.MIN_PEDESTRIANS, scenarios.MIN_FORKLIFTS
             if self.num_pedestrians < cast[0] or self.num_forklifts < cast[1]:
                 raise InputError(f"the scenarios need {cast[0]} pedestrians and {cast[1]} forklift")
+
+    def _map_options(self) -> dict[str, Any]:
+        if self.map is None:
+            for name in ("cell_size", "entrance", "docks"):
+                if getattr(self, name) is not None:
+                    raise InputError(f"{name} applies only to a map")
+            return {}
+        if self.layouts != "train":
+            raise InputError(f"give a map or layouts={self.layouts!r}, not both")
+        from jaxwh.envs.warehouse.maps.options import tidy_options  # Pillow is slow to import
+
+        return tidy_options(self.map, self.cell_size, self.entrance, self.docks)
+
+    @property
+    def default_options(self) -> dict[str, Any]:
+        if self.map is None:
+            return {"num_pedestrians": 8, "num_forklifts": 2}
+        return self._site.usual_traffic
 
     @property
     def name(self) -> str:
@@ -82,7 +116,15 @@ class WarehouseLidar(Environment):
     @property
     def floors(self) -> FloorSet:
         """Those that episodes are drawn from. A state's is `floors[state.layout]`."""
-        return layouts.floor_set(self.layouts)
+        if self.map is None:
+            return layouts.floor_set(self.layouts)
+        from jaxwh.envs.warehouse.maps import site  # as is SciPy
+
+        return site.floor_set(self.map, self.cell_size, self.entrance, self.docks)
+
+    @property
+    def _site(self) -> Any:
+        return self.floors[0]
 
     @property
     def floor(self) -> Floor:
@@ -108,7 +150,7 @@ class WarehouseLidar(Environment):
         check_number("lidar_dropout", params.lidar_dropout, 0, 1)
         check_number("wheel_slip", params.wheel_slip, 0, 1)
         check_number("wheel_imbalance", params.wheel_imbalance, -0.5, 0.5)
-        last = layouts.SIZES[self.layouts] - 1
+        last = layouts.SIZES[self.layouts] - 1 if self.map is None else 0
         for name, low, high in (("action_delay", 0, MAX_ACTION_DELAY), ("only_layout", -1, last)):
             if not isinstance(getattr(params, name), Array | np.ndarray):
                 check_count(name, getattr(params, name), low, high)
@@ -124,12 +166,14 @@ class WarehouseLidar(Environment):
             "forklift_turn_rate",
         ):
             check_number(name, getattr(params, name), 0, above=True)
+        if self.map is not None:
+            self._site.warn_if_hurried(params, self.map.name)
 
     def action_space(self, params: Any = None) -> spaces.Box:
         return spaces.Box(-1.0, 1.0, (2,))
 
     def observation_space(self, params: WarehouseParams) -> spaces.Dict:
-        fixed = self.layouts == "fixed"
+        fixed = self.layouts == "fixed" or self.map is not None
         diagonal = 2 * math.hypot(*self.floor.bounds[2:]) if fixed else MAX_DIAGONAL
         goal_low, goal_high = jnp.array([[-1, -1, 0], [1, 1, diagonal]], jnp.float32)
         return spaces.Dict(
@@ -148,18 +192,20 @@ class WarehouseLidar(Environment):
     def initial_state(self, key: Array, params: WarehouseParams) -> WarehouseState:
         words = random.to_words(key)
         keys = [random.threefry(words, (0, part)) for part in (_ROBOT, _PEDESTRIANS, _FORKLIFTS)]
-        dock, which = random.uniform_pair(words, _DOCK)
+        trip, which = random.uniform_pair(words, _DOCK)
         drawn, only = (which * len(self.floors)).astype(jnp.int32), params.only_layout
         layout = once(jnp.where(only < 0, drawn, jnp.minimum(only, len(self.floors) - 1)))
         floor = self.floors.at(layout)
+        entrance, dock = floor.trip(trip, params)
+        robot = drive.spawn(keys[_ROBOT], entrance)
+        counts = self.num_pedestrians, self.num_forklifts
+        people, trucks = spawn_traffic(keys[_PEDESTRIANS:], counts, robot, floor, params)
         state = WarehouseState(
             time=jnp.int32(0),
-            robot=drive.spawn(keys[_ROBOT], floor.entrance),
-            pedestrians=pedestrians.spawn(
-                keys[_PEDESTRIANS], self.num_pedestrians, floor.lanes, params
-            ),
-            forklifts=forklifts.spawn(keys[_FORKLIFTS], self.num_forklifts, floor.lanes),
-            dock=(dock * len(floor.docks)).astype(jnp.int32),
+            robot=robot,
+            pedestrians=people,
+            forklifts=trucks,
+            dock=dock,
             last_action=jnp.zeros(2, jnp.float32),
             layout=layout,
             recent_actions=jnp.zeros((2, MAX_ACTION_DELAY), jnp.float32),
@@ -211,7 +257,7 @@ class WarehouseLidar(Environment):
 
         state = state.replace(robot=robot, pedestrians=people, forklifts=trucks)
         state = state.replace(last_action=action, recent_actions=recent)
-        dx, dy = self._to_dock(state)
+        dx, dy = self._to_goal(state)
         hit = once(hit)
         collided = hit != int(Hit.NOTHING)
         delivered = (dx * dx + dy * dy <= params.dock_radius**2) & ~collided
@@ -225,7 +271,7 @@ class WarehouseLidar(Environment):
     ) -> dict[str, Array]:
         params, floor = self._resolve(params), self.floors.at(state.layout)
         sin, cos = sincos(state.robot.heading)
-        ahead, left = into_frame(*self._to_dock(state), cos, sin)
+        ahead, left = into_frame(*self._to_goal(state, self.waypoint), cos, sin)
         distance = jnp.sqrt(ahead * ahead + left * left)
         bearing = [jnp.clip(part / jnp.maximum(distance, 1e-6), -1, 1) for part in (ahead, left)]
         scan = lidar.scan(state, floor, self.num_beams, params.lidar_range)
@@ -244,6 +290,11 @@ class WarehouseLidar(Environment):
     def state_features(self, state: WarehouseState, params: Any = None) -> Array:
         return features.egocentric(state, self.floors.at(state.layout))
 
-    def _to_dock(self, state: WarehouseState) -> tuple[Array, Array]:
-        x, y = self.floors.at(state.layout).dock(state.dock)
-        return x - state.robot.x, y - state.robot.y
+    def _to_goal(self, state: WarehouseState, ahead: float = 0.0) -> tuple[Array, Array]:
+        """From the robot to its dock, or to the waypoint so far `ahead`."""
+        floor, robot = self.floors.at(state.layout), state.robot
+        if ahead:
+            x, y = once(floor.waypoint(state.dock, robot.x, robot.y, ahead))
+        else:
+            x, y = floor.dock(state.dock)
+        return x - robot.x, y - robot.y

@@ -2,24 +2,42 @@
 
 import dataclasses
 import functools
-from typing import Any
+import math
+from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
+from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.geometry import Rect
 from jaxwh.envs.warehouse.lanes import Lanes, lookup
 from jaxwh.envs.warehouse.routes import Routes, build_routes
 from jaxwh.envs.warehouse.structure import Structure
+from jaxwh.envs.warehouse.types import WarehouseParams
+
+_STRIDE = 0.6  # m at most, in following a route to a waypoint
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Floor:
     bounds: Rect
     structure: Structure
-    entrance: Rect  # the robot's centre starts in here, clear of the structure and the lanes
+    entrance: Any  # a `Rect` that the robot's centre starts in, clear of structure and lanes
     docks: Any  # float32 [docks, 2]
     lanes: Lanes
     pallets: tuple[Rect, ...] = ()  # low enough for people and drivers to see over
+
+    # On a user's map, lanes meet at any angle, and the robot may start on one.
+    mapped: ClassVar[bool] = False
+
+    @property
+    def forklift_lanes(self) -> Lanes:
+        return self.lanes
+
+    def trip(self, draw: Array, params: WarehouseParams) -> tuple[Rect, Array]:
+        """Where an episode may start, and its dock, from a uniform [0, 1)."""
+        return self.entrance, (draw * len(self.docks)).astype(jnp.int32)
 
     def dock(self, index: Array) -> tuple[Array, Array]:
         """The x and y of a dock."""
@@ -29,3 +47,21 @@ class Floor:
     def routes(self) -> Routes:
         """The shortest routes to each dock, worked out on first use."""
         return build_routes(self.structure, self.bounds, self.docks, self.pallets)
+
+    def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
+        """The point so far along the shortest route from (x, y), or the dock if that is nearer."""
+        routes, (dock_x, dock_y), strides = (
+            self.routes,
+            self.dock(dock),
+            math.ceil(metres / _STRIDE),
+        )
+        step = metres / strides
+
+        def stride(_: int, at: tuple[Array, Array]) -> tuple[Array, Array]:
+            (x, y), (sin, cos) = at, sincos(routes.bearing(dock, *at))
+            there = (dock_x - x) ** 2 + (dock_y - y) ** 2 <= step**2
+            return jnp.where(there, dock_x, x + step * cos), jnp.where(
+                there, dock_y, y + step * sin
+            )
+
+        return jax.lax.fori_loop(0, strides, stride, jax.lax.stop_gradient((x, y)))

@@ -18,10 +18,10 @@ from jaxwh.envs.warehouse.types import (
 )
 
 FORKLIFT_SWEEP = math.hypot(FORKLIFT_HALF_LENGTH, FORKLIFT_HALF_WIDTH)  # turning on the spot
+RACK_GAP = 0.05  # kept between a pedestrian and the side of an aisle
 
-_RACK_GAP = 0.05  # kept between a pedestrian and the side of an aisle
 _SPOT_SPACING = 0.6  # more than a pedestrian's diameter
-_WAYS = 3  # on from a junction
+_WAYS = 3  # on from a junction, that every table of exits has room for
 _NOWHERE = -1000.0  # m along and beside a lane, for the pallet that it does not have
 
 
@@ -29,7 +29,8 @@ class Lanes(NamedTuple):
     """Directed lanes, two to an aisle, along its centre line. Fields are [lanes] unless noted.
 
     Racks are kept out by construction: a pedestrian's centre may be anywhere within `reach` of the
-    line, prolonged through both junctions, and a forklift anywhere on the line at any heading.
+    line, prolonged through both junctions if lanes are square to each other, and a forklift
+    anywhere on the line at any heading.
     """
 
     x: np.ndarray  # where it starts
@@ -53,7 +54,7 @@ class Lanes(NamedTuple):
     spots: tuple[Any, Any]  # likewise
 
 
-def lookup(table: np.ndarray, *index: Array) -> Array:
+def lookup(table: np.ndarray | Array, *index: Array) -> Array:
     """`table[index]` for traced indices that are known to be in range."""
     # By one flat index: XLA would stack several into an array, in a loop that it cannot vectorise.
     flat = index[0]
@@ -62,6 +63,48 @@ def lookup(table: np.ndarray, *index: Array) -> Array:
     flat = apart(flat) if len(index) > 1 and jnp.ndim(flat) else flat
     rows = jnp.asarray(table.reshape(-1, *table.shape[len(index) :]))
     return rows.at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def connect(junctions: Any, aisles: Any) -> dict[str, np.ndarray]:
+    """The tables for lanes both ways along `aisles`, which are pairs of indices into `junctions`.
+
+    As yet they have no width, pallet or spot.
+    """
+    start, end = np.concatenate([aisles, np.fliplr(aisles)]).T
+    points = np.array(junctions)
+    (x, y), (dx, dy) = points[start].T, (points[end] - points[start]).T
+    length, back = np.hypot(dx, dy), np.roll(np.arange(len(start)), len(aisles))[:, None]
+
+    leaving = np.bincount(start)
+    first, count = (leaving.cumsum() - leaving)[end, None], leaving[end, None]
+    way = np.arange(max(_WAYS + 1, leaving.max()))
+    exits = np.argsort(start, stable=True).take(first + way, mode="clip")
+    exits = np.take_along_axis(exits, np.argsort((way >= count) | (exits == back), stable=True), 1)
+    return {
+        "x": x,
+        "y": y,
+        "cos": dx / length,
+        "sin": dy / length,
+        "heading": np.arctan2(dy, dx),
+        "length": length,
+        "reach": 0 * length,
+        "end_reach": 0 * length,
+        "pallet_along": np.full_like(length, _NOWHERE),
+        "pallet_left": np.full_like(length, _NOWHERE),
+        "start": start,
+        "end": end,
+        "num_exits": np.maximum(count[:, 0] - 1, 1),
+        "exits": np.where(way < count - 1, exits, back),
+        "arrival": np.unique(end, return_index=True)[1],
+        "spot_lane": start[:0],
+        "spot_along": length[:0],
+    }
+
+
+def as_lanes(tables: dict[str, np.ndarray]) -> Lanes:
+    tables = {name: t.astype(f"{t.dtype.kind}4") for name, t in tables.items()}
+    spans = {"junctions": (0, len(tables["arrival"])), "spots": (0, len(tables["spot_along"]))}
+    return Lanes(**tables, **spans)  # type: ignore[arg-type]
 
 
 def build_lanes(
@@ -75,22 +118,14 @@ def build_lanes(
     `width` is one for all or one for each, the same on both sides of a junction. An aisle may hold
     one pallet, lengthwise and clear of the junctions.
     """
-    start, end = np.array([*aisles, *[(b, a) for a, b in aisles]]).T
-    points = np.array(junctions)
-    (x, y), (dx, dy) = points[start].T, (points[end] - points[start]).T
-    length = np.hypot(dx, dy)
-    cos, sin = dx / length, dy / length
-    half = np.resize(width, len(start)) / 2
-    back = np.roll(np.arange(len(start)), len(aisles))
+    tables = connect(junctions, aisles)
+    x, y, cos, sin, length = (tables[name] for name in ("x", "y", "cos", "sin", "length"))
+    half, exits = np.resize(width, len(x)) / 2, tables["exits"]
+    back = exits[:, -1]
+    crossing = abs(cos[:, None] * cos[exits] + sin[:, None] * sin[exits]) < 0.5
+    end_half = np.where(crossing.any(1), half[exits[np.arange(len(x)), crossing.argmax(1)]], half)
 
-    onward = (end[:, None] == start) & (start[:, None] != end)
-    ways = np.arange(_WAYS + 1) < onward.sum(1, keepdims=True)
-    ranked = np.argsort(~onward, stable=True).take(np.arange(_WAYS + 1), 1, mode="clip")
-    exits = np.where(ways, ranked, back[:, None])
-    crossing = onward & (abs(cos[:, None] * cos + sin[:, None] * sin) < 0.5)
-    end_half = np.where(crossing.any(1), half[crossing.argmax(1)], half)
-
-    pallet_along, pallet_left = np.full((2, len(start)), _NOWHERE)
+    pallet_along, pallet_left = tables["pallet_along"], tables["pallet_left"]
     for pallet in pallets:
         along, left = into_frame(pallet.x - x, pallet.y - y, cos, sin)
         here = (along > 0) & (along < length) & (abs(left) < half)
@@ -102,27 +137,13 @@ def build_lanes(
     free &= abs(spots - pallet_along[:, None]) > PALLET_HALF_LENGTH + _SPOT_SPACING
     lane, number = np.nonzero(free[: len(aisles)])
     forward, spot = number % 2 == 1, spots[lane, number]  # alternate spots face opposite ways
-    tables = {
-        "x": x,
-        "y": y,
-        "cos": cos,
-        "sin": sin,
-        "heading": np.arctan2(dy, dx),
-        "length": length,
-        "reach": half - PEDESTRIAN_RADIUS - _RACK_GAP,
-        "end_reach": end_half - PEDESTRIAN_RADIUS - _RACK_GAP,
-        "pallet_along": pallet_along,
-        "pallet_left": pallet_left,
-        "start": start,
-        "end": end,
-        "num_exits": np.maximum(onward.sum(1), 1),
-        "exits": exits,
-        "arrival": np.unique(end, return_index=True)[1],
+    tables |= {
+        "reach": half - PEDESTRIAN_RADIUS - RACK_GAP,
+        "end_reach": end_half - PEDESTRIAN_RADIUS - RACK_GAP,
         "spot_lane": np.where(forward, lane, back[lane]),
         "spot_along": np.where(forward, spot, length[lane] - spot),
     }
-    tables = {name: t.astype(f"{t.dtype.kind}4") for name, t in tables.items()}
-    return Lanes(**tables, junctions=(0, len(tables["arrival"])), spots=(0, len(lane)))
+    return as_lanes(tables)
 
 
 def join_lanes(networks: Sequence[Lanes]) -> tuple[Lanes, dict[str, Any]]:

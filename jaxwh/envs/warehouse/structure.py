@@ -24,8 +24,15 @@ from jaxwh.envs.warehouse.geometry import (
 class Structure(Protocol):
     """What never moves. The simulator asks only this of it, so a grid can serve as boxes do."""
 
-    def cast(self, ray: Ray) -> Array:
-        """The t at which a ray from the free floor first meets a rack or wall."""
+    @property
+    def casts_by_search(self) -> bool:
+        """Whether `cast` is a loop, which is best given all its rays at once."""
+
+    def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
+        """The t at which a ray from the free floor first meets a rack or wall.
+
+        If that is past `limit`, it may be any t that is.
+        """
 
     def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
         """`cast` for the walls alone, which are the taller, and for the racks alone."""
@@ -41,7 +48,11 @@ class Hall:
     walls: Rect
     racks: tuple[Rect, ...]
 
-    def cast(self, ray: Ray) -> Array:
+    @property
+    def casts_by_search(self) -> bool:
+        return False
+
+    def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
         return lesser(*self.cast_by_kind(ray))
 
     def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
@@ -81,7 +92,11 @@ class RackGrid(NamedTuple):
         pairs = [(a, b)[:: -1 if self.upright else 1] for a in self.bays for b in self.rows]
         return tuple(Rect(x.middle, y.middle, x.half, y.half) for x, y in pairs)
 
-    def cast(self, ray: Ray) -> Array:
+    @property
+    def casts_by_search(self) -> bool:
+        return False
+
+    def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
         return lesser(*self.cast_by_kind(ray))
 
     def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
@@ -122,6 +137,9 @@ class RackGrid(NamedTuple):
         return jnp.where(self.upright != 0, y, x), jnp.where(self.upright != 0, x, y)
 
 
-def in_sight(structure: Structure, x: Array, y: Array, target_x: Array, target_y: Array) -> Array:
-    """Whether no rack or wall stands between two points."""
-    return structure.cast(Ray(x, y, target_x - x, target_y - y)) >= 1
+def in_sight(
+    structure: Structure, x: Array, y: Array, target_x: Array, target_y: Array, asked: Scalar = True
+) -> Array:
+    """Whether no rack or wall stands between two points, where `asked`; elsewhere False."""
+    ray = Ray(x, y, target_x - x, target_y - y)
+    return asked & (structure.cast(ray, jnp.asarray(asked, jnp.float32)) >= 1)

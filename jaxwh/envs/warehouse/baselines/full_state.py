@@ -84,7 +84,7 @@ def _from_traffic(paths: Paths, state: WarehouseState, floor: Floor) -> Array:
         for ahead in (t, lesser(t, 0.2)):  # they may walk on, or stop
             apart = jnp.sqrt((x + vx * ahead - paths.x) ** 2 + (y + vy * ahead - paths.y) ** 2)
             gap = lesser(gap, apart - PEDESTRIAN_RADIUS)
-    turning = trucks.heading != lookup(floor.lanes.heading, trucks.lane)
+    turning = trucks.heading != lookup(floor.forklift_lanes.heading, trucks.lane)
     for box, speed, turns in zip(each(boxes(trucks)), trucks.speed, turning, strict=True):
         # All the ground between where it would stop and where it would get to.
         near, far = speed * lesser(t, 0.5), speed * t

@@ -29,6 +29,7 @@ _SHELF, _UPRIGHT, _FRAME = 0.95, 1.4, 0.15  # m between shelves and uprights, an
 _HALF_LIGHT = 50.0  # m at which things look half as bright
 _SIDE_SHADE = 0.8  # of a face that looks north or south, so that corners show
 _PROBE = 0.004  # m
+_MOST_DOCKS = 4  # each costs a pass over the image, so of more only the episode's own is painted
 
 
 def photograph(
@@ -101,6 +102,8 @@ def _ground(
 
 
 def _docks(state: WarehouseState, floor: Floor, radius: Scalar) -> list[tuple[Disc, Colour]]:
+    if len(floor.docks) > _MOST_DOCKS:
+        return [(Disc(*floor.dock(state.dock), radius), OWN_DOCK)]
     return [
         (Disc(x, y, radius), _either(state.dock == index, OWN_DOCK, DOCK))
         for index, (x, y) in enumerate(floor.docks)

@@ -56,7 +56,7 @@ def move(
     params: WarehouseParams,
 ) -> Forklifts:
     """One step for every forklift."""
-    lanes, lane = floor.lanes, trucks.lane
+    lanes, lane = floor.forklift_lanes, trucks.lane
     x0, y0, length = lookup(lanes.x, lane), lookup(lanes.y, lane), lookup(lanes.length, lane)
     cos, sin = lookup(lanes.cos, lane), lookup(lanes.sin, lane)
     to_go = length - into_frame(trucks.x - x0, trucks.y - y0, cos, sin)[0]
@@ -138,11 +138,15 @@ def _look(
     box = boxes(trucks)
     sin, cos = sincos(robot.heading)
     drift = into_frame(cos, sin, box.cos, box.sin)[1] * drive.speed(robot) * _FORESIGHT
-    seen = jnp.zeros_like(aligned)
-    for index, one in enumerate(each(box)):  # singly, each line of sight vectorises over instances
-        sees = once(in_sight(floor.structure, one.x, one.y, robot.x, robot.y))
-        seen |= sees & (jnp.arange(len(seen)) == index)
-    clear_run = jnp.where(seen, run_to(box, aligned, drive.body(robot), drift), FAR)
+    to_robot, seen = run_to(box, aligned, drive.body(robot), drift), jnp.zeros_like(aligned)
+    if floor.structure.casts_by_search:
+        to_robot = once(to_robot)
+        seen = in_sight(floor.structure, box.x, box.y, robot.x, robot.y, to_robot < FAR)
+    else:
+        for index, one in enumerate(each(box)):  # singly, each line vectorises over instances
+            sees = once(in_sight(floor.structure, one.x, one.y, robot.x, robot.y))
+            seen |= sees & (jnp.arange(len(seen)) == index)
+    clear_run = jnp.where(seen, to_robot, FAR)
     # Anyone in its path is in plain view. People are the inner axis, which is long enough to
     # vectorise where the forklifts' is not.
     column = box._replace(

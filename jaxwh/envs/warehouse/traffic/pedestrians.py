@@ -39,6 +39,7 @@ _ELBOW_ROOM = 0.05  # m kept clear to the side
 _STOP_GAP = 0.35  # m kept clear ahead
 _LOOK_AHEAD = 2.5  # m at which they start to step aside
 _LOOK_BEHIND = 1.0  # m behind them within which they still notice the robot
+_ROUNDING = 0.005  # m
 
 
 class _Obstacle(NamedTuple):
@@ -52,8 +53,10 @@ class _Obstacle(NamedTuple):
     heard_behind: float = 0.0  # m behind them at which it still makes them step aside
 
 
-def spawn(key: random.Words, count: int, lanes: Lanes, params: WarehouseParams) -> Pedestrians:
-    """Each at a spot of their own, already walking."""
+def spawn(
+    key: random.Words, count: int, lanes: Lanes, params: WarehouseParams, centred: bool = False
+) -> Pedestrians:
+    """Each at a spot of their own, already walking: on their own side of it, unless `centred`."""
     shift, _ = random.uniform_pair(key, count)
     place, side, pace = random.coarse_uniforms(key, jnp.arange(count), 3)
     spot = once(scatter(shift, place, *lanes.spots))
@@ -61,9 +64,10 @@ def spawn(key: random.Words, count: int, lanes: Lanes, params: WarehouseParams) 
     cos, sin = lookup(lanes.cos, lane), lookup(lanes.sin, lane)
     side = (2 * side - 1) * lookup(lanes.reach, lane)
     pace = 1 + (2 * pace - 1) * _PACE_SPREAD
+    left = 0.0 if centred else side
     return Pedestrians(
-        x=lookup(lanes.x, lane) + along * cos - side * sin,
-        y=lookup(lanes.y, lane) + along * sin + side * cos,
+        x=lookup(lanes.x, lane) + along * cos - left * sin,
+        y=lookup(lanes.y, lane) + along * sin + left * cos,
         heading=lookup(lanes.heading, lane),
         vx=pace * params.pedestrian_speed * cos,
         vy=pace * params.pedestrian_speed * sin,
@@ -103,6 +107,12 @@ def walk(
     forward = jnp.where(paused | blocked, 0.0, lesser(stride, to_go + end_reach))
     wish = jnp.where(paused, left, people.side)
     wish = jnp.where(dodging, jnp.where(go_right, -reach, reach), wish)
+    if floor.mapped:
+        # Round a junction only a disc is sure to be free, and not a square. So there they move only
+        # inwards, until they are within the new lane.
+        forward = jnp.where(jnp.abs(left) > reach + _ROUNDING, 0.0, greater(forward, 0.0))
+        limit = jnp.where((along < 0) | (to_go < 0), lesser(jnp.abs(left), reach), reach)
+        wish = jnp.where(paused, left, lesser(greater(wish, -limit), limit))
     sideways = lesser(
         greater(wish - left, jnp.where(no_right, 0.0, -_SIDESTEP * stride)),
         jnp.where(no_left, 0.0, _SIDESTEP * stride),
@@ -172,8 +182,8 @@ def _obstacles(
     near = (seen.ahead > -_LOOK_BEHIND) & (
         seen.ahead**2 + seen.left**2 < params.pedestrian_sight**2
     )
-    clear = in_sight(floor.structure, people.x, people.y, robot.x, robot.y)
-    obstacles = [seen._replace(noticed=once(near & clear))]
+    noticed = in_sight(floor.structure, people.x, people.y, robot.x, robot.y, near)
+    obstacles = [seen._replace(noticed=once(noticed))]
 
     agent = jnp.arange(len(people.x))
     for index, other in enumerate(each(discs(people))):

@@ -1,0 +1,83 @@
+"""A floor plan as its file gives it."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwh.core.errors import InputError
+
+FREE, OCCUPIED, UNKNOWN = 0, 100, -1  # as in a ROS OccupancyGrid
+
+MAX_SIDE = 16_000  # cells; a ray's place in the grid has 14 bits for each axis
+MAX_CELLS = 80_000_000
+MIN_CELL, MAX_CELL = 0.001, 100.0  # m
+
+Point = tuple[float, float]
+
+
+class Frame(NamedTuple):
+    """Where a grid lies in the map's frame: its lower left corner, and its turn about that."""
+
+    x: float = 0.0
+    y: float = 0.0
+    yaw: float = 0.0
+
+    def to_map(self, u: Any, v: Any) -> tuple[Any, Any]:
+        """From metres along the grid's rows, and up its columns."""
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        return self.x + u * cos - v * sin, self.y + u * sin + v * cos
+
+    def to_grid(self, x: Any, y: Any) -> tuple[Any, Any]:
+        return self.turned(x - self.x, y - self.y)
+
+    def turned(self, dx: Any, dy: Any) -> tuple[Any, Any]:
+        """`to_grid` for a direction."""
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        return (dx * cos + dy * sin, dy * cos - dx * sin) if self.yaw else (dx, dy)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """Two plans are equal if they show the same floor, whatever files they came from."""
+
+    cells: np.ndarray  # int8 [rows, columns] of FREE, OCCUPIED or UNKNOWN; row 0 is the lowest
+    resolution: float | None = None  # metres to a cell, if the format says
+    origin: Frame = dataclasses.field(default_factory=Frame)
+    grey: np.ndarray | None = None  # bool, as `cells`: free, but in the shade that means unknown
+    entrance: tuple[Point, ...] = ()  # the centres of cells so marked, in cells
+    docks: tuple[Point, ...] = ()
+    name: str = ""  # for messages
+    files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # a copy; the first opens
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        facts = self.cells.shape, self.resolution, self.origin, self.entrance, self.docks
+        digest = hashlib.sha256(repr(facts).encode())
+        for grid in (self.cells, self.grey):
+            digest.update(b"" if grid is None else np.ascontiguousarray(grid).data)
+        return digest.digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __repr__(self) -> str:
+        return f"Plan({self.name!r})"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def check_size(columns: int, rows: int) -> None:
+    if max(columns, rows) > MAX_SIDE or columns * rows > MAX_CELLS:
+        raise InputError(
+            f"it is {columns:,} x {rows:,} cells, and the limit is {MAX_SIDE:,} on a side and "
+            f"{MAX_CELLS:,} in all"
+        )

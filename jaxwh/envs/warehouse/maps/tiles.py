@@ -1,0 +1,148 @@
+"""Follow rays through a grid, to the very cell that each first meets.
+
+The grid is cut into tiles of 4 x 4 cells, and each tile is one word: a bit for each blocked cell,
+and the size of a free rectangle of tiles that has this one in its corner. A step tests the ray
+against all sixteen cells, and if it meets none, leaps to where it leaves the rectangle. So a beam
+takes about three steps, and the table, at a byte a cell, stays in cache.
+
+The table holds the grid four times over, mirrored, so that every ray runs up and to the right.
+Everything here is in cells.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core.fusion import apart
+from jaxwh.core.sparse import until_settled
+from jaxwh.envs.warehouse.geometry import FAR, Ray, Scalar, greater, lesser
+
+SIDE = 4
+_MAX_LEAP = 64  # tiles
+# A ray's place is one int32: 14 bits each for its column and row, 2 for its mirror, and the sign
+# once it has stopped.
+_BITS = 14
+_STOPPED, _MISSED = np.int32(-(2**31)), -1
+
+
+class Tiles(NamedTuple):
+    words: Array  # int32 [4 * rows * columns], of tiles
+    columns: int  # of cells
+    rows: int
+
+    def cast(self, ray: Ray, limit: Array | float) -> Array:
+        """The t at which each ray first meets a blocked cell, or `FAR` if that is past `limit`."""
+        flip_x, flip_y = ray.dx < 0, ray.dy < 0
+        x = jnp.where(flip_x, self.columns - ray.x, ray.x)
+        y = jnp.where(flip_y, self.rows - ray.y, ray.y)
+        dx, dy = greater(jnp.abs(ray.dx), 1e-12), greater(jnp.abs(ray.dy), 1e-12)
+
+        column, row = _floor(x, 0.0, self.columns - 1.0), _floor(y, 0.0, self.rows - 1.0)
+        mirror = flip_x.astype(jnp.int32) + 2 * flip_y.astype(jnp.int32)
+        start = jnp.where(limit > 0, _place(column, row, mirror), _MISSED)
+        # Rounded up, or a ray that runs straight up would seem to end where it starts.
+        end = lesser((x + limit * dx) * (1 + 3e-7), self.columns - 1.0)
+        place = until_settled(self._step, start, x, y, dy / dx, end)
+
+        # Only this part depends smoothly on the ray, so it alone carries the gradient.
+        column, row, _ = _parts(place)
+        to_x, to_y = column.astype(jnp.float32) - x, row.astype(jnp.float32) - y
+        enter = greater(to_x / dx, to_y / dy)
+        # A ray that only brushes the cell may cross its row's edge far beyond it.
+        leave = (jnp.where(dx > dy, to_x, to_y) + 1) / greater(dx, dy)
+        return jnp.where(place == _MISSED, FAR, greater(lesser(enter, leave), 0.0))
+
+    def _step(self, place: Array, x: Array, y: Array, slope: Array, end: Array) -> Array:
+        """From the cell at which a ray enters a tile, to the cell that it meets or enters next."""
+        column, row, mirror = _parts(place)
+        index = (mirror * (self.rows // SIDE) + (row >> 2)) * (self.columns // SIDE) + (column >> 2)
+        word = apart(self.words.at[index].get(mode="clip", wrap_negative_indices=False))
+        left, bottom = column & -SIDE, row & -SIDE
+        edge, base = left.astype(jnp.float32), bottom.astype(jnp.float32)
+
+        def height(at: Array) -> Array:
+            return (at - x) * slope + y
+
+        # Four bits to a column: its rows below that in which the ray leaves it. The ray crosses
+        # those and one more, less those below it in the column before. So each column takes up in
+        # the row where the last left off, and no ray slips between two cells that share a corner.
+        below = jnp.int32(-0x1111)
+        for i in range(SIDE):
+            below += np.int32(1 << SIDE * i) << _floor(height(edge + (i + 1)) - base, 0.0, SIDE)
+        crossed = (below << 1 | 0x1111) & ~(below << SIDE)
+        not_behind = ((15 << (row & 3)) & 15) * 0x1111 & (0xFFFF << SIDE * (column & 3))
+        met = word & crossed & not_behind
+        bit = jax.lax.population_count((met & -met) - 1)  # the lowest is the nearest
+        hit = place & ~_place(3, 3, 0) | _place(bit >> 2, bit & 3, 0) | _STOPPED
+
+        right = edge + ((word >> 14) & 255 * SIDE).astype(jnp.float32)
+        top = base + ((word >> 22) & 255 * SIDE).astype(jnp.float32)
+        # Early by more than any rounding, which might otherwise cut a corner.
+        across = (top - y) / slope + (x - 3e-7 * (self.columns + self.rows))
+        by_top = height(right) >= top
+        column = _floor(jnp.where(by_top, lesser(across, right - 1), right), edge)
+        onward = _place(column, _floor(height(right), base, top), mirror)
+        onward = jnp.where((end < right) & (height(end) < top), _MISSED, onward)
+        return jnp.where(place < 0, place, jnp.where(met != 0, hit, onward))
+
+
+def _floor(x: Array, low: Scalar, high: Scalar = None) -> Array:
+    """Of x clipped to a range within 0 to 2**22, as int32.
+
+    Adding 2**23 leaves the whole number in the low bits. A cast takes five instructions, to be
+    right for every float.
+    """
+    x = jnp.floor(greater(x if high is None else lesser(x, high), low))
+    return jax.lax.bitcast_convert_type(x + np.float32(2**23), jnp.int32) & (2**22 - 1)
+
+
+def _place(column: Scalar, row: Scalar, mirror: Scalar) -> Array:
+    return column | row << _BITS | mirror << 2 * _BITS
+
+
+def _parts(place: Array) -> tuple[Array, Array, Array]:
+    return place & (2**_BITS - 1), (place >> _BITS) & (2**_BITS - 1), (place >> 2 * _BITS) & 3
+
+
+def build_tiles(blocked: np.ndarray) -> Tiles:
+    """`blocked` is bool [rows, columns], in whole tiles, of which the outermost are all blocked."""
+    mirrors = blocked, blocked[:, ::-1], blocked[::-1], blocked[::-1, ::-1]
+    words = np.concatenate([_words(mirror).ravel() for mirror in mirrors])
+    with jax.ensure_compile_time_eval():  # one array, so that a program holds one copy of it
+        return Tiles(jnp.asarray(words), blocked.shape[1], blocked.shape[0])
+
+
+def _words(blocked: np.ndarray) -> np.ndarray:
+    bits = np.zeros(blocked[::SIDE, ::SIDE].shape, np.int32)
+    for j, i in np.ndindex(SIDE, SIDE):
+        bits |= blocked[j::SIDE, i::SIDE].astype(np.int32) << (SIDE * i + j)
+
+    # Try every height. A rectangle is as wide as the shortest run of free tiles in its rows.
+    width = np.minimum(cells_to_next(bits != 0), _MAX_LEAP).astype(np.uint8)
+    runs, best = width.copy(), np.zeros_like(bits)
+    for height in range(1, min(_MAX_LEAP, len(bits)) + 1):
+        np.maximum(best, _ratings()[height][width], out=best)
+        np.minimum(width[:-height], runs[height:], out=width[:-height])
+    return bits | np.where(bits == 0, best & 0xFFFF, 0x0101) << 16
+
+
+@functools.cache
+def _ratings() -> np.ndarray:
+    """int32 [height, width]: how far rays get in that rectangle, above its size in two bytes."""
+    height, width = np.indices((_MAX_LEAP + 1, _MAX_LEAP + 1))
+    angle = np.linspace(0, np.pi / 2, 34)[1:-1, None, None]
+    gets = np.minimum((width - 0.5) / np.cos(angle), (height - 0.5) / np.sin(angle))
+    # By the logarithm, as a longer leap saves fewer and fewer steps.
+    rating = (1000 * np.log1p(np.maximum(gets, 0)).mean(0)).astype(np.int32)
+    return (rating << 16 | height << 8 | width).astype(np.int32)
+
+
+def cells_to_next(blocked: np.ndarray) -> np.ndarray:
+    """int16: how far to the right the first blocked cell is. The last column is blocked."""
+    column = np.arange(blocked.shape[1], dtype=np.int16)
+    following = np.minimum.accumulate(np.where(blocked, column, column[-1])[:, ::-1], axis=1)
+    return following[:, ::-1] - column
