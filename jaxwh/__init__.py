@@ -31,11 +31,14 @@ if TYPE_CHECKING:
     from jaxwh.ppo.returns import td_targets as td_targets
     from jaxwh.ppo.trainer import PPO as PPO
     from jaxwh.reports.measures import assess as assess
+    from jaxwh.reports.sweeps import sweep as sweep
     from jaxwh.reports.trajectories import save_trajectories as save_trajectories
+    from jaxwh.runs.reproducing import reproduce as reproduce
     from jaxwh.runs.run import Run as Run
     from jaxwh.runs.run import load as load
+    from jaxwh.runs.training import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {"adapters": "adapters", "spaces": "core.spaces", "wrappers": "wrappers"}
 _HOMES = {
@@ -60,6 +63,9 @@ _HOMES = {
     "save_trajectories": "reports.trajectories",
     "Run": "runs.run",
     "load": "runs.run",
+    "train": "runs.training",
+    "reproduce": "runs.reproducing",
+    "sweep": "reports.sweeps",
 }
 __all__ = ["make", "register", "registered", *_MODULES, *_HOMES]
 

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxwh.batch import sharding
+from jaxwh.batch.sharding import SPLIT, WHOLE
 from jaxwh.core import random
 from jaxwh.core.environment import Step
-from jaxwh.core.errors import check_count
+from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import check_api
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import HoldsEnvState
@@ -31,20 +33,38 @@ class VectorEnv:
     """`num_envs` instances of `env`, each with a random stream of its own. Pure, like `env`.
 
     Instance i's stream depends only on the key given to `reset` and on i. Each param is either
-    shared, or has a leading axis of `num_envs` with a value for each instance.
+    shared, or has a leading axis of `num_envs` with a value for each instance. With `devices`, a
+    sequence of them or a mesh, each steps an equal share of the instances.
     """
 
     env: Any
     num_envs: int
+    devices: Any = None
 
     def __post_init__(self) -> None:
         check_api(self.env)
         check_count("num_envs", self.num_envs, high=MAX_ENVS)
+        object.__setattr__(self, "devices", sharding.as_devices(self.devices))
+        if self.num_envs % self.team.size:
+            raise InputError(
+                f"num_envs ({self.num_envs}) must divide evenly among the {self.team.size} devices"
+            )
+
+    @property
+    def team(self) -> sharding.Team:
+        return sharding.Team(len(self.devices) if self.devices else 1)
+
+    @property
+    def share(self) -> "VectorEnv":
+        """One device's instances."""
+        return VectorEnv(self.env, self.num_envs // self.team.size)
 
     @partial(jax.jit, static_argnames="self")
     def reset(self, key: Array, params: Any = None) -> tuple[Any, VectorState]:
         """Start every instance: `(obs, state)`, with a leading axis of `num_envs`."""
-        return self._reset_as(key, jnp.arange(self.num_envs), params)
+        params, specs = self.param_specs(params)
+        reset = sharding.on_each(self.share._reset_as, self.devices, (WHOLE, SPLIT, specs), SPLIT)
+        return reset(key, jnp.arange(self.num_envs), params)
 
     def _reset_as(self, key: Array, numbers: Array, params: Any) -> tuple[Any, VectorState]:
         """`reset`, as the instances with these numbers in a larger batch."""
@@ -56,13 +76,23 @@ class VectorEnv:
     @partial(jax.jit, static_argnames="self")
     def step(self, state: VectorState, actions: Any, params: Any = None) -> Step:
         """Step every instance, with auto-reset: `env.step`'s six values, batched."""
-        params, axes = self.param_axes(params)
+        params, specs = self.param_specs(params)
         actions = map_parts(self._batch, self.env.action_space(self.env.default_params), actions)
+        step = sharding.on_each(self.share._step, self.devices, (SPLIT, SPLIT, specs), SPLIT)
+        return step(state, actions, params)
+
+    def _step(self, state: VectorState, actions: Any, params: Any) -> Step:
+        params, axes = self.param_axes(params)
         streams = random.advance(state.streams)
         obs, env_state, reward, terminated, truncated, info = jax.vmap(
             self.env.step, (0, 0, 0, axes)
         )(random.to_key(streams), state.env_state, actions, params)
         return obs, VectorState(env_state, streams), reward, terminated, truncated, info
+
+    def param_specs(self, params: Any) -> tuple[Any, Any]:
+        """As `param_axes`, for sharing out over the devices."""
+        params, axes = self.param_axes(params)
+        return params, jax.tree.map(lambda _, axis: WHOLE if axis is None else SPLIT, params, axes)
 
     def param_axes(self, params: Any) -> tuple[Any, Any]:
         """`params` (the defaults for None) and its `in_axes` for a `vmap` over the instances."""

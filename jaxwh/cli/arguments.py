@@ -34,9 +34,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     bench.add_argument("--train", action="store_true", help="time whole PPO updates")
 
     train = command("train", "Train with the env's preset, into a run folder.")
-    train.add_argument("env_id", metavar="ENV")
-    train.add_argument("--out", type=Path, metavar="DIR", help="default: runs/ENV-N")
-    _count(train, "--total-steps", None, "simulator steps (default: the preset's)")
+    sweep = command("sweep", "Train many seeds and settings at once, and compare them.")
+    for each, out in ((train, "runs/ENV-N"), (sweep, "runs/ENV-sweep-N")):
+        _training_flags(each, out)
+    _count(train, "--seed", None, "default: 0")
+    _count(sweep, "--seeds", 8, "how many, counting up from --seed (default: 8)")
+    _several(sweep, "--over", "over", "NAME=A,B", "try each of these values")
+    _count(sweep, "--episodes", 256, "to score each run on (default: 256)")
+    _count(sweep, "--stack-size", None, "runs side by side (default: as many as fit in memory)")
+
+    reproduce = command("reproduce", "Train a run again, and compare the weights bit for bit.")
+    reproduce.add_argument("folder", type=Path, metavar="DIR")
 
     evaluate = command("eval", "Score a run on fresh episodes.")
     evaluate.add_argument("folder", type=Path, metavar="DIR")
@@ -57,19 +65,22 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     check = command("check", "Find the faults in an env, such as my_module:MyEnv.")
     check.add_argument("env_id", metavar="ENV")
 
-    for each in (train, evaluate, render):
+    plan = command("map", "Show what is understood of a floor plan.")
+    plan.add_argument("file", type=Path, metavar="FILE", help="a ROS .yaml, a .map or a .txt")
+    plan.add_argument("--out", type=Path, metavar="FILE", help="a .png to draw it in")
+
+    for each in (sweep, evaluate, render):
         _count(each, "--seed", 0, "default: 0")
-    for each in (bench, train, evaluate, render, check):
-        each.add_argument(
-            "--set",
-            dest="assignments",
-            action="extend",
-            nargs="+",
-            default=[],
-            metavar="NAME=VALUE",
-            help="change a setting; `jaxwh list ENV` shows them",
-        )
-    for each in (bench, evaluate):
+    for each in (bench, train, sweep, evaluate, render, check, plan):
+        purpose = "change a setting; `jaxwh list ENV` shows them"
+        _several(each, "--set", "assignments", "NAME=VALUE", purpose)
+    for each in (bench, train, sweep, reproduce):
+        _count(each, "--devices", None, "to share the work over; on a CPU, groups of its cores")
+    for each in (train, reproduce):
+        each.add_argument("--coordinator", metavar="HOST:PORT", help="of process 0, for several")
+        _count(each, "--num-processes", None, "that take part")
+        _count(each, "--process-id", None, "this one's, from 0")
+    for each in (bench, sweep, reproduce, evaluate, plan):
         each.add_argument("--json", dest="as_json", action="store_true", help="print one object")
 
     if argv and not argv[0].startswith("-") and argv[0] not in subparsers.choices:
@@ -81,6 +92,31 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             if flag not in (*flags, "--"):
                 raise unknown_name("option", flag, flags)
     return parser.parse_args(argv or ["--help"])
+
+
+def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
+    parser.add_argument("env_id", metavar="ENV")
+    parser.add_argument("--out", type=Path, metavar="DIR", help=f"default: {out}")
+    _count(parser, "--total-steps", None, "simulator steps (default: the preset's)")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, in YAML or JSON")
+    parser.add_argument(
+        "--checkpoint-every", type=float, default=60.0, metavar="SECONDS", help="default: 60"
+    )
+    _count(parser, "--eval-every", 0, "updates between scores of the greedy policy (default: none)")
+    for flag, purpose in (
+        ("--resume", "go on from the newest checkpoint in --out, if there is one"),
+        ("--tensorboard", "also write the metrics for TensorBoard"),
+        ("--deterministic", "on a GPU, use only kernels that repeat bit for bit"),
+    ):
+        parser.add_argument(flag, action="store_true", help=purpose)
+
+
+def _several(
+    parser: argparse.ArgumentParser, flag: str, name: str, form: str, purpose: str
+) -> None:
+    parser.add_argument(
+        flag, dest=name, action="extend", nargs="+", default=[], metavar=form, help=purpose
+    )
 
 
 def _count(parser: argparse.ArgumentParser, flag: str, default: int | None, purpose: str) -> None:

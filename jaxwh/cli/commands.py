@@ -1,6 +1,5 @@
-"""One function for each subcommand: settings in, a library call, and the result printed."""
+"""The subcommands that do not train: settings in, a library call, and the result printed."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,15 @@ import jax
 
 import jaxwh
 from jaxwh.cli.output import print_result, print_table, summarise, with_intervals
-from jaxwh.cli.progress import progress_display
+from jaxwh.cli.training import Devices, read_changes
 from jaxwh.cli.values import as_text, read_assignments
 from jaxwh.core.errors import GUIDE, InputError, check_count
-from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import constructor, default_settings, is_gymnasium, option_defaults
 from jaxwh.runs import timing
 from jaxwh.runs.config import MAX_SEED, RunConfig
-from jaxwh.runs.folder import read_config, unused_name
+from jaxwh.runs.folder import read_config
 
-# Orbax, Matplotlib and Pillow take seconds to import, so only the commands that need them do.
+# Matplotlib, Pillow and SciPy take seconds to import, so only the commands that need them do.
 
 
 def list_envs(env_id: str | None) -> None:
@@ -30,44 +28,33 @@ def list_envs(env_id: str | None) -> None:
 
 
 def bench(
-    env_id: str, num_envs: int | None, train: bool, assignments: list[str], as_json: bool
+    env_id: str,
+    num_envs: int | None,
+    train: bool,
+    assignments: list[str],
+    as_json: bool,
+    devices: Devices,
 ) -> None:
     if train:
-        ppo, params = _config(env_id, 0, assignments, num_envs=num_envs).trainer()
+        changes = read_changes(env_id, [], assignments, num_envs=num_envs)
+        ppo, params = RunConfig.from_preset(env_id, changes=changes).trainer(devices)
         job, num_envs = timing.training(ppo, params), ppo.config.num_envs
         held = ppo.steps_per_update // ppo.config.batch_size
     else:
         env, params = _make(env_id, assignments)
         num_envs = 4096 if num_envs is None else num_envs
-        job, held = timing.stepping(env, params, num_envs), 1
+        job, held = timing.stepping(env, params, num_envs, devices=devices), 1
     rate, compile_seconds = timing.measure({env_id: job})[env_id]
     result = {
         "env": env_id,
         "device": jax.devices()[0].device_kind,
+        "device_count": len(devices) if devices else 1,
         "num_envs": num_envs,
         "steps_per_second": rate,
         "decisions_per_second": rate / held,
         "compile_seconds": compile_seconds,
     }
     print_result(result, as_json)
-
-
-def train(
-    env_id: str, out: Path | None, seed: int, total_steps: int | None, assignments: list[str]
-) -> None:
-    from jaxwh.runs import training
-
-    config = _config(env_id, seed, assignments, total_steps=total_steps)
-    ppo, _ = config.trainer()
-    out = unused_name(env_id) if out is None else out
-    training.check(config, out)
-    steps, device = ppo.num_updates * ppo.steps_per_update, jax.devices()[0].device_kind
-    print(f"Training {env_id} for {steps:,} steps on {device}, into {out}", file=sys.stderr)
-    outcome = next(iter(as_environment(ppo.env).outcomes), None)
-    with progress_display(ppo.num_updates, outcome) as show:
-        done = training.train(config, out, show)
-    held = f" ({done.decisions:,} decisions)" if done.decisions != done.steps else ""
-    print(f"Trained {done.steps:,} steps{held}. Next: jaxwh eval {shlex.quote(str(out))}")
 
 
 def evaluate(
@@ -137,23 +124,20 @@ def check(env_id: str, assignments: list[str]) -> None:
         print(f"{env_id} passes every check.")
 
 
-COMMANDS: dict[str, Any] = {
-    "list": list_envs,
-    "bench": bench,
-    "train": train,
-    "eval": evaluate,
-    "render": render,
-    "check": check,
-}
+def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool) -> None:
+    from jaxwh.envs.warehouse.maps.summary import summarise_map
+    from jaxwh.render import preview
 
-
-def _config(env_id: str, seed: int, assignments: list[str], **ppo_flags: int | None) -> RunConfig:
-    config = RunConfig.from_preset(env_id, seed)
-    changes = read_assignments(assignments, config.flat())
-    for name, value in ppo_flags.items():
-        if value is not None and changes.setdefault(f"ppo.{name}", value) != value:
-            raise InputError(f"--{name.replace('_', '-')} and --set ppo.{name} disagree")
-    return config.with_changes(changes)
+    if out:
+        preview.check_path(out)
+    settings = _env_changes("WarehouseLidar-v0", assignments) | {"map": file}
+    env, _ = jaxwh.make("WarehouseLidar-v0", **settings)
+    if out and out.exists() and out.read_bytes() in env.map.files.values():
+        raise InputError(f"{out} is the map's own image; choose another name for the preview")
+    print_result(summarise_map(env), as_json)
+    if out:
+        preview.save_preview(env, out)
+        print(f"Wrote {out}", file=sys.stderr)
 
 
 def _env_changes(env_id: str, assignments: list[str]) -> dict[str, Any]:

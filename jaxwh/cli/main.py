@@ -1,10 +1,26 @@
 """The `jaxwh` command. It imports JAX only after the arguments have parsed."""
 
+import dataclasses
+import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from jaxwh.cli.arguments import parse
 from jaxwh.core.errors import EnvCheckFailed, InputError, TrainingFailed
+
+_COMMANDS = {
+    "list": "commands:list_envs",
+    "bench": "commands:bench",
+    "train": "training:train",
+    "reproduce": "training:reproduce",
+    "sweep": "training:sweep",
+    "eval": "commands:evaluate",
+    "render": "commands:render",
+    "check": "commands:check",
+    "map": "commands:show_map",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,17 +29,40 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "" not in sys.path:
         sys.path.append("")
     try:
-        arguments = vars(parse(sys.argv[1:] if argv is None else argv))
-        from jaxwh.cli.commands import COMMANDS
-
-        COMMANDS[arguments.pop("command")](**arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _OneLineWarnings()
+            return _run(vars(parse(sys.argv[1:] if argv is None else argv))) or 0
     except (OSError, TrainingFailed, EnvCheckFailed) as error:
         return _fail(error, 1)
     except InputError as error:
         return _fail(error, 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
-    return 0
+
+
+def _run(arguments: dict[str, Any]) -> int | None:
+    from jaxwh.cli.startup import Machine, use_compilation_cache
+
+    use_compilation_cache()
+    command = arguments.pop("command")
+    if "devices" in arguments:
+        names = (field.name for field in dataclasses.fields(Machine))
+        machine = Machine(**{name: arguments.pop(name) for name in names if name in arguments})
+        if command == "reproduce":
+            machine = machine.like_run(arguments["folder"], latest=False)
+        elif arguments.get("resume") and (out := arguments["out"]) and (out / "run.json").exists():
+            machine = machine.like_run(out, latest=True)
+        arguments["devices"] = machine.start()
+    return pkgutil.resolve_name(f"jaxwh.cli.{_COMMANDS[command]}")(**arguments)
+
+
+class _OneLineWarnings(set[str]):
+    """Shows each once, without the line of code that raised it."""
+
+    def __call__(self, message: Any, *_: Any, **__: Any) -> None:
+        if str(message) not in self:
+            self.add(str(message))
+            print(f"jaxwh: warning: {message}", file=sys.stderr)
 
 
 def _fail(cause: object, status: int) -> int:

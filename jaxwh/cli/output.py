@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnax.environments import spaces
 
+from jaxwh.cli.values import as_text
 from jaxwh.core.foreign import as_environment
 
 _INTERVAL = "_interval"
@@ -61,6 +62,25 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         print_table([(name, _readable(name, x) + interval(name)) for name, x in shown.items()])
 
 
+def print_sweep(results: Sequence[Mapping[str, Any]]) -> None:
+    """A row for each combination, with each score's mean and interval over its seeds."""
+    scores = [name.removesuffix(_INTERVAL) for name in results[0] if name.endswith(_INTERVAL)]
+    rows = [[*results[0]["settings"], "members", *scores]]
+    for result in results:
+        members = result["members"]
+        first, last = (member["folder"].rpartition("/")[2] for member in (members[0], members[-1]))
+        stopped = sum(not member["finished"] for member in members)
+        span = f"{first} to {last}" if first != last else first
+        row = [*(as_text(x) for x in result["settings"].values()), span]
+        row[-1] += f" ({stopped} stopped by a non-finite number)" * bool(stopped)
+        for name in scores:
+            numbers = np.array([result[name], *result[name + _INTERVAL]], float)
+            mean, low, high = (_readable(name, x) for x in numbers)
+            row.append(f"{mean} ({low} to {high})" if len(members) > 1 else mean)
+        rows.append(row)
+    print_table(rows)
+
+
 def _for_json(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_for_json, value))
@@ -75,6 +95,8 @@ def _readable(name: str, value: Any) -> str:
         return value
     if name.endswith("_rate"):
         return f"{value:.2%}"
+    if name.endswith("_metres"):
+        return f"{value:,g}"
     whole = isinstance(value, int | np.integer) or abs(value) >= 1e4
     return f"{value:,.{0 if whole else 2}f}"
 

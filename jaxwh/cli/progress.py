@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,20 +19,38 @@ _LOG_LINES = 20
 @contextlib.contextmanager
 def progress_display(num_updates: int, rate: str | None) -> Iterator[Callable[[Row], None]]:
     """Yields a function that takes each row of metrics. `rate` is an outcome's rate to show."""
-    console, recent = Console(stderr=True), deque[Row](maxlen=_RECENT)
-    columns = BarColumn(16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task = bar.add_task("compiling", total=num_updates)
+    recent = deque[Row](maxlen=_RECENT)
+    with _bar(num_updates) as move:
 
         def show(row: Row) -> None:
             recent.append(row)
-            update, text = row["update"], status(recent, num_updates, rate)
-            bar.update(task, completed=update, description=text)
-            due = update * _LOG_LINES // num_updates > (update - 1) * _LOG_LINES // num_updates
-            if due and not console.is_terminal:
-                console.out(f"{update / num_updates:4.0%}  {text}", highlight=False)
+            move(row["update"], status(recent, num_updates, rate))
 
         yield show
+
+
+@contextlib.contextmanager
+def sweep_display(num_updates: int) -> Iterator[Callable[[Row], None]]:
+    """For the rows of all the members, which have so many updates between them."""
+    count = itertools.count(1)
+    with _bar(num_updates) as move:
+        yield lambda row: move(done := next(count), f"{done:,} of {num_updates:,} updates")
+
+
+@contextlib.contextmanager
+def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
+    console = Console(stderr=True)
+    columns = BarColumn(16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task("compiling", total=total)
+
+        def move(done: int, text: str) -> None:
+            bar.update(task, completed=done, description=text)
+            due = done * _LOG_LINES // total > (done - 1) * _LOG_LINES // total
+            if due and not console.is_terminal:
+                console.out(f"{done / total:4.0%}  {text}", highlight=False)
+
+        yield move
 
 
 def status(recent: Sequence[Row], num_updates: int, rate: str | None) -> str:

@@ -25,9 +25,33 @@ def read_assignments(assignments: Iterable[str], current: Mapping[str, Any]) -> 
     return changes
 
 
+def split_values(assignment: str) -> tuple[str, list[str]]:
+    """From `NAME=A,B`. A value that has commas of its own goes in brackets."""
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--over takes NAME=A,B,..., not {assignment!r}")
+    values, depth = [""], 0
+    for letter in text:
+        depth += (letter in "[(") - (letter in "])")
+        if letter == "," and not depth:
+            values.append("")
+        else:
+            values[-1] += letter
+    return name.strip(), values
+
+
+def read_sweeps(
+    sweeps: Iterable[tuple[str, list[str]]], current: Mapping[str, Any]
+) -> dict[str, list[Any]]:
+    return {
+        name: [read_assignments([f"{name}={text}"], current)[name] for text in values]
+        for name, values in sweeps
+    }
+
+
 def as_text(value: Any) -> str:
     """A value as `--set` takes it."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -54,7 +78,7 @@ def _literal(text: str) -> Any:
     """A default of None has no type to follow, so the text is read as Python would, if it can."""
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return text
 
 

@@ -7,6 +7,8 @@ with the code around it. Written out as straight-line integer code they fuse and
 Every function takes a raw or a typed key, and keys made here also work with `jax.random`.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -106,6 +108,13 @@ def coarse_uniforms(key: Words, counter: ArrayLike, count: int) -> tuple[Array, 
     bits = 32 // count
     parts = ((word >> np.uint32(bits * i)) & np.uint32(2**bits - 1) for i in range(count))
     return tuple((part.astype(jnp.int32).astype(jnp.float32) + 0.5) / 2**bits for part in parts)
+
+
+def open_uniforms(streams: Words, shape: tuple[int, ...]) -> Array:
+    """float32 [n, ...] from (0, 1), a row from each of n streams, by counters no env uses."""
+    counter = np.arange(math.prod(shape[1:]), dtype=np.uint32)
+    bits, _ = threefry((streams[0][:, None], streams[1][:, None]), (np.uint32(2**32 - 1), counter))
+    return _unit(bits | np.uint32(2**8)).reshape(shape)  # the last bit set, so never 0
 
 
 def _unit(bits: Array) -> Array:

@@ -9,6 +9,7 @@ from flax import struct
 from gymnax.environments import spaces
 from jax import Array
 
+from jaxwh.batch.sharding import ALONE, Team
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.errors import InputError
 from jaxwh.core.spaces.parts import bounds, choice_counts, list_parts, widest
@@ -50,11 +51,12 @@ class Agent(struct.PyTreeNode):
             inputs = inputs._replace(state=self.state_moments.standardise(inputs.state))
         return inputs
 
-    def having_seen(self, inputs: Inputs) -> "Agent":
+    def having_seen(self, inputs: Inputs, team: Team = ALONE) -> "Agent":
         """With a rollout's inputs [time, env, ...] taken into the normalisers."""
         seen = {"obs_moments": inputs.vector, "state_moments": inputs.state}
         moments = {name: getattr(self, name) for name in seen}
-        return self.replace(**{k: x.update(seen[k]) for k, x in moments.items() if x is not None})
+        updated = {k: x.update(seen[k], team) for k, x in moments.items() if x is not None}
+        return self.replace(**updated)
 
     def blank_memory(self, *batch: int) -> Array | None:
         size = self.network.memory_size

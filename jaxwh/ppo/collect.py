@@ -8,6 +8,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.batch.episodes import Tally, endings
+from jaxwh.batch.sharding import Team
 from jaxwh.batch.vector import VectorEnv, VectorState
 from jaxwh.core.trees import select
 from jaxwh.ppo.agent import Agent
@@ -37,13 +38,14 @@ class Experience(NamedTuple):
 
 
 def collect(
-    envs: VectorEnv, params: Any, agent: Agent, instances: Instances, key: Array, num_steps: int
+    envs: VectorEnv, params: Any, agent: Agent, instances: Instances, num_steps: int, team: Team
 ) -> tuple[Instances, Experience, dict[str, Array]]:
-    """Run the agent for `num_steps`. The dict counts steps, and scores episodes that ended."""
+    """Run the agent for `num_steps`. The dict counts the whole team's steps, and scores its
+    episodes that ended."""
 
-    def step(now: Instances, key: Array) -> tuple[Instances, Any]:
+    def step(now: Instances, _: None) -> tuple[Instances, Any]:
         choices, value, memory = agent.apply(now.inputs, now.memory)
-        choice = choices.sample(key)
+        choice = choices.sample_each(now.state.streams)
         obs, state, reward, terminated, truncated, info = envs.step(
             now.state, agent.action(choice), params
         )
@@ -67,14 +69,18 @@ def collect(
         steps = jnp.broadcast_to(info.get("steps", 1), ended.shape).sum(dtype=jnp.int32)
         return Instances(state, agent.inputs(obs), tally, memory), (row, final, sums, steps)
 
-    keys = jax.random.split(key, num_steps)
-    instances, (rows, final, sums, steps) = jax.lax.scan(step, instances, keys)
+    instances, (rows, final, sums, steps) = jax.lax.scan(step, instances, length=num_steps)
     last = agent.apply(instances.inputs, instances.memory).value
     following = jnp.concatenate([rows.value[1:], last[None]])
     next_value = _bootstrap(agent, following, final, rows.truncated & ~rows.terminated)
-    episodes = (rows.terminated | rows.truncated).sum(dtype=jnp.int32)
-    means = {name: total.sum() / episodes for name, total in sums.items()}
-    counts = {"rollout_steps": steps.sum(dtype=jnp.int32), "episodes": episodes}
+    counted = {
+        "rollout_steps": steps,
+        "episodes": rows.terminated | rows.truncated,
+        "non_finite_rewards": ~jnp.isfinite(rows.reward),
+    }
+    counts = team.sum({name: x.sum(dtype=jnp.int32) for name, x in counted.items()})
+    totals = team.sum({name: x.sum() for name, x in sums.items()})
+    means = {name: total / counts["episodes"] for name, total in totals.items()}
     return instances, rows._replace(next_value=next_value), counts | means
 
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxwh.core.random import Words, open_uniforms
+
 _LOG_SQRT_TAU = 0.5 * math.log(2 * math.pi)
 _NEVER = -1e30  # finite, since 0 x infinity would be NaN
 
@@ -17,6 +19,11 @@ class Categorical(NamedTuple):
 
     def sample(self, key: Array) -> Array:
         return jax.random.categorical(key, self.logits).astype(jnp.int32)
+
+    def sample_each(self, streams: Words) -> Array:
+        """For a batch, with each row drawn from a stream of its own, by the Gumbel-max trick."""
+        gumbel = -jnp.log(-jnp.log(open_uniforms(streams, self.logits.shape)))
+        return Categorical(self.logits + gumbel).mode()
 
     def mode(self) -> Array:
         return jnp.argmax(self.logits, axis=-1).astype(jnp.int32)
@@ -50,6 +57,9 @@ class MultiCategorical(NamedTuple):
     def sample(self, key: Array) -> Array:
         return self.each.sample(key)
 
+    def sample_each(self, streams: Words) -> Array:
+        return self.each.sample_each(streams)
+
     def mode(self) -> Array:
         return self.each.mode()
 
@@ -68,6 +78,10 @@ class Gaussian(NamedTuple):
 
     def sample(self, key: Array) -> Array:
         noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def sample_each(self, streams: Words) -> Array:
+        noise = math.sqrt(2) * jax.lax.erf_inv(2 * open_uniforms(streams, self.mean.shape) - 1)
         return self.mean + jnp.exp(self.log_std) * noise
 
     def mode(self) -> Array:

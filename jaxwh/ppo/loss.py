@@ -10,7 +10,7 @@ from jaxwh.ppo.networks import ActorCritic, Inputs
 
 
 class Samples(NamedTuple):
-    """Decisions to learn from. Every field is [samples, ...], or with memory [time, env, ...]."""
+    """Decisions to learn from. Every field is [samples, ...] or [time, env, ...]."""
 
     inputs: Inputs  # normalised
     choice: Array

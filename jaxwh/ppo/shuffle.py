@@ -1,30 +1,21 @@
-"""A shuffle without a sort, which is what `jax.random.permutation` spends its time on."""
+"""Deal samples into minibatches, with no sort and no exchange between devices."""
 
-import math
-
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-_ROUNDS = 3
+from jaxwh.batch.sharding import ALONE, Team
+from jaxwh.core import random
 
 
-def permutation(key: Array, size: int) -> Array:
-    """int32 [size]: 0 to size - 1 in random order.
+def deal(key: Array, count: int, hands: int, team: Team = ALONE) -> Array:
+    """int32 [hands, ceil(count / hands)]: this device's samples, numbered 0 to count - 1.
 
-    Lay the indices out as a grid, as square as `size` allows. Rotate every column by a random
-    amount of its own, then every row, and repeat. This is a Feistel network with random tables for
-    round functions, so it is exactly a permutation and close to a uniform one.
+    Each round gives the next `hands` samples out, one to each, starting at a random one. So every
+    sample is as likely to be in any hand, and a hand draws evenly on all instances and times. A
+    round's draw goes by its number in the whole batch, and so the hands are the same however many
+    devices share it. If the last round is short, the first few samples come round again.
     """
-    rows = max(d for d in range(1, math.isqrt(size) + 1) if size % d == 0)
-    columns = size // rows
-    if rows < 16:  # too thin a grid to mix
-        return jax.random.permutation(key, jnp.arange(size, dtype=jnp.int32))
-    down_key, across_key = jax.random.split(key)
-    down = jax.random.randint(down_key, (_ROUNDS, columns), 0, rows, jnp.int32)
-    across = jax.random.randint(across_key, (_ROUNDS, rows), 0, columns, jnp.int32)
-    row, column = jnp.divmod(jnp.arange(size, dtype=jnp.int32), columns)
-    for turn in range(_ROUNDS):
-        row = (row + down[turn][column]) % rows
-        column = (column + across[turn][row]) % columns
-    return row * columns + column
+    rounds = jnp.arange(-(-count // hands), dtype=jnp.int32)
+    draw, _ = random.uniform_pair(random.to_words(key), team.rank * len(rounds) + rounds)
+    turn = jnp.arange(hands, dtype=jnp.int32)[:, None] + (draw * hands).astype(jnp.int32)
+    return (rounds * hands + turn % hands) % count

@@ -1,5 +1,6 @@
 """PPO as pure functions: `init`, `update`, and `train`, which scans one over the other."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,9 +8,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxwh.batch import sharding
 from jaxwh.batch.episodes import Tally
+from jaxwh.batch.sharding import SPLIT, WHOLE, Team
 from jaxwh.batch.vector import VectorEnv
-from jaxwh.core.errors import check_count
+from jaxwh.core import random
+from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.trees import as_32_bit, select
 from jaxwh.ppo.agent import Agent, action_bounds, as_trained_on, new_agent, new_policy
 from jaxwh.ppo.collect import Experience, Instances, collect
@@ -33,14 +37,26 @@ class TrainState(struct.PyTreeNode):
     failed_update: Array  # int32: the update (from 1) that met a non-finite number, or 0
 
 
-class PPO:
-    """A trainer for one env. It holds no state, and may be built inside `jit` or `vmap`."""
+_SPLIT = {"running_return": SPLIT, "instances": SPLIT}
+STATE_SPECS = TrainState(**dict.fromkeys(TrainState.__annotations__, WHOLE) | _SPLIT)  # type: ignore[arg-type]
 
-    def __init__(self, env: Any, config: PPOConfig | None = None) -> None:
+
+class PPO:
+    """A trainer for one env. It holds no state, and may be built inside `jit` or `vmap`.
+
+    With `devices`, each holds a copy of the agent and an equal share of the instances.
+    """
+
+    def __init__(self, env: Any, config: PPOConfig | None = None, devices: Any = None) -> None:
         self.env = env
         self.config = config = PPOConfig() if config is None else config
         config.check()
-        self.envs = VectorEnv(as_trained_on(env, config), config.num_envs)
+        self.envs = VectorEnv(as_trained_on(env, config), config.num_envs, devices)
+        if config.batch_size % (config.num_minibatches * self.envs.team.size):
+            raise InputError(
+                f"a minibatch of {config.batch_size // config.num_minibatches} must divide evenly "
+                f"among the {self.envs.team.size} devices"
+            )
         self.steps_per_update: int = config.batch_size * getattr(env, "steps_per_action", 1)
         check_count("the simulator steps in one update", self.steps_per_update)
         self.num_updates = max(config.total_steps // self.steps_per_update, 1)
@@ -79,7 +95,7 @@ def _init(env: Any, envs: VectorEnv, config: PPOConfig, key: Array, params: Any)
     agent = agent.replace(action_bounds=action_bounds(envs, params))
     obs, state = envs.reset(envs_key, params)
     memory = agent.blank_memory(envs.num_envs)
-    return TrainState(
+    fresh = TrainState(
         agent=agent,
         opt_state=optimiser(config).init(agent.weights),
         return_moments=Moments.unit(),
@@ -89,36 +105,49 @@ def _init(env: Any, envs: VectorEnv, config: PPOConfig, key: Array, params: Any)
         num_updates=jnp.int32(0),
         failed_update=jnp.int32(0),
     )
+    if envs.devices is None:
+        return fresh
+    return jax.lax.with_sharding_constraint(fresh, sharding.shardings(envs.devices, STATE_SPECS))
 
 
 @jax.jit(static_argnums=(0, 1))
 def _update(
     envs: VectorEnv, num_updates: int, config: PPOConfig, state: TrainState, params: Any
 ) -> tuple[TrainState, Metrics]:
+    params, specs = envs.param_specs(params)
+    update = partial(_update_share, envs.share, envs.team, num_updates)
+    ins, outs = (WHOLE, STATE_SPECS, specs), (STATE_SPECS, WHOLE)
+    return sharding.on_each(update, envs.devices, ins, outs)(config, state, params)
+
+
+def _update_share(
+    envs: VectorEnv, team: Team, num_updates: int, config: PPOConfig, state: TrainState, params: Any
+) -> tuple[TrainState, Metrics]:
+    """One device's part. Whatever its agent learns from is first pooled over the team."""
     config = _scheduled(as_32_bit(config), state.num_updates.astype(jnp.float32) / num_updates)
-    key, rollout_key, shuffle_key = jax.random.split(state.key, 3)
+    key, shuffle_key = random.fold_in(state.key, 0), random.fold_in(state.key, 1)
     agent = state.agent
     instances, seen, episodes = collect(
-        envs, params, agent, state.instances, rollout_key, config.num_steps
+        envs, params, agent, state.instances, config.num_steps, team
     )
 
-    bad_rewards = (~jnp.isfinite(seen.reward)).sum(dtype=jnp.int32)
     running_return, return_moments = state.running_return, state.return_moments
     if config.normalize_rewards:
         ended = seen.terminated | seen.truncated
         running_return, sums = running_returns(running_return, seen.reward, ended, config.gamma)
-        return_moments = return_moments.update(sums)
+        return_moments = return_moments.update(sums, team)
         seen = seen._replace(reward=return_moments.rescale(seen.reward))
-    samples, explained_variance = _samples(agent, seen, state.instances.memory, config)
+    samples, explained_variance = _samples(agent, seen, state.instances.memory, config, team)
     weights, opt_state, diagnostics = optimise(
-        agent.network, agent.weights, state.opt_state, samples, shuffle_key, config
+        agent.network, agent.weights, state.opt_state, samples, shuffle_key, config, team
     )
     # Only now, so that learning saw the very features that acting did.
-    agent = agent.having_seen(seen.inputs).replace(weights=weights)
+    agent = agent.having_seen(seen.inputs, team).replace(weights=weights)
 
     update = state.num_updates + 1
-    watched = jax.tree.leaves((seen.reward, diagnostics["loss"], agent.learned, return_moments))
-    healthy = jnp.stack([jnp.isfinite(x).all() for x in watched]).all() & (state.failed_update == 0)
+    watched = jax.tree.leaves((diagnostics["loss"], agent.learned, return_moments))
+    healthy = jnp.stack([jnp.isfinite(x).all() for x in watched]).all()
+    healthy &= (episodes["non_finite_rewards"] == 0) & (state.failed_update == 0)
     updated = TrainState(
         agent,
         opt_state,
@@ -136,7 +165,6 @@ def _update(
         **diagnostics,
         "explained_variance": explained_variance,
         "learning_rate": jnp.asarray(config.learning_rate),
-        "non_finite_rewards": bad_rewards,
         "failed_update": state.failed_update,
     }
 
@@ -151,7 +179,7 @@ def _scheduled(config: PPOConfig, progress: Array) -> PPOConfig:
 
 
 def _samples(
-    agent: Agent, seen: Experience, memory: Array | None, config: PPOConfig
+    agent: Agent, seen: Experience, memory: Array | None, config: PPOConfig, team: Team
 ) -> tuple[Samples, Array]:
     """The rollout that began with `memory`, and the share of variance the critic explained."""
     advantage = gae(
@@ -164,10 +192,9 @@ def _samples(
         config.gae_lambda,
     )
     target = seen.value + advantage
-    standard = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    mean, variance = team.moments(advantage)
+    standard = (advantage - mean) / (jnp.sqrt(variance) + 1e-8)
     samples = Samples(agent.normalised(seen.inputs), seen.choice, seen.log_prob, standard, target)
     if memory is not None:
         samples = samples._replace(memory=memory[None], ended=seen.terminated | seen.truncated)
-    else:
-        samples = jax.tree.map(lambda x: x.reshape(config.batch_size, *x.shape[2:]), samples)
-    return samples, 1 - advantage.var() / target.var()
+    return samples, 1 - variance / team.moments(target)[1]

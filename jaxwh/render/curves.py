@@ -1,5 +1,6 @@
 """The learning curve of a run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -16,13 +17,13 @@ def save_learning_curve(
 ) -> None:
     """Plot the return, length and endings of the training episodes against simulator steps."""
     names = rows[0] if rows else ()
-    rates = [name for name in names if name.endswith("_rate") and name != "learning_rate"]
+    rates = [name for name in names if re.fullmatch("(?!eval_|learning_).*_rate", name)]
     panels = {"Return": ["mean_return"], "Episode length": ["mean_length"], "Endings": rates}
     figure = Figure(figsize=(12, 3.6), layout="constrained")
     figure.suptitle(f"{title}: training episodes", parse_math=False)
     for axes, (heading, series) in zip(figure.subplots(1, 3), panels.items(), strict=True):
         for name in series:
-            steps, means = _pooled(rows, name)
+            steps, means = pooled(rows, name, _POINTS)
             marker = "o" if len(steps) < 20 else None
             axes.plot(steps, means, marker=marker, label=name.removesuffix("_rate"))
         axes.set(title=heading, xlabel="simulator steps", xlim=(0, None))
@@ -36,10 +37,12 @@ def save_learning_curve(
     figure.savefig(path, dpi=100)
 
 
-def _pooled(rows: Sequence[Mapping[str, float]], name: str) -> tuple[list[float], list[float]]:
+def pooled(
+    rows: Sequence[Mapping[str, float]], name: str, points: int
+) -> tuple[list[float], list[float]]:
     """The mean over each pool's episodes, at the step where the pool ends."""
     rows = [row for row in rows if row["episodes"]]
-    size = max(len(rows) // _POINTS, 1)
+    size = max(len(rows) // points, 1)
     pools = [rows[start : start + size] for start in range(0, len(rows), size)]
     means = [
         float(np.average([row[name] for row in pool], weights=[row["episodes"] for row in pool]))

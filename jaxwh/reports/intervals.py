@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _Z = 1.959964
+_RESAMPLES = 4000
 
 
 class Estimate(NamedTuple):
@@ -34,3 +35,14 @@ def mean(values: np.ndarray, low: float = -math.inf, high: float = math.inf) -> 
     middle = values.mean()
     half = stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count)
     return Estimate(float(middle), *np.clip([middle - half, middle + half], low, high).tolist())
+
+
+def bootstrap(values: np.ndarray) -> np.ndarray:
+    """[3, ...]: the mean over the first axis, and the middle 95% of resampled means.
+
+    For seeds, whose scores are often far from normal: most solve a task and a few do not.
+    """
+    count = len(values)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    ends = np.percentile(weights @ values / count, [2.5, 97.5], axis=0)
+    return np.stack([values.mean(0), *(ends if count > 1 else ends * np.nan)])

@@ -16,6 +16,7 @@ from jaxwh.core.policy import random_policy
 from jaxwh.core.registry import default_settings
 from jaxwh.envs.warehouse import baselines, scenarios
 from jaxwh.envs.warehouse.camera_env import Warehouse
+from jaxwh.envs.warehouse.env import MAP_OPTIONS
 from jaxwh.envs.warehouse.types import DT, Hit
 from jaxwh.render.clips import write_gif
 from jaxwh.render.curves import save_learning_curve
@@ -123,7 +124,7 @@ def _results(run: Run, key: Array, played: Assessment) -> list[Html]:
 
 def _scenarios(run: Run, key: Array) -> list[Html]:
     cast = {"num_pedestrians": scenarios.MIN_PEDESTRIANS, "num_forklifts": scenarios.MIN_FORKLIFTS}
-    env = dataclasses.replace(run.env, layouts="scenarios", **cast)
+    env = dataclasses.replace(run.env, layouts="scenarios", **cast, **dict.fromkeys(MAP_OPTIONS))
     numbers = np.arange(len(scenarios.SCENARIOS), dtype=np.int32).repeat(_SCENARIO_EPISODES)
     params, drivers = run.params.replace(only_layout=numbers), _drivers(env, run.params, run.policy)
     columns = [assess(e, params, policy, key, len(numbers)) for e, policy in drivers.values()]
@@ -211,6 +212,7 @@ def _settings(run: Run) -> list[tuple[str, Any, Any]]:
     """Each one's name, its value in training, and its value here if it is the env's."""
     now: Mapping[str, Any] = vars(run.env) | vars(run.params)
     trained = default_settings(run.config.env_id) | run.config.flat() | {"seed": run.config.seed}
+    trained |= {name: getattr(run.config.env(), name) for name in MAP_OPTIONS}  # as tidied
     return [(name, x, now.get(name, "")) for name, x in trained.items()]
 
 

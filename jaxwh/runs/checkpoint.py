@@ -1,40 +1,69 @@
-"""Orbax checkpoints of an agent: plain NumPy arrays, so they open on any device."""
+"""Checkpoints: a whole train state as named NumPy arrays, so they open on any devices.
+
+An `.npz` is one file, which can be replaced atomically, and its checksums show any damage.
+"""
 
 import hashlib
+import io
 import shutil
-import tempfile
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 from flax import serialization
 
 from jaxwh.core.errors import InputError
 from jaxwh.ppo.agent import Agent
-from jaxwh.runs.folder import CHECKPOINTS
+from jaxwh.runs.record import PARTIAL, read_record, write_whole
+
+T = TypeVar("T")
+Arrays = dict[str, Any]  # by their paths in a tree, as "agent/weights/params/log_std"
+
+CHECKPOINTS = "checkpoints"
+
+_FILE = "state.npz"
 
 
 class Progress(NamedTuple):
-    """How much training lies behind an agent."""
+    """How much training lies behind an agent. On the host, where no count can overflow."""
 
     updates: int = 0
     steps: int = 0  # simulator steps
     decisions: int = 0
 
 
-def save(folder: Path, agent: Agent, progress: Progress) -> None:
+def to_arrays(tree: Any) -> Arrays:
+    """The leaves by name, with each key as its words."""
+    return {
+        _name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def from_arrays(like: T, arrays: Mapping[str, Any]) -> T:
+    """The inverse of `to_arrays`."""
+
+    def leaf(path: Any, like: Any) -> Any:
+        array = arrays[_name(path)]
+        return jax.random.wrap_key_data(array, dtype=like.dtype) if _is_key(like) else array
+
+    return jax.tree.map_with_path(leaf, like)
+
+
+def save(folder: Path, arrays: Arrays, progress: Progress) -> None:
     """Write `checkpoints/<updates>`. It gets that name only once it is whole."""
-    path = folder / CHECKPOINTS / str(progress.updates)
-    # Written elsewhere and then copied in, because Orbax globs the path that it saves to: under a
-    # folder named like `lr[0.1]` it reports success and leaves the arrays out.
-    with tempfile.TemporaryDirectory() as scratch:
-        with ocp.StandardCheckpointer() as checkpointer:
-            checkpointer.save(Path(scratch, "checkpoint"), _tree(agent, progress))
-        shutil.rmtree(path.with_suffix(".partial"), ignore_errors=True)  # left by a Ctrl-C
-        shutil.copytree(Path(scratch, "checkpoint"), path.with_suffix(".partial"))
-    path.with_suffix(".partial").rename(path)
+    counts = {f"progress/{name}": np.int64(count) for name, count in progress._asdict().items()}
+    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays, **counts)
+    partial = folder / CHECKPOINTS / f"{progress.updates}{PARTIAL}"
+    try:
+        partial.mkdir(parents=True, exist_ok=True)
+        write_whole(partial / _FILE, content.getvalue())
+        partial.rename(partial.with_suffix(""))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def saved_updates(folder: Path) -> list[int]:
@@ -43,34 +72,71 @@ def saved_updates(folder: Path) -> list[int]:
     return sorted(int(name) for name in names if name.isdecimal())
 
 
+def prune(folder: Path, kept: set[int]) -> None:
+    """Delete the others, and whatever a kill left half done."""
+    for update in set(saved_updates(folder)) - kept:
+        set_aside(folder, update, PARTIAL)  # or half deleted, it would pass for a damaged one
+    for path in (folder / CHECKPOINTS).glob(f"*{PARTIAL}"):
+        shutil.rmtree(path)
+
+
+def set_aside(folder: Path, update: int, suffix: str) -> None:
+    path = folder / CHECKPOINTS / str(update)
+    shutil.rmtree(path.with_suffix(suffix), ignore_errors=True)
+    path.rename(path.with_suffix(suffix))
+
+
+def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
+    """The arrays that `like` has. It may be any part of a train state, under the same names."""
+    path = folder / CHECKPOINTS / str(update)
+    shapes = {name: (x.shape, x.dtype) for name, x in jax.eval_shape(to_arrays, like).items()}
+    try:
+        with open(path / _FILE, "rb") as file, np.load(file, allow_pickle=False) as saved:
+            progress = Progress(*(int(saved[f"progress/{name}"]) for name in Progress._fields))
+            arrays = {name: saved[name] for name in shapes if name in saved}
+    except Exception as error:  # a damaged archive raises many kinds
+        raise InputError(f"the checkpoint {path} is damaged") from error
+    if {name: (x.shape, x.dtype) for name, x in arrays.items()} != shapes:
+        raise InputError(f"the checkpoint {path} does not fit this run's config")
+    return arrays, progress
+
+
 def restore(folder: Path, like: Agent, update: int | None = None) -> tuple[Agent, Progress]:
     """A checkpoint, by default the newest, as an agent with the structure of `like`."""
     if not (saved := saved_updates(folder)):
         raise InputError(f"{folder} has no checkpoint: its training is still going, or was killed")
     if update not in (None, *saved):
         raise InputError(f"{folder} has no checkpoint {update!r}, only {saved}")
-    path = folder / CHECKPOINTS / str(saved[-1] if update is None else update)
-    target = _tree(like, Progress())
-    try:
-        with ocp.StandardCheckpointer() as checkpointer:
-            tree = checkpointer.restore(path.resolve(), target)
-    except Exception as error:  # Orbax and its storage layer raise many kinds
-        raise InputError(f"the checkpoint {path} is damaged, or is not this run's") from error
-    if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, target):
-        raise InputError(f"the checkpoint {path} does not fit the network in this run's config")
-    agent = like.replace(**serialization.from_state_dict(like.learned, tree["agent"]))
-    progress = Progress(**{name: int(count) for name, count in tree["progress"].items()})
-    return jax.device_put(agent), progress
+    update = saved[-1] if update is None else update
+    if read_record(folder)["format_version"] < 4:
+        from jaxwh.runs.old_checkpoint import read_orbax  # slow to import
+
+        learned, counts = read_orbax(folder / CHECKPOINTS / str(update), like.learned)
+        progress = Progress(**counts)
+    else:
+        arrays, progress = read(folder, update, {"agent": like.learned})
+        learned = from_arrays({"agent": like.learned}, arrays)["agent"]
+    return jax.device_put(like.replace(**learned)), progress
 
 
 def weights_sha256(agent: Agent) -> str:
     """A digest of the weights and the observation normaliser, in the order of their names."""
+    return hashlib.sha256(_weight_bytes(agent)).hexdigest()
+
+
+def weights_crc(agent: Agent) -> int:
+    """Of the same bytes, and short enough for every row of metrics."""
+    return zlib.crc32(_weight_bytes(agent))
+
+
+def _weight_bytes(agent: Agent) -> bytes:
     arrays = jax.tree.leaves(serialization.to_state_dict(agent.learned))
-    return hashlib.sha256(b"".join(np.asarray(x, "<f4").tobytes() for x in arrays)).hexdigest()
+    return b"".join(np.asarray(x, "<f4").tobytes() for x in arrays)
 
 
-def _tree(agent: Agent, progress: Progress) -> dict[str, Any]:
-    return {
-        "agent": jax.tree.map(np.asarray, serialization.to_state_dict(agent.learned)),
-        "progress": {name: np.array(count, np.int64) for name, count in progress._asdict().items()},
-    }
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,6 +1,7 @@
 """Everything that decides what a run learns."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +10,8 @@ from jaxwh.core.registry import default_settings, make
 from jaxwh.ppo.config import PPOConfig
 from jaxwh.ppo.trainer import PPO
 from jaxwh.runs.aids import Aids
-from jaxwh.runs.presets import preset
+from jaxwh.runs.floors import has_map
+from jaxwh.runs.presets import ON_A_MAP, preset
 
 MAX_SEED = 2**32 - 1  # with 64-bit mode off, larger seeds would collide
 
@@ -23,8 +25,14 @@ class RunConfig:
     seed: int
 
     @classmethod
-    def from_preset(cls, env_id: str, seed: int = 0) -> Self:
-        return cls(env_id, _recordable(default_settings(env_id)), *preset(env_id), seed)
+    def from_preset(
+        cls, env_id: str, seed: int = 0, changes: Mapping[str, Any] | None = None
+    ) -> Self:
+        """With `changes`, as for `with_changes`."""
+        config = cls(env_id, _recordable(default_settings(env_id)), *preset(env_id), seed)
+        if changes and has_map(env_id, changes):
+            changes = {**ON_A_MAP, **changes}
+        return config.with_changes(changes) if changes else config
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -61,10 +69,18 @@ class RunConfig:
             aids=dataclasses.replace(self.aids, **groups["aids"]),
         )
 
-    def trainer(self) -> tuple[PPO, Any]:
+    @functools.cached_property
+    def made(self) -> tuple[Any, Any]:
+        """The bare env and its params."""
+        return make(self.env_id, **self.settings)
+
+    def env(self) -> Any:
+        return self.made[0]
+
+    def trainer(self, devices: Any = None) -> tuple[PPO, Any]:
         """PPO on the env under its aids, and the env's params."""
-        env, params = make(self.env_id, **self.settings)
-        return PPO(self.aids.wrap(env, self.ppo), self.ppo), params
+        env, params = self.made
+        return PPO(self.aids.wrap(env, self.ppo), self.ppo, devices), params
 
 
 def _recordable(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,108 +1,101 @@
-"""The run folder's files, as docs/runs.md lays them out. Old versions must always open."""
+"""A run folder's config, as docs/runs.md lays it out. Old versions must always open."""
 
 import dataclasses
 import itertools
 import json
-import math
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import jax
+import numpy as np
 
-import jaxwh
 from jaxwh.core.errors import InputError
-from jaxwh.core.registry import constructor
-from jaxwh.envs.warehouse.env import WarehouseLidar
+from jaxwh.runs import floors
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.record import (
+    FORMAT_VERSION,
+    PARTIAL,
+    RUN_FILE,
+    differences,
+    read_record,
+    unreadable,
+    write_record,
+)
 
-FORMAT_VERSION = 3
-RUN_FILE = "run.json"
-METRICS_FILE = "metrics.jsonl"
 CURVE_FILE = "learning_curve.png"
-CHECKPOINTS = "checkpoints"
+LOCK_FILE = ".lock"
 
-_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint")
+_SETTING_UP = {LOCK_FILE, floors.MAP_FOLDER, RUN_FILE + PARTIAL}
 
 
-def unused_name(env_id: str) -> Path:
-    """`runs/<id>-<n>` for the first n that is free."""
-    stem = env_id.replace(":", "-")  # which Windows forbids in a name
+def unused_name(env_id: str, suffix: str = "") -> Path:
+    """`runs/<id><suffix>-<n>` for the first n that is free."""
+    stem = env_id.replace(":", "-") + suffix  # Windows forbids a colon in a name
     candidates = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
     return next(path for path in candidates if not path.exists())
 
 
-def check_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists, and is left as it is; choose another folder")
+def has_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).exists()
 
 
-def create(folder: Path, config: RunConfig) -> None:
-    """Start a run in a new or empty folder."""
-    check_unused(folder)
-    record = {
-        "format_version": FORMAT_VERSION,
-        "config": dataclasses.asdict(config),
-        "versions": {"jaxwh": jaxwh.__version__} | {p: metadata.version(p) for p in _PACKAGES},
-        "device": jax.devices()[0].device_kind,
-    }
-    text = json.dumps(record, indent=2) + "\n"
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / RUN_FILE, "x", encoding="utf-8") as file:  # of two racing runs, one fails
-        file.write(text)
-    (folder / METRICS_FILE).touch()
+def check_usable(folder: Path, config: RunConfig, resume: bool) -> None:
+    """Refuse a folder that holds anything, unless it is this very run and is to be resumed."""
+    if resume and has_run(folder):
+        if changes := _changes(resumable_config(folder), config):
+            raise InputError(f"cannot resume {folder} with another config: {'; '.join(changes)}")
+    elif folder.exists():
+        names = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+        if names and not (LOCK_FILE in names and names <= _SETTING_UP):  # as an early kill leaves
+            advice = "add --resume, or choose" if has_run(folder) else "choose"
+            raise InputError(
+                f"{folder} already exists, and is left as it is; {advice} another folder"
+            )
+
+
+def create(folder: Path, config: RunConfig, setup: Mapping[str, Any]) -> None:
+    """It becomes a run with its last step, so a folder that opens is whole."""
+    plain = _plain(config)
+    if floors.has_map(config.env_id, config.settings):
+        plain["settings"]["map"] = floors.keep_map(folder, config.env().map)
+    write_record(folder, {"format_version": FORMAT_VERSION, "config": plain, **setup})
 
 
 def read_config(folder: Path) -> RunConfig:
-    path = folder / RUN_FILE
-    if not path.is_file():
-        cause = f"it has no {RUN_FILE}" if folder.exists() else "it does not exist"
-        raise InputError(f"{folder} is not a run folder: {cause}")
+    record = read_record(folder)
     try:
-        record = json.loads(path.read_bytes())
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"it has format version {record['format_version']}, and this jaxwh knows up to "
-                f"{FORMAT_VERSION}; upgrade jaxwh"
-            )
+        config = record["config"]
         if record["format_version"] == 1:  # whose networks flatten images
-            record["config"]["ppo"]["conv_channels"] = ()
-        if record["format_version"] <= 2 and _is_warehouse(record["config"]["env_id"]):
-            record["config"]["settings"]["layouts"] = "fixed"  # the only floor there was
-        return RunConfig.from_dict(record["config"])
-    except KeyError as error:
-        raise InputError(f"cannot read {path}: it has no {error}") from error
-    except (ValueError, TypeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+            config["ppo"]["conv_channels"] = ()
+        if record["format_version"] <= 2 and floors.is_warehouse(config["env_id"]):
+            config["settings"]["layouts"] = "fixed"  # the only floor there was
+        if floors.has_map(config["env_id"], config["settings"]):
+            config["settings"]["map"] = str(folder / config["settings"]["map"])
+        return RunConfig.from_dict(config)
+    except (KeyError, ValueError, TypeError, AttributeError) as error:
+        raise unreadable(folder, error) from error
 
 
-def _is_warehouse(env_id: str) -> bool:
-    build = constructor(env_id)
-    return isinstance(build, type) and issubclass(build, WarehouseLidar)
+def resumable_config(folder: Path) -> RunConfig:
+    if (version := read_record(folder)["format_version"]) < 4:
+        raise InputError(f"cannot resume {folder}: in format {version} it has only its weights")
+    return read_config(folder)
 
 
-def append_metrics(folder: Path, row: Mapping[str, float]) -> None:
-    """Add one line. JSON has no NaN or infinity, so those become null."""
-    finite = {name: value if math.isfinite(value) else None for name, value in row.items()}
-    with open(folder / METRICS_FILE, "a", encoding="utf-8") as file:
-        file.write(json.dumps(finite) + "\n")
+def _plain(config: RunConfig) -> dict[str, Any]:
+    """As JSON gives it back."""
+    if floors.has_map(config.env_id, config.settings):  # which may be a path or a plan
+        config = dataclasses.replace(config, settings={**config.settings, "map": ""})
+
+    def numbers(array: Any) -> Any:
+        return np.ravel(array).tolist() if np.ndim(array) else np.asarray(array).item()
+
+    return json.loads(json.dumps(dataclasses.asdict(config), default=numbers))
 
 
-def count_updates(folder: Path) -> int:
-    """Those that have a row of metrics, which may be more than any checkpoint holds."""
-    path = folder / METRICS_FILE
-    return path.read_bytes().count(b"}") if path.is_file() else 0
-
-
-def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """One dict for each update, with NaN for null."""
-    path, rows = folder / METRICS_FILE, []
-    for number, line in enumerate(path.read_bytes().splitlines(), 1):
-        try:
-            row = json.loads(line) if line.strip() else None
-        except ValueError as error:
-            raise InputError(f"cannot read line {number} of {path}: it is not JSON") from error
-        if row is not None:
-            rows.append({name: math.nan if x is None else x for name, x in row.items()})
-    return rows
+def _changes(then: RunConfig, now: RunConfig) -> list[str]:
+    if then.env_id != now.env_id:
+        return [f"the env was {then.env_id} and is {now.env_id}"]
+    found = [phrase.removeprefix("settings.") for phrase in differences(_plain(then), _plain(now))]
+    maps = all(floors.has_map(each.env_id, each.settings) for each in (then, now))
+    return found + ["the map differs"] * (maps and then.env().map != now.env().map)

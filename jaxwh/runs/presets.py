@@ -66,6 +66,8 @@ _WAREHOUSE_CAMERA = _WAREHOUSE.replace(
 _WAREHOUSE_AIDS = Aids(
     action_repeat=4, shaping_weight=20.0, final_shaping_weight=2.0, shaping_anneal=0.4
 )
+# Changes to either, when it is given a map. The dock's bearing would lead it into long walls.
+ON_A_MAP = {"waypoint": 2.5}
 
 _PRESETS = {
     **{f"gymnax:{game}-MinAtar": _MINATAR for game in _MINATAR_GAMES},

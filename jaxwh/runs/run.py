@@ -14,9 +14,10 @@ from jaxwh.core.registry import make
 from jaxwh.core.spaces.parts import choice_counts
 from jaxwh.core.trees import zeros_from
 from jaxwh.ppo.agent import action_bounds, new_agent, new_policy
-from jaxwh.runs import folder
+from jaxwh.runs import folder, metrics
 from jaxwh.runs.checkpoint import restore, weights_sha256
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.floors import moved
 from jaxwh.wrappers import unwrap_policy
 
 
@@ -36,7 +37,7 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """One dict for each update."""
-        return folder.read_metrics(self.path)
+        return metrics.read_metrics(self.path)
 
 
 def load(
@@ -58,12 +59,14 @@ def load(
     path = Path(path)
     config = folder.read_config(path)
     ppo, trained_params = config.trainer()
-    env, params = make(config.env_id, **{**config.settings, **settings})
-    _check_fits(make(config.env_id, **config.settings)[0], env)
+    env, params = config.made
+    if settings:
+        env, params = make(config.env_id, **moved(config.env_id, config.settings, settings))
+        _check_fits(config.env(), env)
     blank = zeros_from(lambda key: new_agent(ppo.env, config.ppo, key), jax.random.key(0))
     blank = blank.replace(action_bounds=action_bounds(ppo.envs, trained_params))
     agent, progress = restore(path, blank, checkpoint)
-    if checkpoint is None and progress.updates < (ran := folder.count_updates(path)):
+    if checkpoint is None and progress.updates < (ran := metrics.count_updates(path)):
         warnings.warn(
             f"{path} is still training, or was killed: its newest checkpoint is from update "
             f"{progress.updates:,} of the {ran:,} that it has run",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.trees import zeros_from
@@ -46,13 +47,18 @@ def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *arg
         return jax.lax.scan(one, carry, actions)[0]
 
     totals = zeros_from(step, state, jax.tree.map(lambda x: x[0], actions), *args)[1]
+    if isinstance(spread := jax.tree.leaves(state)[-1].sharding, NamedSharding):
+        totals = jax.device_put(totals, spread)
+        actions = jax.device_put(actions, spread.update(spec=PartitionSpec(None, *spread.spec)))
     length, num_envs = jax.tree.leaves(actions)[0].shape[:2]
     return Job(run, (state, totals), (actions, *args), length * num_envs)
 
 
-def stepping(env: Any, params: Any, num_envs: int, final_observation: bool = False) -> Job:
+def stepping(
+    env: Any, params: Any, num_envs: int, final_observation: bool = False, devices: Any = None
+) -> Job:
     """Random actions with auto-reset, using each observation, reward and ending."""
-    envs, key = VectorEnv(env, num_envs), jax.random.key(0)
+    envs, key = VectorEnv(env, num_envs, devices), jax.random.key(0)
 
     def step(state: Any, actions: Any, params: Any) -> tuple[Any, Any]:
         obs, state, *outputs, info = envs.step(state, actions, params)

@@ -44,6 +44,8 @@ MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds t
 # through anything, even head-on.
 MAX_SPEED = round(ROBOT_RADIUS / DT, 6)
 
+MAP_OPTIONS = "map", "cell_size", "entrance", "docks"
+
 _ROBOT, _PEDESTRIANS, _FORKLIFTS, _DOCK = range(4)  # who gets which part of a key
 
 
@@ -85,7 +87,7 @@ class WarehouseLidar(Environment):
 
     def _map_options(self) -> dict[str, Any]:
         if self.map is None:
-            for name in ("cell_size", "entrance", "docks"):
+            for name in MAP_OPTIONS:
                 if getattr(self, name) is not None:
                     raise InputError(f"{name} applies only to a map")
             return {}

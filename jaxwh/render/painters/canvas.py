@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from PIL import Image, ImageDraw, ImageFont
@@ -59,6 +59,16 @@ class Canvas:
         left, top, right, bottom = map(round, (*self._pixel(top_left), *self._pixel(bottom_right)))
         sharp = image.resize((right - left, bottom - top), Image.Resampling.NEAREST)
         self._image.paste(sharp, (left, top))
+
+    def overlay(self, image: Image.Image, to_image: Callable[[float, float], Point]) -> None:
+        """Lay an image over everything, given an affine map from the world to its pixels."""
+        (left, top), step = self._corner, 1 / self._scale
+        (u, v), *ends = (
+            to_image(left + i * step, top - j * step) for i, j in ((0, 0), (1, 0), (0, 1))
+        )
+        matrix = *(end[0] - u for end in ends), u, *(end[1] - v for end in ends), v
+        laid = image.convert("RGBA").transform(self._image.size, Image.Transform.AFFINE, matrix)
+        self._image.paste(laid, mask=laid)
 
     def text(self, at: Point, words: str, colour: Colour, size: int, anchor: str = "mm") -> None:
         """`size` is in pixels, and `anchor` as in Pillow: "lm" starts at the point, "rm" ends."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from jaxwh.envs.warehouse.geometry import Rect
 from jaxwh.envs.warehouse.sensors.lidar import beam_angles
@@ -18,11 +18,12 @@ from jaxwh.envs.warehouse.types import (
 )
 from jaxwh.render.episode import Episode, observe
 from jaxwh.render.painters.canvas import Canvas, Point, offset
+from jaxwh.render.plans import pooled
 
 _MAP = 896, 688  # multiples of 16, which video codecs want
 _PANEL = 400  # pixels more, for what the camera sees
 _BAR = 44  # pixels above the map, for the legend and the clock
-_MARGIN = 0.55  # m
+_MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
 _LEGEND_SCALE = 30.5  # pixels to a metre
 
 _NIGHT, _FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
@@ -38,7 +39,9 @@ class WarehousePainter:
         self._env, self.episode, self._params = env, episode, params
         layout, dock = int(episode.states.layout[0]), int(episode.states.dock[0])
         size = _MAP[0], _MAP[1] - _BAR
-        self._scene = floor_canvas(env.floors[layout], size, float(params.dock_radius), dock)
+        floor = env.floors[layout]
+        view = _around(episode.states.robot, floor, dock) if floor.mapped else None
+        self._scene = floor_canvas(floor, size, float(params.dock_radius), dock, view)
         senses = env.observation_space(params).spaces
         self._views = [name for name in ("camera", "depth") if name in senses]
         self._width = _MAP[0] + _PANEL * bool(self._views)
@@ -69,6 +72,9 @@ class WarehousePainter:
         for end, distance in zip(ends, scan, strict=True):
             if distance < self._params.lidar_range:
                 canvas.disc(end, 0.06, _BEAM)
+        if self._env.waypoint:
+            ahead, left = obs["goal"][:2] * obs["goal"][2]
+            canvas.ring(offset(centre, robot.heading, ahead, left), 0.22, _GOAL, 0.08)
         _draw_robot(canvas, centre, robot.heading)
 
         caption, colour = f"{state.time * DT:.1f} s", _WHITE
@@ -103,13 +109,43 @@ class WarehousePainter:
         return canvas.picture()
 
 
-def floor_canvas(floor: Any, size: tuple[int, int], dock_radius: float, dock: int = -1) -> Canvas:
-    """An empty floor, as large as fits, with `dock` picked out."""
-    x, y, half_x, half_y = floor.bounds
+def floor_canvas(
+    floor: Any, size: tuple[int, int], dock_radius: float, dock: int = -1, view: Rect | None = None
+) -> Canvas:
+    """An empty floor or the part in `view`, as large as fits, with `dock` picked out."""
+    x, y, half_x, half_y = view or floor.bounds
     scale = min(size[0] / (half_x + _MARGIN), size[1] / (half_y + _MARGIN)) / 2
     canvas = Canvas(size, scale, (x - size[0] / scale / 2, y + size[1] / scale / 2), _NIGHT)
-    _draw_floor(canvas, floor, dock, dock_radius, scale)
+    (_draw_site if floor.mapped else _draw_floor)(canvas, floor, dock, dock_radius, scale)
     return canvas
+
+
+def _around(path: Any, site: Any, dock: int) -> Rect:
+    """The part of a map that an episode is in: all of a large one would leave the robot a dot."""
+    points = np.vstack([np.stack([path.x, path.y], -1), site.docks[dock]])
+    middle, half = np.reshape(site.bounds, (2, 2))
+    low = np.maximum(np.nanmin(points, 0) - _SURROUNDINGS, middle - half)
+    high = np.minimum(np.nanmax(points, 0) + _SURROUNDINGS, middle + half)
+    return Rect(*(low + high) / 2, *(high - low) / 2)
+
+
+def _draw_site(canvas: Canvas, site: Any, dock: int, dock_radius: float, scale: float) -> None:
+    grid = site.structure
+    kinds, side = pooled(grid.blocked * (2 - grid.walls.astype(np.uint8)), _across(grid) * scale)
+    colours = np.array([ImageColor.getrgb(x) for x in (_FLOOR, _NIGHT, _RACK)], np.uint8)
+    pixel = side * grid.cell
+    canvas.overlay(
+        Image.fromarray(colours[kinds]), lambda x, y: np.divide(grid.frame.to_grid(x, y), pixel)
+    )
+    for centre in site.entrances:
+        canvas.box(centre, (ROBOT_RADIUS + 0.1,) * 2, _LABEL)
+    for number, centre in enumerate(site.docks):
+        if number == dock or not site.docks_are_drawn:
+            canvas.disc(centre, dock_radius, _GOAL if number == dock else _PAINT)
+
+
+def _across(grid: Any) -> float:
+    return max(grid.blocked.shape) * grid.cell
 
 
 def _draw_floor(canvas: Canvas, floor: Any, dock: int, dock_radius: float, scale: float) -> None:

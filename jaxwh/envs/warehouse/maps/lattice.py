@@ -17,7 +17,7 @@ from jaxwh.envs.warehouse.types import ROBOT_RADIUS
 FITS = ROBOT_RADIUS + 0.02  # m of clearance
 MAX_AREA = 400_000  # m^2, of the rectangle round the free cells
 
-# By the most free m^2 that each serves. All divide 0.5, to meet the middle of an aisle of 1 m cells.
+# By the most free m^2 that each serves. All divide 0.5, to meet the middles of 1 m cells.
 _SPACINGS = {1_600: 0.1, 4_500: 1 / 6, 40_000: 0.25, MAX_AREA: 0.5}
 # Knight's moves too: with them a route is at most 3% longer than the straight line it follows.
 _MOVES = [(i, j) for j in range(-2, 3) for i in range(-2, 3) if i * i + j * j in (1, 2, 5)]

@@ -47,7 +47,7 @@ class Site(Floor):
     mapped = True
 
     @property
-    def routes(self) -> LatticeRoutes:  # type: ignore[override]
+    def routes(self) -> LatticeRoutes:
         return self._routes
 
     @property
@@ -171,7 +171,7 @@ def _reachable(
         known = ~plan.grey[row, column]
 
     def spans(nodes: np.ndarray) -> bool:
-        return nodes.any() and math.hypot(*np.ptp(lattice.points[nodes], axis=0)) >= _MIN_SPAN
+        return True in nodes and math.hypot(*np.ptp(lattice.points[nodes], axis=0)) >= _MIN_SPAN
 
     # Grey that is free can surround a building, and be larger than it.
     regions = lattice.regions()

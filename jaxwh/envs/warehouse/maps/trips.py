@@ -83,7 +83,8 @@ def choose_goals(lattice: Lattice, ground: Ground, entrances: np.ndarray) -> np.
     if len(entrances) and (near := fit & (far * _SLACK <= _DEFAULT_REACH)).any():
         fit = near
     nodes = np.flatnonzero(fit)
-    (x, y), gap, goals = lattice.points[nodes].T, np.full(len(nodes), np.inf), []
+    (x, y), gap = lattice.points[nodes].T, np.full(len(nodes), np.inf)
+    goals: list[int] = []
     while len(goals) < GOALS and gap[best := gap.argmax()] > 0:
         goals.append(nodes[best])
         gap = np.minimum(gap, (x - x[best]) ** 2 + (y - y[best]) ** 2)

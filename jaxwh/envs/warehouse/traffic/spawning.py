@@ -33,6 +33,6 @@ def spawn_traffic(
 def _clear(twice: Agents, robot: Robot) -> Agents:
     """The first half, but where one is near the robot, its twin if that is further off."""
     half = len(twice.x) // 2
-    first, second = (jax.tree.map(lambda x, at=at: x[at : at + half], twice) for at in (0, half))
+    first, second = jax.tree.map(lambda x: x[:half], twice), jax.tree.map(lambda x: x[half:], twice)
     near, other = ((each.x - robot.x) ** 2 + (each.y - robot.y) ** 2 for each in (first, second))
     return select(near < lesser(other, _ELBOW_ROOM**2), second, first)

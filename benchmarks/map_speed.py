@@ -1,0 +1,67 @@
+"""A map against JaxNav, and against ten of itself. Needs `pip install '.[benchmarks]'`.
+
+python benchmarks/map_speed.py warehouse.yaml
+"""
+
+import dataclasses
+import resource
+import sys
+import time
+import warnings
+
+import jax
+import machine
+import numpy as np
+from warehouse_speed import CAMERA_NUM_ENVS, JAXNAV_NUM_ENVS, NUM_ENVS, jaxnav
+
+import jaxwh
+from jaxwh.envs.warehouse.maps.plan import FREE
+from jaxwh.runs import timing
+
+
+def tenfold(plan):
+    """Five copies by two, with a passage cut through each row and each column of them."""
+    rows, columns = plan.cells.shape
+    cells, half = np.tile(plan.cells, (2, 5)), round(1.5 / (plan.resolution or 1.0))
+    for row in range(rows // 2, 2 * rows, rows):
+        cells[row - half : row + half] = FREE
+    for column in range(columns // 2, 5 * columns, columns):
+        cells[:, column - half : column + half] = FREE
+    return dataclasses.replace(plan, cells=cells, grey=None, name="tenfold")
+
+
+def loaded(source, **settings):
+    started = time.perf_counter()
+    env, params = jaxwh.make("WarehouseLidar-v0", map=source, **settings)
+    made = time.perf_counter()
+    env.reset(jax.random.key(0), params)[0]["lidar"].block_until_ready()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
+    print(
+        f"{env.map}: {env.floor.area:,.0f} square metres, made in {made - started:.1f} s, first "
+        f"reset after {time.perf_counter() - started:.1f} s, peak {peak:.2f} GB"
+    )
+    return env, params
+
+
+def main(path):
+    warnings.simplefilter("ignore", FutureWarning)  # JaxNav's
+    print(machine.describe())
+    env, params = loaded(path, waypoint=2.5)
+    large, _ = loaded(tenfold(env.map), waypoint=2.5, **env.default_options)
+    camera = jaxwh.make("Warehouse-v0", map=env.map)
+    ours = {
+        "lidar": timing.stepping(dataclasses.replace(env, waypoint=0.0), params, NUM_ENVS),
+        "lidar, waypoint": timing.stepping(env, params, NUM_ENVS),
+        "lidar, waypoint, final_observation used": timing.stepping(env, params, NUM_ENVS, True),
+        "lidar, waypoint, ten times the area": timing.stepping(large, params, NUM_ENVS),
+        "camera": timing.stepping(*camera, CAMERA_NUM_ENVS),
+    }
+    theirs = {f"JaxNav, {count} instances": jaxnav(count, True) for count in JAXNAV_NUM_ENVS}
+    results = timing.measure(ours | theirs, rounds=7)
+    best = max(results[name].steps_per_second for name in theirs)
+    for name, (rate, seconds) in results.items():
+        print(f"{name:42}{rate:9,.0f} steps/s {rate / best:6.1f} x   compiled in {seconds:.1f} s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,71 @@
+"""Share instances out over devices, and pool what they find."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxwh.core.errors import InputError
+
+T = TypeVar("T")
+Devices = tuple[Any, ...] | None
+
+_AXIS = "instances"
+SPLIT, WHOLE = PartitionSpec(_AXIS), PartitionSpec()  # along the first axis, or a copy on each
+
+
+def as_devices(devices: Any) -> Devices:
+    """From None, a mesh, or a sequence of devices."""
+    if devices is None:
+        return None
+    flat = tuple(np.ravel(devices.devices if isinstance(devices, Mesh) else devices))
+    if not flat or not all(isinstance(x, jax.Device) for x in flat) or len(set(flat)) < len(flat):
+        raise InputError(
+            f"devices must be a mesh or distinct devices, such as jax.devices(), not {devices!r}"
+        )
+    return flat
+
+
+def on_each(function: Callable[..., T], devices: Devices, ins: Any, outs: Any) -> Callable[..., T]:
+    """`function`, which each device runs on its share. `ins` and `outs` say what is `SPLIT`."""
+    if devices is None:
+        return function
+    # Unchecked, or every loop in a user's env would have to say which of its values vary.
+    mesh = Mesh(devices, _AXIS)
+    return jax.shard_map(function, mesh=mesh, in_specs=ins, out_specs=outs, check_vma=False)
+
+
+def shardings(devices: tuple[Any, ...], specs: Any) -> Any:
+    return jax.tree.map(lambda spec: NamedSharding(Mesh(devices, _AXIS), spec), specs)
+
+
+class Team(NamedTuple):
+    """The devices, as code within `on_each` sees them. With one, nothing is exchanged."""
+
+    size: int = 1
+
+    @property
+    def rank(self) -> Array | int:
+        return jax.lax.axis_index(_AXIS) if self.size > 1 else 0
+
+    def sum(self, tree: T) -> T:
+        """Of arrays of one dtype. They travel as one, since each exchange makes all wait."""
+        if self.size == 1:
+            return tree
+        flat, unravel = ravel_pytree(tree)
+        return unravel(jax.lax.psum(flat, _AXIS))
+
+    def mean(self, tree: T) -> T:
+        return jax.tree.map(lambda x: x / self.size, self.sum(tree)) if self.size > 1 else tree
+
+    def moments(self, batch: Array) -> tuple[Array, Array]:
+        """The mean and variance over the first two axes, and over the devices."""
+        mean = self.mean(batch.mean((0, 1)))
+        return mean, self.mean(((batch - mean) ** 2).mean((0, 1)))
+
+
+ALONE = Team()

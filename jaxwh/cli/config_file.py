@@ -1,0 +1,79 @@
+"""Settings from a YAML or JSON file, as the text that `--set` and `--over` would be given."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jaxwh.core.errors import InputError
+
+MAX_BYTES = 2**16
+
+_GROUPS = "ppo", "aids"
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """A mapping as it was written, so that a name given twice shows."""
+
+
+class _Loader(yaml.BaseLoader):
+    """Every value stays text until its setting says what it is: PyYAML takes 1e-3 for a word."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        return _Pairs((self.construct_object(k), self.construct_object(x)) for k, x in node.value)
+
+
+def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]]:
+    """Its assignments, and each name under `over` with its values."""
+    try:
+        if path.stat().st_size > MAX_BYTES or not path.is_file():
+            raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
+        entries = dict(_named(_parse(path), "", set()))
+        swept = {k[5:]: entries.pop(k) for k in list(entries) if k.startswith("over.")}
+        if unlisted := [name for name, x in swept.items() if type(x) is not list]:
+            raise InputError(f"over.{unlisted[0]} must be a list of values")
+        over = [(name, [_text(name, x, path) for x in values]) for name, values in swept.items()]
+        return [f"{name}={_text(name, x, path)}" for name, x in entries.items()], over
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        cause = f"it is not valid YAML{line}: {error.problem}"
+    except (yaml.YAMLError, RecursionError):
+        cause = "it is not YAML text"
+    except (ValueError, OSError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+    raise InputError(f"{path}: {cause}")
+
+
+def _parse(path: Path) -> Any:
+    if path.suffix.lower() == ".json":
+        return json.loads(path.read_bytes(), object_pairs_hook=_Pairs)
+    return yaml.load(path.read_bytes(), _Loader) or _Pairs()
+
+
+def _named(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]:
+    if not isinstance(pairs, _Pairs):
+        raise InputError(f"{prefix.rstrip('.') or 'it'} must hold settings, as in NAME: VALUE")
+    for key, value in pairs:
+        if (name := f"{prefix}{key}") in seen:
+            raise InputError(f"it gives {name} twice")
+        seen.add(name)
+        if name == "over" or name.removeprefix("over.") in _GROUPS:
+            yield from _named(value or _Pairs(), f"{name}.", seen)
+        else:
+            yield name, value
+
+
+def _text(name: str, value: Any, path: Path, depth: int = 2) -> str:
+    if isinstance(value, _Pairs) or (isinstance(value, list) and not depth):
+        raise InputError(f"{name} must be a value, or a list of them")
+    if isinstance(value, list):
+        if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:  # by aliases
+            raise InputError(f"{name} has over {MAX_BYTES:,} values")
+        return f"[{','.join(_text(name, x, path, depth - 1) for x in value)}]"
+    if value in (None, "null", "~"):
+        return "None"
+    if name == "map" and "\n" not in str(value):
+        return str(path.parent / Path(str(value)).expanduser())
+    return str(value)

@@ -1,0 +1,85 @@
+"""Set JAX up for a command: devices, hosts and the compilation cache. It must precede any env."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import platformdirs
+
+from jaxwh.core.errors import InputError, check_count
+from jaxwh.runs import record
+
+MAX_DEVICES = 256  # in a process
+
+_CACHE_BYTES = 2**31
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """The flags that say what to run on."""
+
+    devices: int | None = None  # in each process
+    deterministic: bool = False
+    coordinator: str | None = None
+    num_processes: int | None = None
+    process_id: int | None = None
+
+    def like_run(self, folder: Path, latest: bool) -> "Machine":
+        """With what was not asked for taken from how that run began, or last went on."""
+        then = record.setups(record.read_record(folder))[-latest]
+        count = max(then.get("device_count", 1) // (self.num_processes or 1), 1)
+        return dataclasses.replace(
+            self,
+            devices=self.devices or (count if then["device"] == "cpu" or count == 1 else None),
+            deterministic=self.deterministic
+            or record.DETERMINISTIC_FLAG in then.get("xla_flags", ""),
+        )
+
+    def start(self) -> list[Any] | None:
+        """The devices to share the work over, or None for just the default one."""
+        flags = os.environ.get("XLA_FLAGS", "")
+        if self.deterministic and record.DETERMINISTIC_FLAG not in flags:
+            os.environ["XLA_FLAGS"] = f"{flags} {record.DETERMINISTIC_FLAG}"
+        if self.devices is not None:
+            check_count("--devices", self.devices, high=MAX_DEVICES)
+            with contextlib.suppress(RuntimeError):  # called by a program that has started JAX
+                jax.config.update("jax_num_cpu_devices", self.devices)
+        self._join()
+        count = self.devices or (jax.local_device_count() if self.coordinator else 1)
+        if count > (most := jax.local_device_count()):
+            kind = jax.local_devices()[0].device_kind
+            raise InputError(f"{count} devices are wanted, and this host has {most} ({kind})")
+        each = (jax.local_devices(index)[:count] for index in range(jax.process_count()))
+        devices = [device for local in each for device in local]
+        return devices if len(devices) > 1 else None
+
+    def _join(self) -> None:
+        given = self.coordinator, self.num_processes, self.process_id
+        if given == (None, None, None):
+            return
+        if self.coordinator is None or self.num_processes is None or self.process_id is None:
+            raise InputError("--coordinator, --num-processes and --process-id go together")
+        check_count("--num-processes", self.num_processes)
+        check_count("--process-id", self.process_id, 0, self.num_processes - 1)
+        host, _, port = self.coordinator.rpartition(":")
+        if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+            raise InputError(f"--coordinator takes HOST:PORT, not {self.coordinator!r}")
+        jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
+        jax.distributed.initialize(
+            *given,
+            cluster_detection_method="deactivate",
+            # By default it listens on every interface.
+            coordinator_bind_address=self.coordinator if host.startswith("127.") else None,
+        )
+
+
+def use_compilation_cache() -> None:
+    """In the user's cache folder, unless JAX's own variable names another."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = platformdirs.user_cache_path("jaxwh") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -1,0 +1,83 @@
+"""What was understood of a map, on axes from which to read off coordinates."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.transforms import Affine2D
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from jaxwh.core.errors import InputError
+from jaxwh.envs.warehouse.lanes import Lanes
+from jaxwh.envs.warehouse.maps.plan import OCCUPIED, UNKNOWN
+from jaxwh.render.plans import pooled
+
+_KINDS = {"free": "#ffffff", "unreachable": "#f6cfc7", "unknown": "#aab2bc", "blocked": "#1b222c"}
+_FREE, _UNREACHABLE, _UNKNOWN, _BLOCKED = np.arange(4, dtype=np.uint8)
+_INCHES, _DPI = 10, 130
+_BESIDE = 0.5  # m from where the robot's centre can be, which takes in the corner of a room
+
+
+def check_path(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise InputError(f"a preview is saved as .png, and {path} is named otherwise")
+
+
+def save_preview(env: Any, path: Path) -> None:
+    """For a warehouse with a map."""
+    check_path(path)
+    site, (rows, columns), origin = env.floor, env.map.cells.shape, env.map.origin
+    corners = np.array([(0, 0, columns, columns), (0, rows, 0, rows)]) * env.cell_size
+    x, y = origin.to_map(*corners)
+    size = np.maximum(_INCHES * np.ptp([x, y], axis=1) / np.ptp([x, y], axis=1).max(), 3)
+    figure = Figure(figsize=(size[0] + 2.6, size[1] + 0.9), layout="constrained")
+    axes = figure.subplots()
+
+    kinds, pixel = _kinds(env)
+    placed = Affine2D().scale(pixel).rotate(origin.yaw).translate(origin.x, origin.y)
+    colours = (255 * to_rgba_array(list(_KINDS.values()))).astype(np.uint8)
+    extent = 0, kinds.shape[1], 0, len(kinds)
+    axes.imshow(colours[kinds], origin="lower", extent=extent, transform=placed + axes.transData)
+    keys: list[Any] = [Patch(fc=colour, ec="#555555", label=k) for k, colour in _KINDS.items()]
+    if site.forklift_lanes.junctions[1]:
+        keys.append(axes.add_collection(_lines(site.forklift_lanes, "forklifts", "#f5a300", 3)))
+    if site.lanes.spots[1]:
+        keys.append(axes.add_collection(_lines(site.lanes, "pedestrians", "#d6336c", 0.8)))
+    docks = "drawn goal" if site.docks_are_drawn else "dock"
+    for points, label, look in ((site.docks, docks, "og"), (site.entrances, "entrance", "sb")):
+        if len(points):
+            keys += axes.plot(*points.T, look, markersize=9, markeredgecolor="white", label=label)
+
+    axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), xlabel="x, m", ylabel="y, m")
+    axes.set_facecolor(_KINDS["unknown"])
+    axes.set_title(Path(env.map.name).name.encode(errors="replace").decode(), parse_math=False)
+    axes.legend(handles=keys, frameon=False, loc="upper left", bbox_to_anchor=(1.01, 1))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, format="png", dpi=_DPI, bbox_inches="tight")
+
+
+def _kinds(env: Any) -> tuple[np.ndarray, float]:
+    """uint8 pixels from the lowest row up, and the metres to one."""
+    plan, routes = env.map, env.floor.routes
+    kinds = (plan.cells == OCCUPIED) * _BLOCKED | (plan.cells == UNKNOWN) * _UNKNOWN
+    kinds, side = pooled(kinds, _INCHES * _DPI)
+    pixel, free = side * env.cell_size, kinds == _FREE
+    nodes = np.stack(plan.origin.to_grid(*routes.frame.to_map(*routes.lattice.points.T)), -1)
+    # Near a node, and with no wall between.
+    rooms, _ = ndimage.label(free)
+    entered = np.isin(rooms[free], rooms[tuple((nodes / pixel).astype(int).T[::-1])])
+    centres, near = (np.argwhere(free)[:, ::-1] + 0.5) * pixel, _BESIDE + routes.lattice.spacing
+    beside = KDTree(nodes).query(centres, distance_upper_bound=near)[0] < near
+    kinds[free] = np.where(entered & beside, _FREE, _UNREACHABLE)
+    return kinds, pixel
+
+
+def _lines(lanes: Lanes, label: str, colour: str, width: float) -> LineCollection:
+    starts = np.stack([lanes.x, lanes.y], -1)
+    pairs = np.stack(np.split(starts, 2), 1)  # the second half are the same aisles, the other way
+    return LineCollection(list(pairs), colors=colour, linewidths=width, label=label)

@@ -1,0 +1,115 @@
+"""A sweep's results: each combination's score and learning curve, with intervals over its seeds."""
+
+import io
+import itertools
+import json
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.core.errors import check_count
+from jaxwh.reports.intervals import bootstrap
+from jaxwh.runs import sweeping
+from jaxwh.runs.loop import Keeping
+from jaxwh.runs.metrics import Row, read_metrics
+from jaxwh.runs.record import write_whole
+from jaxwh.runs.sweeping import Member
+
+RESULTS_FILE, PLOT_FILE = "sweep.json", "sweep.png"
+
+_POINTS = 60  # along a curve
+_CURVES = 10  # the best; more could not be told apart
+
+
+def sweep(
+    env_id: str,
+    out: str | os.PathLike[str],
+    *,
+    seeds: Iterable[int] = range(8),
+    over: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    devices: Any = None,
+    stack_size: int | None = None,
+    episodes: int = 256,
+    callback: Callable[[Row], None] | None = None,
+    **keeping: Any,
+) -> list[dict[str, Any]]:
+    """Train every combination of the values in `over` on each seed, as `jaxwh sweep` does.
+
+    `stack_size` is how many to train side by side, if not as many as fit in memory. Each is scored
+    on `episodes`. The other arguments are as for `jaxwh.train`.
+
+    Returns:
+        For each combination: its `settings`; its `members`, each with a `folder`, `seed` and
+        scores; and each score's mean over them, with its 95% interval as `NAME_interval`.
+    """
+    check_count("episodes", episodes, high=MAX_EPISODES)
+    path, how = Path(out), Keeping(**keeping)
+    members = sweeping.plan(env_id, path, list(seeds), over or {}, settings or {})
+    sweeping.run_sweep(members, path, how, devices, stack_size, lambda _: nullcontext(callback))
+    return report(members, path, episodes)
+
+
+def report(members: Sequence[Member], out: Path, episodes: int) -> list[dict[str, Any]]:
+    """Score them, and write the results and the plot."""
+    groups = [list(same) for _, same in itertools.groupby(members, lambda x: repr(x.changes))]
+    results = [_result(same, out, episodes) for same in groups]
+    record = {"env": members[0].config.env_id, "episodes": episodes, "results": results}
+    write_whole(out / RESULTS_FILE, (json.dumps(record, indent=2, default=str) + "\n").encode())
+    write_whole(out / PLOT_FILE, _plot(groups, results))
+    return results
+
+
+def _result(same: Sequence[Member], out: Path, episodes: int) -> dict[str, Any]:
+    scores = [sweeping.score(member, episodes) for member in same]
+    result: dict[str, Any] = {"settings": dict(same[0].changes)}
+    for name in list(scores[0])[1:]:
+        mean, *interval = map(float, bootstrap(np.array([each[name] for each in scores])))
+        result |= {name: mean, f"{name}_interval": interval}
+    result["members"] = [
+        {"folder": member.path.relative_to(out).as_posix(), "seed": member.config.seed, **each}
+        for member, each in zip(same, scores, strict=True)
+    ]
+    return json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)  # no NaN
+
+
+def _plot(groups: Sequence[Sequence[Member]], results: Sequence[Mapping[str, Any]]) -> bytes:
+    from matplotlib.figure import Figure  # slow to import
+    from matplotlib.ticker import EngFormatter
+
+    returns = np.array([result["mean_return"] for result in results], float)
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for index in sorted(np.argsort(-returns, stable=True)[:_CURVES]):
+        steps, curves = _curves(groups[index])
+        mean, low, high = bootstrap(curves)
+        words = ", ".join(f"{name}={x}" for name, x in groups[index][0].changes.items())
+        words = textwrap.fill(textwrap.shorten(ascii(words)[1:-1] or "the preset", 200), 40)
+        (line,) = axes.plot(steps, mean, label=words.replace("$", r"\$"))
+        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    best = f", the best {_CURVES}" if len(groups) > _CURVES else ""
+    title = f"{groups[0][0].config.env_id}{best}: mean and 95% interval over {len(groups[0])} seeds"
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="simulator steps", ylabel="return of training episodes", xlim=(0, None))
+    axes.xaxis.set_major_formatter(EngFormatter())
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    figure.savefig(picture := io.BytesIO(), dpi=100)
+    return picture.getvalue()
+
+
+def _curves(same: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
+    """Steps [points], and each seed's return there [seeds, points]: NaN outside its training."""
+    from jaxwh.render.curves import pooled
+
+    series = [pooled(read_metrics(member.path), "mean_return", _POINTS) for member in same]
+    spans = np.array([(steps[0], steps[-1]) for steps, _ in series if steps] or [(0, 0)])
+    steps = np.linspace(spans[:, 0].max(), spans[:, 1].min(), _POINTS)
+    return steps, np.array([np.interp(steps, *x) if x[0] else steps * np.nan for x in series])

@@ -1,0 +1,166 @@
+"""The host's side of training: a row for each update, checkpoints, and stopping."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+
+from jaxwh.batch.evaluate import evaluate
+from jaxwh.core.errors import TrainingFailed, check_count, check_number
+from jaxwh.ppo.agent import Agent, new_policy
+from jaxwh.ppo.trainer import Metrics, TrainState
+from jaxwh.runs import checkpoint, hosts, metrics, stopping
+from jaxwh.runs.checkpoint import Arrays, Progress
+from jaxwh.runs.config import RunConfig
+from jaxwh.runs.group import Single
+from jaxwh.runs.metrics import Row
+from jaxwh.runs.writer import RunWriter
+from jaxwh.wrappers import unwrap_policy
+
+_EARLY = 20  # the weights from a twentieth of the way are kept too, to compare with the last
+_EVAL_EPISODES = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Keeping:
+    """How a run is watched and kept. None of it changes what is learned."""
+
+    resume: bool = False
+    checkpoint_every: float = 60.0  # seconds
+    eval_every: int = 0  # updates; 0 is never
+    tensorboard: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("checkpoint_every", self.checkpoint_every, 0)
+        check_count("eval_every", self.eval_every, 0)
+        if self.tensorboard:
+            metrics.Board.library()
+
+
+def train_group(
+    group: Single, paths: Sequence[Path], how: Keeping, callback: Callable[[Row], None] | None
+) -> list[Progress]:
+    """Run the updates that are left, for the first `len(paths)` members of the group.
+
+    Any that meets a non-finite number stops, and raises `TrainingFailed` when the rest are done.
+    """
+    with contextlib.ExitStack() as stack:
+        signals = stack.enter_context(stopping.deferred_signals())
+        members = _open(stack, group, paths, how)
+        signal = _run(group, members, how, signals, callback or (lambda row: None))
+        for member in members:
+            if member.writer:
+                member.writer.draw()
+    hosts.highest(0)  # wait until the first has written everything
+    if signal:
+        stopping.stop(signal)
+    if failures := [member.failure for member in members if member.failure]:
+        raise TrainingFailed(failures[0])
+    return [member.done for member in members]
+
+
+@dataclasses.dataclass
+class _Member:
+    """One run of a group. Only the first process has its `writer`."""
+
+    place: int
+    config: RunConfig
+    writer: RunWriter | None
+    saved: Arrays | None = None  # the checkpoint that it starts from
+    done: Progress = dataclasses.field(default_factory=Progress)
+    earlier_seconds: float = 0.0
+    failure: str = ""
+
+    def advance(self, agent: Agent, scores: Metrics, seconds: float, eval_every: int) -> Row | None:
+        """Count one update and write its row, or else note why it failed."""
+        row, done = {name: value.item() for name, value in scores.items()}, self.done
+        rewards = row.pop("non_finite_rewards")
+        if row.pop("failed_update"):
+            cause = f"{rewards:,} rewards were" if rewards else "the loss or the weights were"
+            self.failure = (
+                f"training stopped in update {done.updates + 1:,}, after {done.steps:,} steps: "
+                f"{cause} not finite; the checkpoint holds the weights from before it"
+            )
+            return None
+        steps, decisions = row.pop("rollout_steps"), self.config.ppo.batch_size
+        done = Progress(row.pop("update"), done.steps + steps, done.decisions + decisions)
+        counts = {"update": done.updates, "steps": done.steps, "decisions": done.decisions}
+        row = counts | {"seconds": round(self.earlier_seconds + seconds, 3)} | row
+        row["weights_crc"] = checkpoint.weights_crc(agent)
+        if self.writer:
+            if eval_every and done.updates % eval_every == 0:
+                row |= _evaluated(self.config, agent)
+            self.writer.add(row)
+        self.done = done
+        return row
+
+
+def _open(
+    stack: contextlib.ExitStack, group: Single, paths: Sequence[Path], how: Keeping
+) -> list[_Member]:
+    def writer(place: int) -> RunWriter:
+        early = group.ppo.num_updates // _EARLY
+        opened = stack.enter_context(RunWriter(paths[place], group.configs[place], early))
+        opened.open(group.setup(place), group.like, how.resume, how.tensorboard)
+        return opened
+
+    writers, members = hosts.on_first(lambda: list(map(writer, range(len(paths))))), []
+    for place, path in enumerate(paths):
+        member = _Member(place, group.configs[place], writers[place] if writers else None)
+        if updates := checkpoint.saved_updates(path):
+            member.saved, member.done = checkpoint.read(path, updates[-1], group.like)
+        if rows := metrics.read_metrics(path):
+            member.earlier_seconds = rows[-1]["seconds"]
+        members.append(member)
+    return members
+
+
+def _run(
+    group: Single,
+    members: list[_Member],
+    how: Keeping,
+    signals: list[int],
+    callback: Callable[[Row], None],
+) -> int:
+    """Returns the signal that stopped it early, or 0."""
+    total, started = group.ppo.num_updates, time.perf_counter()
+    if not (going := [member for member in members if member.done.updates < total]):
+        return 0
+
+    def save(state: TrainState, which: list[_Member]) -> None:
+        arrays = group.arrays(state) if which else []
+        for member in which:
+            if member.writer:
+                member.writer.save(arrays[member.place], member.done)
+
+    saved = [member.saved for member in members] + [None] * (len(group.configs) - len(members))
+    left, last_saved = total - min(member.done.updates for member in going), started
+    for state, scores in group.updates(group.start(saved), left):
+        results, now = group.results(state, scores), time.perf_counter()
+        rows = [x.advance(*results[x.place], now - started, how.eval_every) for x in going]
+        overdue = now - last_saved >= how.checkpoint_every
+        due, signal = hosts.highest(overdue, max(signals, default=0))
+        marked = [x for x in going if x.failure or x.done.updates in (total // _EARLY, total)]
+        save(state, going if due or signal else marked)
+        last_saved = time.perf_counter() if due else last_saved
+        going = [x for x in going if not x.failure and x.done.updates < total]
+        try:
+            for row in filter(None, rows):
+                callback(row)
+        except BaseException:
+            if jax.process_count() == 1:  # no other would join in
+                save(state, going)
+            raise
+        if signal or not going:
+            break
+    return signal if going else 0
+
+
+def _evaluated(config: RunConfig, agent: Agent) -> Row:
+    """The greedy policy on the bare env, on the same episodes each time."""
+    policy, key = unwrap_policy(agent.env, new_policy(agent, True)), jax.random.key(config.seed)
+    scores = evaluate(*config.made, policy, key, _EVAL_EPISODES)
+    return {f"eval_{k}": x.item() for k, x in scores.items() if not x.ndim and k != "episodes"}

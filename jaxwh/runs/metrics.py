@@ -1,0 +1,87 @@
+"""A run's rows of metrics, one for each update: in JSON Lines, and in TensorBoard."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxwh.core.errors import InputError
+
+METRICS_FILE = "metrics.jsonl"
+BOARD_FOLDER = "tensorboard"
+
+Row = dict[str, Any]
+
+
+def append_metrics(folder: Path, row: Mapping[str, float]) -> None:
+    """Add one line. JSON has no NaN or infinity, so those become null."""
+    finite = {name: value if math.isfinite(value) else None for name, value in row.items()}
+    with open(folder / METRICS_FILE, "ab") as file:
+        file.write(json.dumps(finite).encode() + b"\n")
+
+
+def flush_metrics(folder: Path) -> None:
+    """To the disk itself, so that after a power cut no checkpoint is ahead of them."""
+    with open(folder / METRICS_FILE, "ab") as file:
+        os.fsync(file.fileno())
+
+
+def count_updates(folder: Path) -> int:
+    """Those that have a row of metrics, which may be more than any checkpoint holds."""
+    path = folder / METRICS_FILE
+    return path.read_bytes().count(b"}") if path.is_file() else 0
+
+
+def cut_metrics(folder: Path, updates: int) -> None:
+    """Drop the rows after so many, which a resumed run will write again."""
+    with open(folder / METRICS_FILE, "a+b") as file:
+        file.seek(0)
+        kept = b"}".join(file.read().split(b"}")[:updates])
+        file.truncate(len(kept) + bool(kept))
+        file.write(b"\n" * bool(kept))
+
+
+def read_metrics(folder: Path) -> list[Row]:
+    """One dict for each update, with NaN for null."""
+    path, rows = folder / METRICS_FILE, []
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line) if line.strip() else None
+        except ValueError as error:
+            if number == len(lines) and not line.endswith(b"\n"):  # cut short, or being written
+                break
+            raise InputError(f"cannot read line {number} of {path}: it is not JSON") from error
+        if row is not None:
+            rows.append({name: math.nan if x is None else x for name, x in row.items()})
+    return rows
+
+
+class Board:
+    """The same rows for TensorBoard. It starts from the file's, so none is lost or doubled."""
+
+    def __init__(self, folder: Path) -> None:
+        for old in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
+            old.unlink()
+        # Absolute, since it takes a name such as "s3:..." for a bucket.
+        self._writer = self.library().SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
+        for row in read_metrics(folder):
+            self.add(row)
+
+    @staticmethod
+    def library() -> Any:
+        try:
+            import tensorboardX
+        except ImportError:
+            raise InputError("TensorBoard needs an extra: pip install '.[tensorboard]'") from None
+        return tensorboardX
+
+    def add(self, row: Row) -> None:
+        for name, value in row.items():
+            if math.isfinite(value) and name not in ("steps", "weights_crc"):
+                self._writer.add_scalar(name, value, row["steps"])
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,80 @@
+"""`run.json` as plain data. It needs no JAX, so a command can read it before setting devices."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxwh.core.errors import InputError
+
+FORMAT_VERSION = 4
+RUN_FILE = "run.json"
+PARTIAL = ".partial"  # ends the name of whatever is still being written
+DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    path = folder / RUN_FILE
+    if not path.is_file():
+        cause = f"it has no {RUN_FILE}" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not a run folder: {cause}")
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"it has format version {record['format_version']}, and this jaxwh knows up to "
+                f"{FORMAT_VERSION}; upgrade jaxwh"
+            )
+    except (KeyError, ValueError, TypeError) as error:
+        raise unreadable(folder, error) from error
+    return record
+
+
+def unreadable(folder: Path, error: Exception) -> InputError:
+    cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    return InputError(f"cannot read {folder / RUN_FILE}: {cause}")
+
+
+def write_record(folder: Path, record: Mapping[str, Any]) -> None:
+    write_whole(folder / RUN_FILE, (json.dumps(record, indent=2) + "\n").encode())
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Whenever this fails or is killed, `path` is either as it was or complete."""
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def setups(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What the run began on, and then whatever else it went on on, each `after` so many updates."""
+    first = {k: x for k, x in record.items() if k not in ("format_version", "config", "resumed")}
+    return [{"after": 0, **first}, *record.get("resumed", ())]
+
+
+def with_setup(record: Mapping[str, Any], setup: Mapping[str, Any], after: int) -> dict[str, Any]:
+    """The record of a run that goes on from there."""
+    earlier = [each for each in setups(record) if each["after"] < after]
+    if not earlier or earlier[-1] | {"after": after} != {"after": after, **setup}:
+        earlier.append({"after": after, **setup})
+    first = {name: x for name, x in earlier[0].items() if name != "after"}
+    return {**{k: record[k] for k in ("format_version", "config")}, **first, "resumed": earlier[1:]}
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """One phrase for each entry of `then` that is otherwise `now`."""
+    found = []
+    for name, old in then.items():
+        new = now.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            found += [f"{name}.{phrase}" for phrase in differences(old, new)]
+        elif old != new:
+            found.append(f"{name} was {json.dumps(old)} and is {json.dumps(new)}")
+    return found

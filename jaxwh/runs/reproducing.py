@@ -1,0 +1,64 @@
+"""Train a run again, and compare."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxwh.runs import checkpoint, record
+from jaxwh.runs.group import Single, Stack
+from jaxwh.runs.metrics import Row
+from jaxwh.runs.run import load
+
+
+@dataclasses.dataclass(frozen=True)
+class Reproduction:
+    identical: bool  # whether the weights came out the same to the last bit
+    updates: int  # behind the run's newest checkpoint
+    first_difference: int | None  # the update after which they first differ
+    setup_differences: list[str]  # between then and now, whether or not they mattered
+
+
+def reproduce(
+    path: str | os.PathLike[str],
+    *,
+    devices: Any = None,
+    callback: Callable[[Row], None] | None = None,
+) -> Reproduction:
+    """Train the run in `path` again, up to its newest checkpoint or the first update that differs.
+
+    Nothing is written. By default it uses as many `devices` as the run began on, if there are.
+    `callback` is given the run's row for each update that agrees.
+    """
+    run = load(path)
+    setups, rows = record.setups(record.read_record(Path(path))), run.metrics
+    if devices is None and 1 < setups[0].get("device_count", 1) <= jax.device_count():
+        devices = jax.devices()[: setups[0]["device_count"]]
+    # Members of a sweep do not affect each other, but their number and place affect the rounding.
+    stack = setups[0].get("stack", {"size": 0, "place": 0})
+    copies, place = [run.config] * stack["size"], stack["place"]
+    group = Stack(copies, devices) if copies else Single(run.config, devices)
+
+    total, first, state = checkpoint.saved_updates(run.path)[-1], None, group.init()
+    agent = group.results(state, {})[place][0]
+    for update, result in enumerate(group.updates(state, total) if total else (), 1):
+        agent, scores = group.results(*result)[place]
+        row = rows[update - 1] if update <= len(rows) else {}
+        now = {"loss": scores["loss"].item(), "weights_crc": checkpoint.weights_crc(agent)}
+        if any(row.get(name, x) != x for name, x in now.items()):  # old formats have only the loss
+            first = update
+            break
+        if callback and row:
+            callback(row)
+    if first is None and checkpoint.weights_sha256(agent) != run.weights_sha256:
+        first = total
+
+    here, found = group.setup(place), []
+    for then in setups:
+        when = f"after update {after:,}, " if (after := then.pop("after")) else ""
+        then["versions"].pop("orbax-checkpoint", None)  # which only stored the result
+        found += [when + phrase for phrase in record.differences(then, here)]
+    return Reproduction(first is None, total, first, found)

@@ -1,0 +1,136 @@
+"""Many runs at once: every combination of some settings, each on several seeds."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxwh.batch.evaluate import evaluate
+from jaxwh.batch.sharding import as_devices
+from jaxwh.core.errors import InputError, TrainingFailed, check_count
+from jaxwh.runs import folder
+from jaxwh.runs.config import RunConfig
+from jaxwh.runs.group import Stack
+from jaxwh.runs.loop import Keeping, train_group
+from jaxwh.runs.metrics import Row
+from jaxwh.runs.run import load
+
+MAX_MEMBERS = 4096
+
+_CPU_BYTES = 2**30  # for each device; a larger stack is no faster there
+_MEMBERS = "members"
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    path: Path
+    changes: Mapping[str, Any]  # its values of what is swept
+    config: RunConfig
+
+
+def plan(
+    env_id: str,
+    out: Path,
+    seeds: Sequence[int],
+    over: Mapping[str, Sequence[Any]],
+    settings: Mapping[str, Any],
+) -> list[Member]:
+    """Each combination in turn, with its seeds."""
+    count = len(seeds) * math.prod(map(len, over.values()))
+    check_count("the number of runs in a sweep", count, high=MAX_MEMBERS)
+    for name, values in {"seed": seeds, **over}.items():
+        if name in settings:
+            raise InputError(f"{name} is both set and swept")
+        if len(set(map(repr, values))) < len(values):
+            raise InputError(f"the sweep has a value of {name} twice")
+    members: list[Member] = []
+    for values in itertools.product(*over.values()):
+        changes = dict(zip(over, values, strict=True))
+        config = RunConfig.from_preset(env_id, changes={**settings, **changes})
+        for seed in seeds:
+            path = out / _MEMBERS / f"{len(members):03}"
+            members.append(Member(path, changes, dataclasses.replace(config, seed=seed)))
+    return members
+
+
+def stacks(
+    members: Sequence[Member], devices: Any, most: int | None
+) -> Iterator[tuple[Stack, Sequence[Member]]]:
+    """Members that can share a program, in stacks that fit in memory.
+
+    Those of one kind are padded to one size, so that it is compiled once.
+    """
+    kinds: list[tuple[Any, list[Member]]] = []
+    for member in members:
+        ppo, params = member.config.trainer()
+        static = ppo.env, jax.tree.structure((ppo.config, params)), jax.tree.map(np.shape, params)
+        if not (alike := [same for kind, same in kinds if kind == static]):
+            kinds.append((static, (alike := [[]])[0]))
+        alike[0].append(member)
+    count = len(devices or (None,))
+    for _, same in kinds:
+        fits = most or count * max(_budget(devices) // _bytes(same[0].config), 1)
+        size = math.ceil(len(same) / math.ceil(len(same) / fits) / count) * count
+        for first in range(0, len(same), size):
+            some = same[first : first + size]
+            configs = [member.config for member in some]
+            yield Stack(configs + configs[:1] * (size - len(some)), devices), some
+
+
+def run_sweep(
+    members: Sequence[Member],
+    out: Path,
+    how: Keeping,
+    devices: Any = None,
+    stack_size: int | None = None,
+    watch: Callable[[int], Any] = lambda updates: contextlib.nullcontext(),
+) -> None:
+    """`watch` is told the updates of all members, and yields a callback for their rows."""
+    if stack_size is not None:
+        check_count("stack_size", stack_size)
+    if not (how.resume and (out / _MEMBERS).is_dir()):
+        folder.check_usable(out, members[0].config, resume=False)
+    groups = list(stacks(members, as_devices(devices), stack_size))
+    for group, some in groups:
+        for member in some:
+            folder.check_usable(member.path, member.config, how.resume)
+        group.check()
+    with watch(sum(group.ppo.num_updates * len(some) for group, some in groups)) as callback:
+        for group, some in groups:
+            with contextlib.suppress(TrainingFailed):  # `score` reports it
+                train_group(group, [member.path for member in some], how, callback)
+
+
+def score(member: Member, episodes: int) -> Row:
+    """Its greedy policy, as `jaxwh eval` scores it, and whether it was trained to the end."""
+    run = load(member.path)
+    scores = evaluate(run.env, run.params, run.policy, jax.random.key(0), episodes)
+    finished = len(run.metrics) == member.config.trainer()[0].num_updates
+    named = {k: float(x) for k, x in scores.items() if k == "mean_return" or k.endswith("_rate")}
+    return {"finished": finished, **named}
+
+
+def _budget(devices: Any) -> int:
+    stats = (devices or jax.local_devices())[0].memory_stats()
+    return stats["bytes_limit"] // 2 if stats else _CPU_BYTES
+
+
+def _bytes(config: RunConfig) -> int:
+    """More than one member needs: copies of its state and its rollout, and a minibatch's layers."""
+    like, ppo = Stack([config]).like, config.ppo
+
+    def size(tree: Any) -> int:
+        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+    inputs = like.instances.inputs
+    pixels = sum(x.size for x in inputs.images) // ppo.num_envs
+    floats = 2 * sum(ppo.hidden_sizes) + 8 * ppo.memory_size + inputs.vector.shape[-1]
+    floats += pixels * max(ppo.conv_channels, default=1)
+    rollout = ppo.num_steps * (4 * size(inputs) + 64 * ppo.num_envs)
+    return 6 * size(like) + rollout + 16 * floats * ppo.batch_size // ppo.num_minibatches
