@@ -8,6 +8,8 @@ from jax import Array
 
 T = TypeVar("T")
 
+_LANES = 8
+
 
 def once(tree: T) -> T:
     """The identity, but XLA computes each array once instead of again inside every consumer.
@@ -27,8 +29,27 @@ def apart(x: Array) -> Array:
     Fused into a consumer such as a concatenation, a long chain is no longer vectorised. XLA leaves
     a division out of any kernel that reads an element of it twice, so this reads the first again.
     """
+    if x.dtype == bool:
+        return apart(x.astype(jnp.int32)) != 0
     x = _divide_by_one(x)
     return x * _opaque_one(x[..., :1])
+
+
+def side_by_side(tree: T) -> T:
+    """The identity for 32-bit vectors of one length, but in a batch each instance's lie together.
+
+    Apart, and in a batch of a power of two, they fall on the same few cache sets. A kernel that
+    reads twenty of them over and over then runs five times slower. There is no gradient.
+    """
+    leaves, structure = jax.tree.flatten(jax.lax.stop_gradient(tree))
+    rows = jnp.split(once(jnp.concatenate([apart(x.view(jnp.int32)) for x in leaves])), len(leaves))
+    pairs = zip(rows, leaves, strict=True)
+    return jax.tree.unflatten(structure, [row.view(x.dtype) for row, x in pairs])
+
+
+def whole_vectors(count: int) -> int:
+    """The length to pad an innermost axis to. LLVM leaves a loop of 13, say, unvectorised."""
+    return count + -count % _LANES if count > _LANES // 2 else count
 
 
 def flags_once(*flags: Array) -> tuple[Array, ...]:

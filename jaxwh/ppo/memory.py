@@ -1,11 +1,11 @@
 """A gated recurrent unit (Cho et al., 2014), for one step or for whole sequences."""
 
-import math
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxwh.ppo.initial import orthogonal
 
 
 class GRU(nn.Module):
@@ -21,11 +21,11 @@ class GRU(nn.Module):
         With `ended` [time, ...], `x` is a sequence and the result has a memory for each step. The
         step after one that ended an episode starts from a blank.
         """
-        x = nn.Dense(self.size, kernel_init=nn.initializers.orthogonal(math.sqrt(2)))(x)
+        x = nn.Dense(self.size, kernel_init=orthogonal())(x)
         # The inputs' share of every gate is one large product, outside the loop over time.
         gates = nn.Dense(3 * self.size)(getattr(nn, self.activation)(x))
         shape = self.size, 3 * self.size
-        kernel = self.param("recurrent", nn.initializers.orthogonal(), shape, jnp.float32)
+        kernel = self.param("recurrent", orthogonal(1.0), shape, jnp.float32)
 
         def step(memory: Array, gates: Array) -> Array:
             reset, keep, new = jnp.split(gates, 3, -1)

@@ -1,6 +1,5 @@
 """The actor and the critic, and how they meet an env's spaces."""
 
-import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -10,6 +9,7 @@ from jax import Array
 from jaxwh.core.spaces import flatten
 from jaxwh.core.spaces.parts import list_parts
 from jaxwh.ppo.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+from jaxwh.ppo.initial import orthogonal
 from jaxwh.ppo.memory import GRU
 from jaxwh.ppo.vision import ConvNet, channels_last, is_image
 
@@ -37,9 +37,9 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for width in self.hidden_sizes:
-            x = nn.Dense(width, kernel_init=nn.initializers.orthogonal(math.sqrt(2)))(x)
+            x = nn.Dense(width, kernel_init=orthogonal())(x)
             x = getattr(nn, self.activation)(x)
-        return nn.Dense(self.outputs, kernel_init=nn.initializers.orthogonal(self.output_gain))(x)
+        return nn.Dense(self.outputs, kernel_init=orthogonal(self.output_gain))(x)
 
 
 class ActorCritic(nn.Module):

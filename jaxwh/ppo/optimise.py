@@ -1,5 +1,7 @@
 """The learning half of an update: epochs of minibatch steps."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,10 +11,13 @@ from jax import Array
 
 from jaxwh.batch.sharding import Team
 from jaxwh.core import random
+from jaxwh.core.trees import zeros_from
 from jaxwh.ppo.config import PPOConfig
 from jaxwh.ppo.loss import Samples, ppo_loss
 from jaxwh.ppo.networks import ActorCritic
 from jaxwh.ppo.shuffle import deal
+
+_CHUNK = 256  # steps
 
 
 def optimiser(config: PPOConfig) -> optax.GradientTransformation:
@@ -38,6 +43,10 @@ def optimise(
     if not config.memory_size:
         samples = jax.tree.map(lambda x: x.reshape(steps * instances, *x.shape[2:]), samples)
 
+    # Alone, a CPU device needs large products, which XLA splits among the cores.
+    chunked = team.size > 1 and jax.default_backend() == "cpu"
+    chunk = max(_CHUNK // (steps if config.memory_size else 1), 1) if chunked else 0
+
     def gradient_of(weights: Any, rows: Array) -> tuple[Any, dict[str, Array]]:
         index = (slice(None), rows) if config.memory_size else rows
         chosen = jax.tree.map(lambda x: x.at[index].get(mode="promise_in_bounds"), samples)
@@ -45,7 +54,7 @@ def optimise(
 
     def minibatch(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
         weights, opt_state = carry
-        gradient, diagnostics = team.mean(gradient_of(weights, rows))
+        gradient, diagnostics = team.mean(_in_chunks(partial(gradient_of, weights), rows, chunk))
         change, opt_state = optimiser(config).update(gradient, opt_state)
         diagnostics["grad_norm"] = optax.tree.norm(gradient)
         return (optax.apply_updates(weights, change), opt_state), diagnostics
@@ -62,3 +71,17 @@ def optimise(
     hands = hands.reshape(-1, hands.shape[-1])
     (weights, opt_state), diagnostics = jax.lax.scan(minibatch, (weights, opt_state), hands)
     return weights, opt_state, {name: values.mean() for name, values in diagnostics.items()}
+
+
+def _in_chunks(mean_of: Callable[[Array], Any], rows: Array, most: int) -> Any:
+    """`mean_of(rows)`. With a `most`, about so many at a time, whose activations stay in cache."""
+    size = max((n for n in range(1, most + 1) if len(rows) % n == 0), default=len(rows))
+    if size == len(rows) or 2 * size < most:
+        return mean_of(rows)
+    mean_of, chunks = jax.jit(mean_of), rows.reshape(-1, size)
+
+    def add(total: Any, chunk: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, mean_of(chunk)), None
+
+    total, _ = jax.lax.scan(add, zeros_from(mean_of, chunks[0]), chunks)
+    return jax.tree.map(lambda x: x / len(chunks), total)

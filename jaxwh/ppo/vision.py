@@ -10,6 +10,7 @@ from gymnax.environments import spaces
 from jax import Array
 
 from jaxwh.core.spaces.flat import batch_shape
+from jaxwh.ppo.initial import orthogonal
 
 MIN_SIDE = 5  # pixels
 _FINE_SIDE = 10  # a layer shrinks any map that is longer than this
@@ -53,7 +54,7 @@ class ConvNet(nn.Module):
             # a CPU, XLA's own convolution and its gradient are 10 to 40 times slower.
             patch = min(math.ceil(max(x.shape[-3:-1]) / _FINE_SIDE), _MAX_PATCH)
             windows = patches(x, patch) if patch > 1 else sliding_windows(x, 3)
-            dense = nn.Dense(width, kernel_init=nn.initializers.orthogonal(math.sqrt(2)))
+            dense = nn.Dense(width, kernel_init=orthogonal())
             rows = dense(windows.reshape(-1, windows.shape[-1]))
             x = nn.relu(rows).reshape(*windows.shape[:-1], width)
         return x.reshape(*x.shape[:-3], -1)

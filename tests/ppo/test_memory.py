@@ -130,7 +130,7 @@ def test_truncation_bootstraps_from_what_the_old_episode_knew(env, changes, limi
     # From a blank memory or the next episode's state, the last step would be worth its reward.
     params = PARAMS.replace(max_steps_in_episode=limit)
     ppo, state = train(env, params, gamma=0.5, **changes)
-    _, seen, _ = collect(ppo.envs, params, state.agent, state.instances, KEY, 2 * limit)
+    _, seen, _ = collect(ppo.envs, params, state.agent, state.instances, 2 * limit, ppo.envs.team)
     assert seen.truncated.sum() == 128
     np.testing.assert_allclose(seen.value, 2 * seen.reward, atol=0.15)
     np.testing.assert_allclose(seen.next_value, 2 * seen.reward, atol=0.25)

@@ -5,11 +5,12 @@ import pytest
 from scipy import special, stats
 
 from jaxwh import spaces
+from jaxwh.core.random import threefry, to_words
 from jaxwh.ppo.distributions import Categorical, Gaussian
 from jaxwh.ppo.networks import flatten, to_action
 from jaxwh.ppo.normalise import Moments
 from jaxwh.ppo.returns import gae, running_returns
-from jaxwh.ppo.shuffle import permutation
+from jaxwh.ppo.shuffle import deal
 
 KEY = jax.random.key(0)
 
@@ -64,24 +65,23 @@ def test_observations_flatten_by_sorted_key_and_actions_span_their_box():
     assert to_action(low, high, jnp.array([-0.5, 3, 3])).tolist() == [3, 6, 3]
 
 
-@pytest.mark.parametrize("size", [1, 97, 1000, 32768])
-def test_the_shuffle_is_a_permutation(size):
-    np.testing.assert_array_equal(np.sort(permutation(KEY, size)), np.arange(size))
+@pytest.mark.parametrize(("count", "hands"), [(1, 1), (3, 4), (97, 4), (32768, 8)])
+def test_a_deal_gives_out_every_sample_and_as_few_twice_as_it_can(count, hands):
+    dealt = np.asarray(deal(KEY, count, hands))
+    assert set(dealt.ravel()) == set(range(count)) and 0 <= dealt.size - count < hands
 
 
-def test_the_shuffle_fills_minibatches_as_a_true_one_does():
-    def unevenness(order):
-        """Chi-squared of minibatch against time step, and against instance, for each draw."""
-        minibatch = np.arange(order.shape[1]) // 512
-        return [
-            [
-                stats.chi2_contingency(stats.contingency.crosstab(minibatch, row).count)[0]
-                for row in x
-            ]
-            for x in np.divmod(np.asarray(order), 128)
-        ]
+def test_a_deal_puts_samples_of_different_rounds_together_by_chance_alone():
+    dealt = jax.vmap(deal, (0, None, None))(jax.random.split(KEY, 4000), 12, 4)
+    together = np.asarray(dealt[:, 0] % 4) @ [1, 4, 16]
+    assert stats.chisquare(np.bincount(together, minlength=64)).pvalue > 0.01
 
-    keys = jax.random.split(KEY, 200)
-    ours = unevenness(jax.vmap(permutation, (0, None))(keys, 4096))
-    true = unevenness(jax.vmap(jax.random.permutation, (0, None))(keys, 4096))
-    np.testing.assert_allclose(np.mean(ours, 1), np.mean(true, 1), rtol=0.05)
+
+def test_each_instance_samples_from_the_policy_by_its_own_stream():
+    streams = threefry(to_words(KEY), (0, jnp.arange(20_000)))
+    logits = np.array([1.0, -2.0, 0.3])
+    chosen = Categorical(jnp.tile(logits, (20_000, 1))).sample_each(streams)
+    assert stats.chisquare(np.bincount(chosen), 20_000 * special.softmax(logits)).pvalue > 0.01
+    drawn = Gaussian(jnp.ones((20_000, 2)), jnp.log(jnp.array([2, 0.5]))).sample_each(streams)
+    assert stats.kstest(((drawn - 1) / np.array([2, 0.5])).ravel(), "norm").pvalue > 0.01
+    assert abs(np.corrcoef(drawn.T)[0, 1]) < 0.03

@@ -24,13 +24,6 @@ def trained(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def jaxwh_says(capsys, tmp_path, monkeypatch):
-    """Runs a command in an empty folder: `(status, stdout, stderr)`."""
-    monkeypatch.chdir(tmp_path)
-    return lambda *words: (main([str(word) for word in words]), *capsys.readouterr())
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxwh
-from jaxwh.runs.folder import FORMAT_VERSION
+from jaxwh.runs.record import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from scipy import ndimage
 
-from jaxwh.core.fusion import apart
+from jaxwh.core.fusion import apart, whole_vectors
 from jaxwh.envs.warehouse.geometry import FAR, Disc, Ray, Scalar, greater
 from jaxwh.envs.warehouse.maps.plan import FREE, Frame, Plan
 from jaxwh.envs.warehouse.maps.tiles import SIDE, Tiles, build_tiles, cells_to_next
@@ -60,7 +60,9 @@ class Grid:
         """In each row of cells, whether the disc's widest chord reaches a blocked one."""
         (rows, columns), radius = self.blocked.shape, disc.radius / self.cell
         x, y = (jnp.asarray(part)[..., None] / self.cell for part in self.frame.to_grid(*disc[:2]))
-        row = jnp.floor(y - radius) + np.arange(math.ceil(2 * radius) + 1, dtype=np.float32)
+        row = jnp.floor(y - radius) + np.arange(
+            whole_vectors(math.ceil(2 * radius) + 1), dtype=np.float32
+        )
         square = radius**2 - greater(jnp.abs(y - row - 0.5) - 0.5, 0.0) ** 2
         half = jnp.sqrt(greater(square, 0.0))
         first, row = jnp.clip(jnp.floor(x - half), 0, columns - 1), jnp.clip(row, 0, rows - 1)

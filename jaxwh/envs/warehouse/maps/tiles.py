@@ -60,7 +60,7 @@ class Tiles(NamedTuple):
         """From the cell at which a ray enters a tile, to the cell that it meets or enters next."""
         column, row, mirror = _parts(place)
         index = (mirror * (self.rows // SIDE) + (row >> 2)) * (self.columns // SIDE) + (column >> 2)
-        word = apart(self.words.at[index].get(mode="clip", wrap_negative_indices=False))
+        word = apart(self.words.at[apart(index)].get(mode="clip", wrap_negative_indices=False))
         left, bottom = column & -SIDE, row & -SIDE
         edge, base = left.astype(jnp.float32), bottom.astype(jnp.float32)
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.core.fusion import apart, once
+from jaxwh.core.fusion import apart, once, side_by_side
 from jaxwh.envs.warehouse.floor import Floor
-from jaxwh.envs.warehouse.geometry import Disc, Scalar, greater, into_frame, lesser
+from jaxwh.envs.warehouse.geometry import Disc, Ray, Scalar, greater, into_frame, lesser
 from jaxwh.envs.warehouse.sensors.optics import Columns, Lens, layers
 from jaxwh.envs.warehouse.traffic.shared import boxes, each
 from jaxwh.envs.warehouse.types import CameraParams, WarehouseState
@@ -36,8 +36,12 @@ def photograph(
     state: WarehouseState, floor: Floor, columns: Columns, lens: Lens, params: CameraParams
 ) -> Array:
     """uint8 [height, width, 3]."""
-    stripes = once(_stripes(state, floor, columns, params))
-    pixels = _ground(state, floor, columns, lens, params)
+    docks = _docks(state, floor, params.dock_radius)
+    chords = [_chord(dock, columns.ray) for dock, _ in docks]
+    stripes = _stripes(state, floor, columns, params)
+    stripes, chords, metres = side_by_side((stripes, chords, [*columns.metres.values()]))
+    columns = columns._replace(metres=dict(zip(columns.metres, metres, strict=True)))
+    pixels = _ground(chords, [colour for _, colour in docks], lens, params)
     for kind, shows, height, _ in layers(columns, lens):
         colour, *above = stripes[kind]
         if kind == "rack":
@@ -87,17 +91,21 @@ def _stripes(
     return stripes
 
 
+def _chord(dock: Disc, ray: Ray) -> tuple[Array, Array]:
+    """How far along each ray the dock lies, and the square of half its length there."""
+    along, across = into_frame(dock.x - ray.x, dock.y - ray.y, ray.dx, ray.dy)
+    return along, dock.radius**2 - across**2
+
+
 def _ground(
-    state: WarehouseState, floor: Floor, columns: Columns, lens: Lens, params: CameraParams
+    chords: list[tuple[Array, Array]], colours: list[Colour], lens: Lens, params: CameraParams
 ) -> Array:
     """Packed [height, width]: the ceiling, and the floor with its docks."""
-    ray, below, light = columns.ray, lens.rise < 0, _light(lens.background, params)
+    below, light = lens.rise < 0, _light(lens.background, params)
     pixels = once(_packed(_either(below, FLOOR, CEILING), light))
     metres = np.where(below, lens.background, -1e3) / lens.ahead  # from the robot, on the floor
-    for dock, colour in _docks(state, floor, params.dock_radius):
-        along, across = into_frame(dock.x - ray.x, dock.y - ray.y, ray.dx, ray.dy)
-        along, square, paint = once((along, dock.radius**2 - across**2, _packed(colour, light)))
-        pixels = jnp.where((metres - along) ** 2 <= square, paint, pixels)
+    for (along, square), colour in zip(chords, colours, strict=True):
+        pixels = jnp.where((metres - along) ** 2 <= square, once(_packed(colour, light)), pixels)
     return pixels
 
 

@@ -6,11 +6,12 @@ reach. That is what keeps them out of the racks.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random
-from jaxwh.core.fusion import apart, flags_once, once
+from jaxwh.core.fusion import apart, flags_once, once, whole_vectors
 from jaxwh.envs.warehouse.floor import Floor
 from jaxwh.envs.warehouse.geometry import (
     Disc,
@@ -87,6 +88,23 @@ def walk(
     params: WarehouseParams,
 ) -> Pedestrians:
     """One step for every pedestrian."""
+    count = len(people.x)
+    if not (spare := whole_vectors(count) - count):
+        return _walk(key, people, discs(people), robot, forklifts, floor, params)
+    padded = jax.tree.map(lambda x: apart(jnp.pad(x, (0, spare))), people)  # whom nobody sees
+    walked = _walk(key, padded, discs(people), robot, forklifts, floor, params)
+    return jax.tree.map(lambda x: apart(x)[:count], walked)
+
+
+def _walk(
+    key: random.Words,
+    people: Pedestrians,
+    crowd: Disc,
+    robot: Disc,
+    forklifts: Forklifts,
+    floor: Floor,
+    params: WarehouseParams,
+) -> Pedestrians:
     lanes, lane = floor.lanes, people.lane
     cos, sin, reach = lookup(lanes.cos, lane), lookup(lanes.sin, lane), lookup(lanes.reach, lane)
     along, left = into_frame(
@@ -97,7 +115,7 @@ def walk(
         people.paused, mood * params.pause_duration >= DT, mood < params.pause_rate * DT
     )
 
-    obstacles = _obstacles(people, cos, sin, robot, forklifts, floor, params)
+    obstacles = _obstacles(people, crowd, cos, sin, robot, forklifts, floor, params)
     if floor.pallets:
         obstacles.append(_pallet(lanes, lane, along, left))
     blocked, dodging, go_right, no_left, no_right = flags_once(*_give_way(obstacles, left, reach))
@@ -156,6 +174,7 @@ def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> A
 
 def _obstacles(
     people: Pedestrians,
+    crowd: Disc,
     cos: Array,
     sin: Array,
     robot: Disc,
@@ -186,7 +205,7 @@ def _obstacles(
     obstacles = [seen._replace(noticed=once(noticed))]
 
     agent = jnp.arange(len(people.x))
-    for index, other in enumerate(each(discs(people))):
+    for index, other in enumerate(each(crowd)):
         obstacles.append(of_disc(other)._replace(noticed=agent != index))
 
     for index, box in enumerate(each(boxes(forklifts))):
