@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-interop lint benchmark
+.PHONY: demo test test-interop lint bench benchmark bench-quick
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -26,11 +26,17 @@ lint: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.has-benchmarks
-	$(BIN)/python benchmarks/warehouse_speed.py
-	$(BIN)/python benchmarks/classic_speed.py
-	$(BIN)/python benchmarks/adapter_speed.py
-	$(BIN)/python benchmarks/traffic.py
+# The peers get an environment of their own, so that they change nothing in yours. For an
+# accelerator, add its extra: `make bench BENCH_EXTRAS=benchmarks,cuda`.
+BENCH_EXTRAS ?= benchmarks
+bench benchmark:
+	$(MAKE) VENV=$(VENV)-bench $(VENV)-bench/.has-$(BENCH_EXTRAS)
+	$(VENV)-bench/bin/python -m compileall -q -j 0 $(VENV)-bench jaxwh > /dev/null || true
+	$(VENV)-bench/bin/python benchmarks/suite.py --out docs
+
+# With whatever $(PYTHON) has installed, and so with no network. It writes under runs/bench.
+bench-quick:
+	PYTHONPATH=. $(PYTHON) benchmarks/suite.py --quick
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

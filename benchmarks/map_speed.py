@@ -7,16 +7,15 @@ import dataclasses
 import resource
 import sys
 import time
-import warnings
 
 import jax
 import machine
 import numpy as np
-from warehouse_speed import CAMERA_NUM_ENVS, JAXNAV_NUM_ENVS, NUM_ENVS, jaxnav
 
 import jaxwh
 from jaxwh.envs.warehouse.maps.plan import FREE
-from jaxwh.runs import timing
+
+NUM_ENVS, CAMERA_NUM_ENVS = 4096, 1024
 
 
 def tenfold(plan):
@@ -44,23 +43,26 @@ def loaded(source, **settings):
 
 
 def main(path):
-    warnings.simplefilter("ignore", FutureWarning)  # JaxNav's
+    machine.use_every_core()
+    import peers  # which starts JAX
+
+    from jaxwh.runs import timing
+
     print(machine.describe())
     env, params = loaded(path, waypoint=2.5)
     large, _ = loaded(tenfold(env.map), waypoint=2.5, **env.default_options)
-    camera = jaxwh.make("Warehouse-v0", map=env.map)
+    camera, devices = jaxwh.make("Warehouse-v0", map=env.map), machine.spreads()[-1]
     ours = {
-        "lidar": timing.stepping(dataclasses.replace(env, waypoint=0.0), params, NUM_ENVS),
-        "lidar, waypoint": timing.stepping(env, params, NUM_ENVS),
-        "lidar, waypoint, final_observation used": timing.stepping(env, params, NUM_ENVS, True),
-        "lidar, waypoint, ten times the area": timing.stepping(large, params, NUM_ENVS),
-        "camera": timing.stepping(*camera, CAMERA_NUM_ENVS),
+        "lidar": timing.stepping(env, params, NUM_ENVS, devices=devices),
+        "lidar, one device": timing.stepping(env, params, NUM_ENVS),
+        "lidar, ten times the area": timing.stepping(large, params, NUM_ENVS, devices=devices),
+        "camera": timing.stepping(*camera, CAMERA_NUM_ENVS, devices=devices, steps=25),
     }
-    theirs = {f"JaxNav, {count} instances": jaxnav(count, True) for count in JAXNAV_NUM_ENVS}
+    theirs = {f"JaxNav, {count} instances": peers.jaxnav(count) for count in peers.JAXNAV_NUM_ENVS}
     results = timing.measure(ours | theirs, rounds=7)
     best = max(results[name].steps_per_second for name in theirs)
-    for name, (rate, seconds) in results.items():
-        print(f"{name:42}{rate:9,.0f} steps/s {rate / best:6.1f} x   compiled in {seconds:.1f} s")
+    for name, (rate, seconds, _) in results.items():
+        print(f"{name:28}{rate:9,.0f} steps/s {rate / best:6.1f} x   compiled in {seconds:.1f} s")
 
 
 if __name__ == "__main__":

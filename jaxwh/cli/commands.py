@@ -44,7 +44,7 @@ def bench(
         env, params = _make(env_id, assignments)
         num_envs = 4096 if num_envs is None else num_envs
         job, held = timing.stepping(env, params, num_envs, devices=devices), 1
-    rate, compile_seconds = timing.measure({env_id: job})[env_id]
+    rate, compile_seconds, _ = timing.measure({env_id: job})[env_id]
     result = {
         "env": env_id,
         "device": jax.devices()[0].device_kind,

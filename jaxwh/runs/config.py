@@ -5,6 +5,8 @@ import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
+import jax
+
 from jaxwh.core.errors import check_count, unknown_name
 from jaxwh.core.registry import default_settings, make
 from jaxwh.ppo.config import PPOConfig
@@ -29,7 +31,8 @@ class RunConfig:
         cls, env_id: str, seed: int = 0, changes: Mapping[str, Any] | None = None
     ) -> Self:
         """With `changes`, as for `with_changes`."""
-        config = cls(env_id, _recordable(default_settings(env_id)), *preset(env_id), seed)
+        settings = _recordable(default_settings(env_id))
+        config = cls(env_id, settings, *preset(env_id, jax.default_backend()), seed)
         if changes and has_map(env_id, changes):
             changes = {**ON_A_MAP, **changes}
         return config.with_changes(changes) if changes else config

@@ -5,6 +5,8 @@ from typing import Any
 from jaxwh.ppo.config import PPOConfig
 from jaxwh.runs.aids import Aids
 
+_ACCELERATOR_BATCH = 8  # times a CPU's
+
 
 def _small(total_steps: int, action_repeat: int = 1, **changes: Any) -> tuple[PPOConfig, Aids]:
     """What the small tasks share."""
@@ -122,6 +124,14 @@ _PRESETS = {
 }
 
 
-def preset(env_id: str) -> tuple[PPOConfig, Aids]:
-    """The tuned settings for an id, or cautious ones if it has none."""
-    return _PRESETS.get(env_id, _UNKNOWN)
+def preset(env_id: str, platform: str = "cpu") -> tuple[PPOConfig, Aids]:
+    """The tuned settings for an id, or cautious ones if it has none.
+
+    They were tuned on a CPU. An accelerator would be mostly idle with so few instances, so it gets
+    more, and more steps in proportion: the same schedule of updates, each from a larger batch.
+    """
+    config, aids = _PRESETS.get(env_id, _UNKNOWN)
+    if platform != "cpu":
+        more = {"num_envs": config.num_envs, "total_steps": config.total_steps}
+        config = config.replace(**{name: _ACCELERATOR_BATCH * x for name, x in more.items()})
+    return config, aids

@@ -14,7 +14,6 @@ from jaxwh.core.trees import zeros_from
 from jaxwh.ppo.trainer import PPO
 
 _ROUND_SECONDS = 0.5
-_STEPS_A_CALL = 100
 
 
 class Job(NamedTuple):
@@ -30,6 +29,7 @@ class Job(NamedTuple):
 class Timing(NamedTuple):
     steps_per_second: float
     compile_seconds: float
+    memory_bytes: int  # that the compiled program needs on a device, by XLA's account
 
 
 def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *args: Any) -> Job:
@@ -47,7 +47,7 @@ def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *arg
         return jax.lax.scan(one, carry, actions)[0]
 
     totals = zeros_from(step, state, jax.tree.map(lambda x: x[0], actions), *args)[1]
-    if isinstance(spread := jax.tree.leaves(state)[-1].sharding, NamedSharding):
+    if isinstance(spread := jax.tree.leaves(state)[-1].sharding, NamedSharding):  # over devices
         totals = jax.device_put(totals, spread)
         actions = jax.device_put(actions, spread.update(spec=PartitionSpec(None, *spread.spec)))
     length, num_envs = jax.tree.leaves(actions)[0].shape[:2]
@@ -55,9 +55,17 @@ def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *arg
 
 
 def stepping(
-    env: Any, params: Any, num_envs: int, final_observation: bool = False, devices: Any = None
+    env: Any,
+    params: Any,
+    num_envs: int,
+    final_observation: bool = False,
+    devices: Any = None,
+    steps: int = 100,
 ) -> Job:
-    """Random actions with auto-reset, using each observation, reward and ending."""
+    """Random actions with auto-reset, using each observation, reward and ending.
+
+    A call takes at most `steps` in each instance.
+    """
     envs, key = VectorEnv(env, num_envs, devices), jax.random.key(0)
 
     def step(state: Any, actions: Any, params: Any) -> tuple[Any, Any]:
@@ -65,7 +73,7 @@ def stepping(
         return state, (obs, outputs, info["final_observation"] if final_observation else None)
 
     sample = jax.jit(jax.vmap(jax.vmap(env.action_space(params).sample)))
-    length = min(_STEPS_A_CALL, max(2**24 // num_envs, 1))  # bounds the memory that actions take
+    length = min(steps, max(2**24 // num_envs, 1))  # bounds the memory that actions take
     actions = sample(jax.random.split(key, (length, num_envs)))
     return scanned(step, envs.reset(key, params)[1], actions, params)
 
@@ -96,4 +104,12 @@ def measure(jobs: Mapping[str, Job], rounds: int = 5) -> dict[str, Timing]:
                 carries[name] = jax.block_until_ready(compiled[name](carries[name], *job.args))
                 calls += 1
             rates[name].append(calls * job.steps / elapsed)
-    return {name: Timing(statistics.median(rates[name]), compile_seconds[name]) for name in jobs}
+    return {
+        name: Timing(statistics.median(rates[name]), compile_seconds[name], _bytes(compiled[name]))
+        for name in jobs
+    }
+
+
+def _bytes(compiled: Any) -> int:
+    use = compiled.memory_analysis() if isinstance(compiled, jax.stages.Compiled) else None
+    return sum(getattr(use, f"{x}_size_in_bytes", 0) for x in ("argument", "output", "temp"))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
+from small_run import contents
 
 import jaxwh
 from jaxwh.cli.main import main
@@ -22,10 +23,6 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "my [bold]run é"
     assert main(["train", "CartPole-v1", "--out", str(folder)]) == 0
     return folder
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_the_cartpole_preset_solves_it(trained, jaxwh_says):
@@ -128,6 +125,16 @@ def test_ctrl_c_saves_what_was_learned(trained, jaxwh_says, monkeypatch):
         ("check CartPole-v1 --set gravty=1", "did you mean 'gravity'?"),
         ("check no_such_module:Env", "cannot import no_such_module"),
         ("render envs/mine.py:Env --out a.gif", "name the module as `import` does"),
+        ("train CartPole-v1 --resume", "needs --out"),
+        ("train CartPole-v1 --devices 3", "must divide evenly among the 3 devices"),
+        ("train CartPole-v1 --process-id 1", "go together"),
+        ("train CartPole-v1 --checkpoint-every -1", "checkpoint_every must be"),
+        ("train CartPole-v1 --config none.yaml", "none.yaml: No such file"),
+        ("train WarehouseLidar-v0 --set map=none.yaml", "none.yaml: No such file"),
+        ("sweep CartPole-v1 --over gravity", "NAME=A,B"),
+        ("sweep CartPole-v1 --over ppo.gamma=0.5,7", "gamma must be"),
+        ("map none.map --out a.gif", "saved as .png"),
+        ("reproduce nowhere", "does not exist"),
         ("eval nowhere", "does not exist"),
         ("eval .", "has no run.json"),
         ("render CartPole-v1 --out a.gfi", "did you mean '.gif'?"),

@@ -1,0 +1,103 @@
+"""Other libraries' work as timing jobs, written as their users write it."""
+
+import importlib.util
+import warnings
+
+import gymnasium
+import gymnax
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxwh.adapters import OldGymnaxEnv
+from jaxwh.runs import timing
+
+JAXNAV_NUM_ENVS = 1024, 4096  # it is scored at whichever is faster
+
+
+def absent():
+    modules = {"JaxNav": "jaxmarl", "rejax": "rejax", "Stable-Baselines3": "stable_baselines3"}
+    return [name for name, module in modules.items() if not importlib.util.find_spec(module)]
+
+
+def _split(state, devices):
+    """No peer offers this, but XLA can share its batch out too."""
+    spread = devices and NamedSharding(Mesh(devices, "batch"), PartitionSpec("batch"))
+    return jax.device_put(state, spread)
+
+
+def vmapped(env, params, actions, devices=None):
+    """`jax.vmap(env.step)`, with a key split off for each instance on each step."""
+    key, count = jax.random.key(0), actions.shape[1]
+
+    def step(carry, actions, params):
+        key, step_key = jax.random.split(carry[0])
+        keys = jax.random.split(step_key, count)
+        obs, state, *outputs, _ = jax.vmap(env.step, (0, 0, 0, None))(
+            keys, carry[1], actions, params
+        )
+        return (key, state), (obs, outputs)
+
+    _, state = jax.jit(jax.vmap(env.reset, (0, None)))(jax.random.split(key, count), params)
+    return timing.scanned(step, (key, _split(state, devices)), actions, params)
+
+
+def in_gymnax(env_id, actions, devices=None):
+    env, params = gymnax.make(env_id)
+    count = getattr(env.action_space(params), "n", None)
+    return vmapped(env, params, actions % count if count else actions, devices)
+
+
+def in_gymnasium(env_id, actions):
+    """Its NumPy vector env if it has one, or else a Python loop over a few instances."""
+    actions = np.asarray(actions if gymnasium.spec(env_id).vector_entry_point else actions[:, :64])
+    envs = gymnasium.make_vec(env_id, actions.shape[1])
+    envs.reset(seed=0)
+
+    def run(_, actions):
+        for row in actions:
+            envs.step(row)
+
+    return timing.Job(run, None, (actions,), actions.shape[0] * actions.shape[1], jit=False)
+
+
+def jaxnav(count, devices=None):
+    """One robot with 64 beams on its default map, under random actions, with auto-reset."""
+    from jaxmarl.environments.jaxnav import JaxNav
+
+    warnings.filterwarnings("ignore", module="jaxmarl")
+    warnings.simplefilter("ignore", FutureWarning)
+    env, key = JaxNav(num_agents=1, lidar_num_beams=64), jax.random.key(0)
+
+    def step(carry, actions):
+        key, step_key = jax.random.split(carry[0])
+        keys = jax.random.split(step_key, count)
+        obs, state, reward, done, _ = jax.vmap(env.step)(keys, carry[1], {"agent_0": actions})
+        return (key, state), (obs, reward, done)
+
+    _, state = jax.jit(jax.vmap(env.reset))(jax.random.split(key, count))
+    sample = jax.vmap(jax.vmap(env.action_space("agent_0").sample))
+    length = 2 if jax.default_backend() == "cpu" else 100  # on a CPU a step takes half a second
+    actions = sample(jax.random.split(key, (length, count)))
+    return timing.scanned(step, (key, _split(state, devices)), actions)
+
+
+def rejax_like(config):
+    """rejax's PPO on gymnax's CartPole, with this config and no evaluation."""
+    import rejax
+
+    env, params = gymnax.make("CartPole-v1")
+    return rejax.PPO.create(
+        env=OldGymnaxEnv(env),
+        env_params=params,
+        total_timesteps=config.total_steps,
+        eval_freq=config.total_steps,
+        eval_callback=lambda *_: (),
+        num_envs=config.num_envs,
+        num_steps=config.num_steps,
+        num_epochs=config.num_epochs,
+        num_minibatches=config.num_minibatches,
+        learning_rate=config.learning_rate,
+        max_grad_norm=config.max_grad_norm,
+        agent_kwargs={"activation": config.activation, "hidden_layer_sizes": config.hidden_sizes},
+    )

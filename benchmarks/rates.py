@@ -1,0 +1,147 @@
+"""Steps a second, of envs and of PPO. Each function yields rows; a row's jobs are timed in turn."""
+
+import jax
+import machine
+import numpy as np
+import peers
+
+import jaxwh
+from jaxwh.runs import timing
+from jaxwh.runs.config import RunConfig
+
+NUM_ENVS, CAMERA_NUM_ENVS = 4096, 1024
+CLASSIC = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
+# gymnax has none of these, so each meets the task of its that is most alike.
+ALIKE = {
+    "GridWorld-v0": "FourRooms-misc",
+    "Maze-v0": "FourRooms-misc",
+    "Bandit-v0": "BernoulliBandit-misc",
+}
+IN_GYMNASIUM = "CartPole-v1", "Taxi-v4"
+# With no normaliser and a steady learning rate, as in rejax.
+PLAIN = {"normalize_observations": False, "normalize_rewards": False, "learning_rate_decay": 0.0}
+SHARED_CONFIG = jaxwh.PPOConfig(total_steps=2**19, **PLAIN)
+
+
+def _best(results, *start):
+    """The fastest of those whose key starts so, with the rest of its key."""
+    found = [(x, key[len(start) :]) for key, x in results.items() if key[: len(start)] == start]
+    return max(found, default=(None, None), key=lambda pair: pair[0].steps_per_second)
+
+
+def _ours(name, build):
+    return {(name, len(devices or [0])): build(devices) for devices in machine.spreads()}
+
+
+def _row(name, jobs, results, count):
+    """Our fastest, beside the fastest peer."""
+    best, (devices,) = _best(results, name)
+    job = jobs[name, 1]
+    row = {"work": name, "instances": count, "devices": devices, **best._asdict()}
+    row["one_device"] = results[name, 1].steps_per_second
+    row["operations"] = machine.operations(job)
+    # The least that it could move: what it carries from step to step, in and out.
+    carried = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(job.carry))
+    row["bytes"] = 2 * carried / count
+    for kind in ("peer", "peer_on_all_devices", f"{name} final"):
+        if (found := _best(results, kind))[0]:
+            row[kind.removeprefix(f"{name} ")] = {"name": found[1][0], **found[0]._asdict()}
+    return row
+
+
+def small_envs(quick):
+    for env_id in CLASSIC if quick else (*CLASSIC, *ALIKE, "Taxi-v4", "NonLinear-v0"):
+        made = jaxwh.make(env_id)
+        jobs = _ours(
+            env_id, lambda devices, made=made: timing.stepping(*made, NUM_ENVS, False, devices)
+        )
+        actions, theirs = jobs[env_id, 1].args[0], ALIKE.get(env_id, env_id)
+        jobs[f"{env_id} final", ""] = timing.stepping(*made, NUM_ENVS, True)
+        if env_id in (*CLASSIC, *ALIKE):
+            name = "gymnax" if theirs == env_id else f"gymnax's {theirs}"
+            for kind, devices in zip(
+                ("peer", "peer_on_all_devices"), machine.spreads(), strict=False
+            ):
+                jobs[kind, name] = peers.in_gymnax(theirs, actions, devices)
+        if env_id in IN_GYMNASIUM:
+            jobs["peer", "Gymnasium"] = peers.in_gymnasium(env_id, actions)
+        results = timing.measure(jobs, 3 if quick or env_id not in CLASSIC else 5)
+        row = _row(env_id, jobs, results, NUM_ENVS)
+        yield row | {"peers": {k[1]: x[0] for k, x in results.items() if k[0] == "peer"}}
+
+
+def warehouses(quick):
+    counts, jobs = {"WarehouseLidar-v0": NUM_ENVS, "Warehouse-v0": CAMERA_NUM_ENVS}, {}
+    if jax.default_backend() != "cpu":
+        counts = {env_id: 16 * count for env_id, count in counts.items()}
+    for env_id, count in counts.items():
+        made = jaxwh.make(env_id)
+        jobs |= _ours(env_id, lambda devices, a=(*made, count): timing.stepping(*a, False, devices))
+        if not quick:
+            jobs[f"{env_id} final", ""] = timing.stepping(*made, count, True, machine.spreads()[-1])
+    if "JaxNav" not in peers.absent():
+        jobs |= {("peer", "JaxNav", n): peers.jaxnav(n) for n in peers.JAXNAV_NUM_ENVS}
+        for devices in machine.spreads()[1:]:
+            jobs["peer_on_all_devices", "JaxNav"] = peers.jaxnav(peers.JAXNAV_NUM_ENVS[0], devices)
+    results = timing.measure(jobs, 3 if quick else 5)
+    for env_id, count in counts.items():
+        yield _row(env_id, jobs, results, count)
+
+
+def scaling(quick):
+    """On one device. A size that does not fit in memory is left out."""
+    sizes = (1, 4096, 40_960, 2**20) if quick else (1, 64, 4096, 40_960, 2**20)
+    for env_id in ("CartPole-v1", "WarehouseLidar-v0"):
+        made, jobs = jaxwh.make(env_id), {}
+        for count in sizes:
+            # Calls of a second or so, and of one length where times and memory are compared.
+            steps = 100 if env_id in CLASSIC or count < 4096 else 10 if count < 2**20 else 1
+            steps = 100 if jax.default_backend() != "cpu" else steps
+            try:
+                jobs["jaxwh", count] = timing.stepping(*made, count, steps=steps)
+            except jax.errors.JaxRuntimeError:
+                continue
+            if env_id in CLASSIC:
+                jobs["gymnax", count] = peers.in_gymnax(env_id, jobs["jaxwh", count].args[0])
+        for (library, count), result in timing.measure(jobs, 3).items():
+            yield {"work": env_id, "library": library, "instances": count, **result._asdict()}
+
+
+def ppo(quick):
+    env, params = jaxwh.make("CartPole-v1")
+    name, config = "CartPole-v1", SHARED_CONFIG
+    jobs = _ours(name, lambda devices: timing.training(jaxwh.PPO(env, config, devices), params))
+    if "rejax" not in peers.absent():
+        theirs = peers.rejax_like(config)
+        state = theirs.init_state(jax.random.key(0))
+        state = jax.jit(theirs.train_iteration)(state)  # which settles its weak types
+        jobs["peer", "rejax"] = timing.Job(theirs.train_iteration, state, (), config.batch_size)
+    row = _row(name, jobs, timing.measure(jobs, 3 if quick else 9), config.num_envs)
+    row["bytes"] /= config.num_steps
+    yield (
+        row if quick or "peer" not in row else row | _learning(env, params, row["devices"], theirs)
+    )
+
+    for name in ("WarehouseLidar-v0",) if quick else ("WarehouseLidar-v0", "Warehouse-v0"):
+        trainer, params = RunConfig.from_preset(name).trainer()
+        jobs, count = {(name, 1): timing.training(trainer, params)}, trainer.config.num_envs
+        row = _row(name, jobs, timing.measure(jobs, 3), count)
+        yield row | {"bytes": row["bytes"] * count / trainer.steps_per_update}
+
+
+def _learning(env, params, devices, theirs):
+    """Each seed's return after the same steps, with sampled actions, as rejax has no others."""
+    ours = jaxwh.PPO(env, SHARED_CONFIG, jax.devices()[:devices])
+    our_train, their_train = jax.jit(ours.train), jax.jit(theirs.train)
+
+    @jax.jit
+    def their_score(state, key):
+        act = theirs.make_act(state)
+        return jaxwh.evaluate(env, params, lambda k, obs: act(obs, k), key, 256)["mean_return"]
+
+    returns = {"jaxwh": [], "rejax": []}
+    for key in jax.random.split(jax.random.key(0), 5):
+        policy = jax.device_get(ours.policy(our_train(key, params)[0], deterministic=False))
+        returns["jaxwh"].append(jaxwh.evaluate(env, params, policy, key, 256)["mean_return"])
+        returns["rejax"].append(their_score(their_train(key)[0], key))
+    return {"returns": {name: np.array(each).tolist() for name, each in returns.items()}}

@@ -1,0 +1,70 @@
+"""Every benchmark against its peers. `make bench` runs this into docs/.
+
+It writes benchmarks.json, benchmarks.png and the tables of benchmarks.md. It needs no network, and
+skips any peer that is not installed.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cold_start
+import tables
+
+PARTS = "machine", "small_envs", "warehouses", "ppo", "scaling", "cold_start"
+MARKS = "<!-- make bench writes from here -->\n", "<!-- to here -->\n"
+
+
+def run_part(part, quick):
+    """In a process of its own, so that this one holds no memory on an accelerator."""
+    import machine
+
+    machine.use_every_core()
+    import peers
+    import rates
+
+    if part == "machine":
+        limits = machine.limits(3 if quick else 7)
+        return {"machine": machine.describe(), "limits": limits, "absent": peers.absent()}
+    return {part: list(getattr(rates, part)(quick))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs", "bench"), metavar="DIR")
+    parser.add_argument("--quick", action="store_true", help="fewer envs, sizes, rounds and seeds")
+    parser.add_argument("--only", nargs="*", choices=PARTS, help="keep the rest as DIR has them")
+    parser.add_argument("--child", choices=PARTS, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        print(json.dumps(run_part(arguments.child, arguments.quick)))
+        return
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    data, page, picture = (arguments.out / f"benchmarks.{kind}" for kind in ("json", "md", "png"))
+    results = {} if arguments.only is None else json.loads(data.read_bytes())
+    for part in PARTS if arguments.only is None else arguments.only:
+        print(f"{part}...", file=sys.stderr)
+        if part == "cold_start":
+            libraries = [name for name in cold_start.LIBRARIES if name not in results["absent"]]
+            results[part] = list(cold_start.measure(libraries, 1 if arguments.quick else 3))
+        else:
+            command = [sys.executable, __file__, "--child", part, *["--quick"] * arguments.quick]
+            results |= json.loads(subprocess.check_output(command).splitlines()[-1])
+        data.write_text(json.dumps(results, indent=1) + "\n")
+
+    text, old = (
+        tables.markdown(results),
+        page.read_text("utf-8") if page.exists() else "".join(MARKS),
+    )
+    filled = re.sub(".*".join(MARKS), lambda _: f"{MARKS[0]}\n{text}\n{MARKS[1]}", old, flags=re.S)
+    page.write_text(filled, "utf-8")
+    tables.plot(results, picture)
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

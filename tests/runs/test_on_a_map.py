@@ -1,0 +1,64 @@
+"""The commands, on a map."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxwh
+from jaxwh.runs import folder, training
+
+KEYS = "resolution: 0.1\norigin: [3, 4, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196"
+
+
+@pytest.fixture
+def site(jaxwh_says):
+    """12 x 8 m: a hall, a sealed room, and an unknown strip."""
+    shades = np.full((80, 120), 254, np.uint8)
+    shades[:, 90], shades[:10] = 0, 205
+    Path("site").mkdir()
+    Image.fromarray(shades).save("site/a.png")
+    Path("site/a.yaml").write_text(f"image: a.png\n{KEYS}")
+    return "site/a.yaml"
+
+
+def test_the_preview_shows_each_kind_of_ground_in_proportion(site, jaxwh_says):
+    code, out, _ = jaxwh_says("map", site, "--out", "p.png", "--set", "docks=5,6", "--json")
+    facts = json.loads(out)
+    assert code == 0 and (facts["width_metres"], facts["height_metres"]) == (12, 8)
+    assert (facts["occupied_cells"], facts["unknown_cells"], facts["docks"]) == (70, 1200, 1)
+    pixels = np.asarray(Image.open("p.png").convert("RGB"))
+    sealed, unknown = ((pixels == x).all(-1).sum() for x in ((246, 207, 199), (170, 178, 188)))
+    assert sealed / unknown == pytest.approx(29 * 70 / 1200, rel=0.1)
+    assert "the map's own image" in jaxwh_says("map", site, "--out", "site/a.png")[2]
+
+
+def test_a_run_keeps_its_own_copy_and_knows_another_map(site):
+    Path("run").mkdir()
+    config = training.configure("WarehouseLidar-v0", Path("run"), 0, {"map": site}, False)
+    assert config.settings["waypoint"] == 2.5 and config.settings["num_pedestrians"] == 3
+    folder.create(Path("run"), config, {})
+    shutil.move("run", "moved")
+    folder.check_usable(Path("moved"), config, resume=True)
+    Image.new("L", (120, 80), 254).save("site/a.png")
+    assert folder.read_config(Path("moved")).env() == config.env()
+    with pytest.raises(ValueError, match="the map differs"):
+        folder.check_usable(Path("moved"), config.with_changes({"map": site}), resume=True)
+
+
+def test_a_policy_moves_between_maps_and_generated_floors(site):
+    released = Path(__file__).parent / "released"
+    there = jaxwh.load(released / "format-1", map=site).env
+    assert (there.map.name, there.num_pedestrians, there.num_forklifts) == (site, 2, 1)
+    back = jaxwh.load(released / "format-4", layouts="test").env
+    assert (back.map, back.waypoint, len(back.floors)) == (None, 2.5, 256)
+
+
+def test_an_episode_is_drawn_on_its_map(site, jaxwh_says):
+    settings = f"map={site}", "num_pedestrians=0", "num_forklifts=0", "waypoint=2"
+    code, out, _ = jaxwh_says("render", "WarehouseLidar-v0", "--out", "a.png", "--set", *settings)
+    pixels = np.asarray(Image.open("a.png"))
+    assert code == 0 and "delivered" in out and (pixels == (236, 238, 239)).all(-1).mean() > 0.4
