@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Packages are installed uncompiled, so without this each process would take 10 s more to start.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-interop lint bench benchmark bench-quick
 
 # A new folder each time, since a run is never overwritten.
@@ -31,7 +34,6 @@ lint: $(VENV)/.has-dev
 BENCH_EXTRAS ?= benchmarks
 bench benchmark:
 	$(MAKE) VENV=$(VENV)-bench $(VENV)-bench/.has-$(BENCH_EXTRAS)
-	$(VENV)-bench/bin/python -m compileall -q -j 0 $(VENV)-bench jaxwh > /dev/null || true
 	$(VENV)-bench/bin/python benchmarks/suite.py --out docs
 
 # With whatever $(PYTHON) has installed, and so with no network. It writes under runs/bench.

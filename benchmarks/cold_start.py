@@ -46,8 +46,7 @@ def with_rejax(seed, trained):
         max_grad_norm=0.5,
         total_timesteps=100_000,
         eval_freq=100_000,
-        eval_callback=lambda *_: (),
-    )
+    ).replace(eval_callback=lambda *_: ())
     state, _ = jax.block_until_ready(jax.jit(ppo.train)(jax.random.key(seed)))
     trained()
 
@@ -83,10 +82,17 @@ def with_stable_baselines3(seed, trained):
 
 
 LIBRARIES = {"jaxwh": with_jaxwh, "rejax": with_rejax, "Stable-Baselines3": with_stable_baselines3}
+_MODULES = {
+    "jaxwh": "jaxwh.runs.training, jaxwh.render.curves",
+    "rejax": "rejax",
+    "Stable-Baselines3": "stable_baselines3",
+}
 
 
 def measure(libraries, seeds):
     """They take turns, seed by seed."""
+    for library in libraries:  # so that none pays for reading its files from the disk
+        subprocess.check_call([sys.executable, "-c", f"import {_MODULES[library]}"])
     for seed in range(seeds):
         for library in libraries:
             command = [sys.executable, __file__, library, str(seed), str(time.time())]

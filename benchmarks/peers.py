@@ -92,7 +92,6 @@ def rejax_like(config):
         env_params=params,
         total_timesteps=config.total_steps,
         eval_freq=config.total_steps,
-        eval_callback=lambda *_: (),
         num_envs=config.num_envs,
         num_steps=config.num_steps,
         num_epochs=config.num_epochs,
@@ -100,4 +99,4 @@ def rejax_like(config):
         learning_rate=config.learning_rate,
         max_grad_norm=config.max_grad_norm,
         agent_kwargs={"activation": config.activation, "hidden_layer_sizes": config.hidden_sizes},
-    )
+    ).replace(eval_callback=lambda *_: ())

@@ -123,8 +123,8 @@ def markdown(results):
         "### Steps a second by batch size, on one device",
         _scaling(results["scaling"]),
         "### Costs, and shares of the machine's limits",
-        f"A matrix product does {_rate(limits['operations'])} operations a second, and a copy moves "
-        f"{_rate(limits['bytes'])}B.",
+        f"A matrix product does {_rate(limits['operations'])} operations a second, and a copy "
+        f"moves {_rate(limits['bytes'])}B.",
         _costs(labelled, limits),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -49,9 +48,3 @@ def test_the_controller_always_climbs_the_hill():
 def test_gradient_descent_swings_the_pendulum_up():
     names = run("pendulum_gradients.py")
     assert names["after"] < 0.7 * names["before"] and abs(names["end"].theta) < 0.2
-
-
-def test_the_readme_program_runs():
-    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    exec(program, names := {})
-    assert names["scores"]["mean_return"] > 450

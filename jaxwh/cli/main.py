@@ -9,6 +9,7 @@ from typing import Any
 
 from jaxwh.cli.arguments import parse
 from jaxwh.core.errors import EnvCheckFailed, InputError, TrainingFailed
+from jaxwh.runs import record
 
 _COMMANDS = {
     "list": "commands:list_envs",
@@ -50,8 +51,9 @@ def _run(arguments: dict[str, Any]) -> int | None:
         machine = Machine(**{name: arguments.pop(name) for name in names if name in arguments})
         if command == "reproduce":
             machine = machine.like_run(arguments["folder"], latest=False)
-        elif arguments.get("resume") and (out := arguments["out"]) and (out / "run.json").exists():
-            machine = machine.like_run(out, latest=True)
+        elif arguments.get("resume") and (out := arguments["out"]):
+            first = record.member_folder(out, 0) if command == "sweep" else out
+            machine = machine.like_run(first, latest=True) if record.has_run(first) else machine
         arguments["devices"] = machine.start()
     return pkgutil.resolve_name(f"jaxwh.cli.{_COMMANDS[command]}")(**arguments)
 

@@ -4,13 +4,12 @@ import contextlib
 import datetime
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-Row = Mapping[str, Any]
+from jaxwh.runs.metrics import Row
 
 _RECENT = 10  # updates behind the figures shown
 _LOG_LINES = 20

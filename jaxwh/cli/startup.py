@@ -26,14 +26,14 @@ class Machine:
     coordinator: str | None = None
     num_processes: int | None = None
     process_id: int | None = None
+    usual_devices: int | None = None  # no flag: so many if `devices` is not given, and there are
 
     def like_run(self, folder: Path, latest: bool) -> "Machine":
         """With what was not asked for taken from how that run began, or last went on."""
         then = record.setups(record.read_record(folder))[-latest]
-        count = max(then.get("device_count", 1) // (self.num_processes or 1), 1)
         return dataclasses.replace(
             self,
-            devices=self.devices or (count if then["device"] == "cpu" or count == 1 else None),
+            usual_devices=max(then.get("device_count", 1) // (self.num_processes or 1), 1),
             deterministic=self.deterministic
             or record.DETERMINISTIC_FLAG in then.get("xla_flags", ""),
         )
@@ -45,11 +45,13 @@ class Machine:
             os.environ["XLA_FLAGS"] = f"{flags} {record.DETERMINISTIC_FLAG}"
         if self.devices is not None:
             check_count("--devices", self.devices, high=MAX_DEVICES)
+        if wanted := self.devices or self.usual_devices:
             with contextlib.suppress(RuntimeError):  # called by a program that has started JAX
-                jax.config.update("jax_num_cpu_devices", self.devices)
+                jax.config.update("jax_num_cpu_devices", min(wanted, MAX_DEVICES))
         self._join()
-        count = self.devices or (jax.local_device_count() if self.coordinator else 1)
-        if count > (most := jax.local_device_count()):
+        most = jax.local_device_count()
+        count = self.devices or min(self.usual_devices or (most if self.coordinator else 1), most)
+        if count > most:
             kind = jax.local_devices()[0].device_kind
             raise InputError(f"{count} devices are wanted, and this host has {most} ({kind})")
         each = (jax.local_devices(index)[:count] for index in range(jax.process_count()))

@@ -5,7 +5,7 @@ import dataclasses
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from jaxwh.cli.progress import progress_display, sweep_display
 from jaxwh.cli.values import read_assignments, read_sweeps, split_values
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import as_environment
-from jaxwh.runs import folder, hosts, training
+from jaxwh.runs import folder, hosts, record, training
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Single
 from jaxwh.runs.loop import Keeping, train_group
@@ -41,20 +41,18 @@ def train(
     if out is None and jax.process_count() > 1:
         raise InputError("several processes need --out, a folder that they all see")
     changes = read_changes(env_id, written, assignments, total_steps=total_steps)
-    out = folder.unused_name(env_id) if out is None else out
     group = Single(training.configure(env_id, out, seed, changes, how.resume), devices)
-    hosts.on_first(lambda: folder.check_usable(out, group.configs[0], how.resume))
+    if out is not None:
+        with hosts.failing_together():
+            folder.check_usable(out, group.configs[0], how.resume)
     group.check()
+    out = out or folder.new_folder(env_id)
 
-    ppo, verb = group.ppo, "Resuming" if how.resume and folder.has_run(out) else "Training"
+    ppo, verb = group.ppo, "Resuming" if how.resume and record.has_run(out) else "Training"
     steps = ppo.num_updates * ppo.steps_per_update
     _say(f"{verb} {env_id} for {steps:,} steps on {_describe(devices)}, into {out}")
-    with _display(ppo.num_updates, ppo.env) as show:
-        try:
-            (done,) = train_group(group, [out], how, show)
-        except (KeyboardInterrupt, SystemExit):
-            _say(f"To go on: jaxwh train {shlex.join([env_id, '--out', str(out)])} --resume")
-            raise
+    with _resumable(out), _display(ppo.num_updates, ppo.env) as show:
+        (done,) = train_group(group, [out], how, show)
     held = f" ({done.decisions:,} decisions)" if done.decisions != done.steps else ""
     if hosts.is_first():
         print(f"Trained {done.steps:,} steps{held}. Next: jaxwh eval {shlex.quote(str(out))}")
@@ -110,19 +108,30 @@ def sweep(
         _keeping(out, keeping),
         read_config_file(config) if config else ([], []),
     )
-    changes = read_changes(env_id, written, assignments, total_steps=total_steps)
-    swept = read_sweeps([*listed, *map(split_values, over)], RunConfig.from_preset(env_id).flat())
-    out = folder.unused_name(env_id, "-sweep") if out is None else out
-    members = sweeping.plan(env_id, out, range(seed, seed + seeds), swept, changes)
+    given, known = read_changes(env_id, [], assignments, total_steps=total_steps), _known(env_id)
+    swept = read_sweeps(
+        [*(x for x in listed if x[0] not in given), *map(split_values, over)], known
+    )
+    varied = {split_values(each)[0] for each in over}  # the command line overrides the file
+    changes = {k: x for k, x in read_assignments(written, known).items() if k not in varied} | given
+
+    def plan(out: Path) -> Any:
+        return sweeping.plan(env_id, out, range(seed, seed + seeds), swept, changes, how.resume)
+
+    if out is None:
+        plan(Path())  # so that a mistake leaves no folder behind
+        out = folder.new_folder(env_id, "-sweep")
+    members = plan(out)
 
     def watch(updates: int) -> Any:
         _say(f"Training {len(members):,} runs of {env_id} on {_describe(devices)}, into {out}")
         return sweep_display(updates)
 
-    sweeping.run_sweep(members, out, how, devices, stack_size, watch)
+    with _resumable(out):
+        sweeping.run_sweep(members, out, how, devices, stack_size, watch)
     results = sweeps.report(members, out, episodes)
     if as_json:
-        print(json.dumps({"env": env_id, "episodes": episodes, "results": results}))
+        print((out / sweeps.RESULTS_FILE).read_text(), end="")
     else:
         print_sweep(results)
     _say(f"Wrote {out / sweeps.RESULTS_FILE} and {out / sweeps.PLOT_FILE}")
@@ -132,7 +141,7 @@ def read_changes(
     env_id: str, written: list[str], assignments: list[str], **ppo_flags: int | None
 ) -> dict[str, Any]:
     """To the preset. The command line's take the place of those `written` in a file."""
-    known = RunConfig.from_preset(env_id).flat()
+    known = _known(env_id)
     changes = read_assignments(assignments, known)
     for name, value in ppo_flags.items():
         if value is not None and changes.setdefault(f"ppo.{name}", value) != value:
@@ -140,10 +149,23 @@ def read_changes(
     return read_assignments(written, known) | changes
 
 
+def _known(env_id: str) -> dict[str, Any]:
+    return RunConfig.from_preset(env_id).flat()
+
+
 def _keeping(out: Path | None, flags: dict[str, Any]) -> Keeping:
     if flags["resume"] and out is None:
         raise InputError("--resume needs --out, the folder to go on in")
     return Keeping(**flags)
+
+
+@contextlib.contextmanager
+def _resumable(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        _say(f"To go on, repeat the command with --out {shlex.quote(str(out))} --resume")
+        raise
 
 
 def _display(updates: int, env: Any) -> Any:

@@ -52,10 +52,15 @@ class PPO:
         self.config = config = PPOConfig() if config is None else config
         config.check()
         self.envs = VectorEnv(as_trained_on(env, config), config.num_envs, devices)
-        if config.batch_size % (config.num_minibatches * self.envs.team.size):
+        samples, count = (
+            config.num_envs if config.memory_size else config.batch_size,
+            self.envs.team.size,
+        )
+        if count > 1 and samples % (config.num_minibatches * count):
             raise InputError(
-                f"a minibatch of {config.batch_size // config.num_minibatches} must divide evenly "
-                f"among the {self.envs.team.size} devices"
+                f"a minibatch of {samples / config.num_minibatches:g} "
+                f"{'sequences' if config.memory_size else 'steps'} must divide evenly among the "
+                f"{count} devices"
             )
         self.steps_per_update: int = config.batch_size * getattr(env, "steps_per_action", 1)
         check_count("the simulator steps in one update", self.steps_per_update)

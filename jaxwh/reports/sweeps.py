@@ -51,7 +51,7 @@ def sweep(
     """
     check_count("episodes", episodes, high=MAX_EPISODES)
     path, how = Path(out), Keeping(**keeping)
-    members = sweeping.plan(env_id, path, list(seeds), over or {}, settings or {})
+    members = sweeping.plan(env_id, path, list(seeds), over or {}, settings or {}, how.resume)
     sweeping.run_sweep(members, path, how, devices, stack_size, lambda _: nullcontext(callback))
     return report(members, path, episodes)
 

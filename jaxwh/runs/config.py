@@ -32,7 +32,10 @@ class RunConfig:
     ) -> Self:
         """With `changes`, as for `with_changes`."""
         settings = _recordable(default_settings(env_id))
-        config = cls(env_id, settings, *preset(env_id, jax.default_backend()), seed)
+        sized = not {"ppo.num_envs", "ppo.total_steps"}.isdisjoint(changes or ())  # by the user
+        config = cls(
+            env_id, settings, *preset(env_id, "cpu" if sized else jax.default_backend()), seed
+        )
         if changes and has_map(env_id, changes):
             changes = {**ON_A_MAP, **changes}
         return config.with_changes(changes) if changes else config
@@ -71,6 +74,12 @@ class RunConfig:
             ppo=self.ppo.replace(**groups["ppo"]),
             aids=dataclasses.replace(self.aids, **groups["aids"]),
         )
+
+    def with_seed(self, seed: int) -> Self:
+        """A copy that has the very same env, as one of gymnax's is equal only to itself."""
+        copy = dataclasses.replace(self, seed=seed)
+        vars(copy)["made"] = self.made
+        return copy
 
     @functools.cached_property
     def made(self) -> tuple[Any, Any]:

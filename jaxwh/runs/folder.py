@@ -1,5 +1,6 @@
 """A run folder's config, as docs/runs.md lays it out. Old versions must always open."""
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -17,6 +18,7 @@ from jaxwh.runs.record import (
     PARTIAL,
     RUN_FILE,
     differences,
+    has_run,
     read_record,
     unreadable,
     write_record,
@@ -28,15 +30,15 @@ LOCK_FILE = ".lock"
 _SETTING_UP = {LOCK_FILE, floors.MAP_FOLDER, RUN_FILE + PARTIAL}
 
 
-def unused_name(env_id: str, suffix: str = "") -> Path:
-    """`runs/<id><suffix>-<n>` for the first n that is free."""
+def new_folder(env_id: str, suffix: str = "") -> Path:
+    """Make `runs/<id><suffix>-<n>` for the first n that is free, so that no other job takes it."""
     stem = env_id.replace(":", "-") + suffix  # Windows forbids a colon in a name
-    candidates = (Path("runs", f"{stem}-{number}") for number in itertools.count(1))
-    return next(path for path in candidates if not path.exists())
-
-
-def has_run(folder: Path) -> bool:
-    return (folder / RUN_FILE).exists()
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (path := Path("runs", f"{stem}-{number}")).mkdir()
+            break
+    return path
 
 
 def check_usable(folder: Path, config: RunConfig, resume: bool) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxwh.batch import sharding
 from jaxwh.batch.sharding import SPLIT
+from jaxwh.core.errors import InputError
 from jaxwh.core.trees import as_32_bit
 from jaxwh.ppo.agent import Agent
 from jaxwh.ppo.trainer import PPO, STATE_SPECS, Metrics, TrainState
@@ -81,6 +82,8 @@ class Stack(Single):
     def __init__(self, configs: Sequence[RunConfig], devices: Any = None) -> None:
         super().__init__(configs[0])
         self.configs, self.devices = list(configs), sharding.as_devices(devices)
+        if self.devices and len(configs) % len(self.devices):
+            raise InputError(f"a stack of {len(configs)} runs must divide evenly among the devices")
         members = [as_32_bit((ppo.config, x)) for ppo, x in map(RunConfig.trainer, configs)]
         self._numbers = self._placed(_stacked(members), SPLIT)
 

@@ -1,13 +1,14 @@
 """Several processes in one run. Each must call these in the same order."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxwh.core.errors import InputError
+from jaxwh.core.errors import TrainingFailed
 
 T = TypeVar("T")
 
@@ -23,16 +24,22 @@ def highest(*numbers: int) -> list[int]:
     return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(0).tolist()
 
 
-def on_first(function: Callable[[], T]) -> T | None:
-    """The first process calls it, while the rest wait. If it raises, so do they."""
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """All wait at its end. If one has raised, so do the rest, which would otherwise hang."""
     try:
-        result = function() if is_first() else None
+        yield
     except Exception:
         highest(1)
         raise
     if highest(0)[0]:
-        raise InputError("process 0 has stopped, and says why")
-    return result
+        raise TrainingFailed("another process has stopped, and says why")
+
+
+def on_first(function: Callable[[], T]) -> T | None:
+    """The first process calls it, while the rest wait."""
+    with failing_together():
+        return function() if is_first() else None
 
 
 def gather(tree: T) -> T:

@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 from jaxwh.batch.evaluate import evaluate
-from jaxwh.core.errors import TrainingFailed, check_count, check_number
+from jaxwh.core.errors import InputError, TrainingFailed, check_count, check_number
 from jaxwh.ppo.agent import Agent, new_policy
 from jaxwh.ppo.trainer import Metrics, TrainState
 from jaxwh.runs import checkpoint, hosts, metrics, stopping
@@ -47,14 +47,17 @@ def train_group(
 
     Any that meets a non-finite number stops, and raises `TrainingFailed` when the rest are done.
     """
+    processes = {device.process_index for device in group.devices or jax.devices()[:1]}
+    if len(processes) < jax.process_count():
+        raise InputError("with several processes, train on devices of them all: jax.devices()")
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
         members = _open(stack, group, paths, how)
-        signal = _run(group, members, how, signals, callback or (lambda row: None))
-        for member in members:
-            if member.writer:
-                member.writer.draw()
-    hosts.highest(0)  # wait until the first has written everything
+        _run(group, members, how, signals, callback or (lambda row: None))
+        with hosts.failing_together():
+            for writer in filter(None, (member.writer for member in members)):
+                writer.draw()
+        (signal,) = hosts.highest(max(signals, default=0))
     if signal:
         stopping.stop(signal)
     if failures := [member.failure for member in members if member.failure]:
@@ -124,39 +127,44 @@ def _run(
     how: Keeping,
     signals: list[int],
     callback: Callable[[Row], None],
-) -> int:
-    """Returns the signal that stopped it early, or 0."""
+) -> None:
+    """Until all are done, or a signal comes."""
     total, started = group.ppo.num_updates, time.perf_counter()
     if not (going := [member for member in members if member.done.updates < total]):
-        return 0
+        return
 
     def save(state: TrainState, which: list[_Member]) -> None:
-        arrays = group.arrays(state) if which else []
-        for member in which:
-            if member.writer:
-                member.writer.save(arrays[member.place], member.done)
+        if which:
+            arrays = group.arrays(state)
+            with hosts.failing_together():
+                for member in which:
+                    if member.writer:
+                        member.writer.save(arrays[member.place], member.done)
 
     saved = [member.saved for member in members] + [None] * (len(group.configs) - len(members))
     left, last_saved = total - min(member.done.updates for member in going), started
-    for state, scores in group.updates(group.start(saved), left):
-        results, now = group.results(state, scores), time.perf_counter()
-        rows = [x.advance(*results[x.place], now - started, how.eval_every) for x in going]
-        overdue = now - last_saved >= how.checkpoint_every
-        due, signal = hosts.highest(overdue, max(signals, default=0))
-        marked = [x for x in going if x.failure or x.done.updates in (total // _EARLY, total)]
-        save(state, going if due or signal else marked)
-        last_saved = time.perf_counter() if due else last_saved
-        going = [x for x in going if not x.failure and x.done.updates < total]
-        try:
-            for row in filter(None, rows):
-                callback(row)
-        except BaseException:
-            if jax.process_count() == 1:  # no other would join in
-                save(state, going)
-            raise
-        if signal or not going:
-            break
-    return signal if going else 0
+    counted = None  # the state that the members' progress is of, if they all agree
+    try:
+        for state, scores in group.updates(group.start(saved), left):
+            results, now, counted = group.results(state, scores), time.perf_counter(), None
+            with hosts.failing_together():
+                rows = [x.advance(*results[x.place], now - started, how.eval_every) for x in going]
+                counted = state
+                for row in filter(None, rows):
+                    callback(row)
+            overdue = now - last_saved >= how.checkpoint_every
+            due, signal = hosts.highest(overdue, max(signals, default=0))
+            marked = [x for x in going if x.failure or x.done.updates in (total // _EARLY, total)]
+            save(state, going if due or signal else marked)
+            last_saved = time.perf_counter() if due else last_saved
+            going = [x for x in going if not x.failure and x.done.updates < total]
+            if signal or not going:
+                break
+    except BaseException:
+        if counted is not None and jax.process_count() == 1:  # no other would join in
+            with contextlib.suppress(OSError):
+                save(counted, going)
+        raise
 
 
 def _evaluated(config: RunConfig, agent: Agent) -> Row:

@@ -19,7 +19,16 @@ def _small(total_steps: int, action_repeat: int = 1, **changes: Any) -> tuple[PP
 _UNKNOWN = _small(1_000_000, num_envs=64, num_steps=128, num_minibatches=16, learning_rate=1e-3)
 
 # A balanced pole barely moves, so a normaliser would shrink to that and then clip a real fall.
-_CARTPOLE = _small(1_500_000, learning_rate=1e-3, normalize_observations=False)
+_CARTPOLE = _small(
+    131_072,
+    num_envs=64,
+    num_steps=32,
+    num_minibatches=4,
+    num_epochs=8,
+    normalize_observations=False,
+    gamma=0.98,
+    entropy_coef=0.0,
+)
 # With no hidden layer, a one-hot observation makes the actor and the critic tables.
 _TAXI = _small(
     2_000_000,

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ def setup(devices: tuple[Any, ...] | None) -> dict[str, Any]:
     own = {"python": platform.python_version(), "jaxwh": jaxwh.__version__, "source": digest[:16]}
     # XLA compiles for the CPU's vector instructions, and splits large sums among its cores.
     vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": os.cpu_count()}
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": cores}
     return {
         "versions": own | {name: metadata.version(name) for name in _PACKAGES},
         "device": devices[0].device_kind,

@@ -14,6 +14,14 @@ PARTIAL = ".partial"  # ends the name of whatever is still being written
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
 
 
+def has_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).exists()
+
+
+def member_folder(sweep: Path, number: int) -> Path:
+    return sweep / "members" / f"{number:03}"
+
+
 def read_record(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
     if not path.is_file():

@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -11,9 +12,12 @@ from typing import Any, NoReturn
 def deferred_signals() -> Iterator[list[int]]:
     """Yields the signals that have come. A second Ctrl-C interrupts at once."""
     received: list[int] = []
+    times: list[float] = []
 
     def note(number: int, _: Any) -> None:
-        if number == signal.SIGINT and received:
+        # A wrapper that passes signals on makes one Ctrl-C arrive twice.
+        times.append(time.monotonic())
+        if number == signal.SIGINT and times[-1] - times[0] > 1:
             raise KeyboardInterrupt
         received.append(number)
 

@@ -14,17 +14,18 @@ import numpy as np
 from jaxwh.batch.evaluate import evaluate
 from jaxwh.batch.sharding import as_devices
 from jaxwh.core.errors import InputError, TrainingFailed, check_count
-from jaxwh.runs import folder
+from jaxwh.runs import folder, record
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Stack
 from jaxwh.runs.loop import Keeping, train_group
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.run import load
+from jaxwh.runs.training import configure
 
 MAX_MEMBERS = 4096
 
 _CPU_BYTES = 2**30  # for each device; a larger stack is no faster there
-_MEMBERS = "members"
+_MAX_STACK = 128  # unless asked for: each member keeps a few files open
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +41,7 @@ def plan(
     seeds: Sequence[int],
     over: Mapping[str, Sequence[Any]],
     settings: Mapping[str, Any],
+    resume: bool = False,
 ) -> list[Member]:
     """Each combination in turn, with its seeds."""
     count = len(seeds) * math.prod(map(len, over.values()))
@@ -52,10 +54,11 @@ def plan(
     members: list[Member] = []
     for values in itertools.product(*over.values()):
         changes = dict(zip(over, values, strict=True))
-        config = RunConfig.from_preset(env_id, changes={**settings, **changes})
+        first = record.member_folder(out, len(members))
+        config = configure(env_id, first, None, {**settings, **changes}, resume)
         for seed in seeds:
-            path = out / _MEMBERS / f"{len(members):03}"
-            members.append(Member(path, changes, dataclasses.replace(config, seed=seed)))
+            path = record.member_folder(out, len(members))
+            members.append(Member(path, changes, config.with_seed(seed)))
     return members
 
 
@@ -75,7 +78,7 @@ def stacks(
         alike[0].append(member)
     count = len(devices or (None,))
     for _, same in kinds:
-        fits = most or count * max(_budget(devices) // _bytes(same[0].config), 1)
+        fits = most or min(count * max(_budget(devices) // _bytes(same[0].config), 1), _MAX_STACK)
         size = math.ceil(len(same) / math.ceil(len(same) / fits) / count) * count
         for first in range(0, len(same), size):
             some = same[first : first + size]
@@ -92,9 +95,11 @@ def run_sweep(
     watch: Callable[[int], Any] = lambda updates: contextlib.nullcontext(),
 ) -> None:
     """`watch` is told the updates of all members, and yields a callback for their rows."""
+    if jax.process_count() > 1:
+        raise InputError("a sweep runs in one process; give each host a sweep of its own")
     if stack_size is not None:
         check_count("stack_size", stack_size)
-    if not (how.resume and (out / _MEMBERS).is_dir()):
+    if not (how.resume and members[0].path.parent.is_dir()):
         folder.check_usable(out, members[0].config, resume=False)
     groups = list(stacks(members, as_devices(devices), stack_size))
     for group, some in groups:

@@ -1,6 +1,5 @@
 """Train a preset into a run folder."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Single
 from jaxwh.runs.loop import Keeping, train_group
 from jaxwh.runs.metrics import Row
+from jaxwh.runs.record import has_run
 from jaxwh.runs.run import Run, load
 
 
@@ -42,14 +42,14 @@ def train(
 
 
 def configure(
-    env_id: str, path: Path, seed: int | None, changes: Mapping[str, Any], resume: bool
+    env_id: str, path: Path | None, seed: int | None, changes: Mapping[str, Any], resume: bool
 ) -> RunConfig:
     """The preset with these changes. A run that is resumed keeps whatever is not given again."""
-    if resume and folder.has_run(path):
+    if resume and path and has_run(path):
         config = folder.resumable_config(path)
         if config.env_id != env_id:
             raise InputError(f"cannot resume {path} with {env_id}: its env is {config.env_id}")
         config = config.with_changes(changes)
     else:
         config = RunConfig.from_preset(env_id, changes=changes)
-    return config if seed is None else dataclasses.replace(config, seed=seed)
+    return config if seed is None else config.with_seed(seed)

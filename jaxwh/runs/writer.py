@@ -34,7 +34,7 @@ class RunWriter(contextlib.ExitStack):
             self.enter_context(filelock.FileLock(self.path / folder.LOCK_FILE, blocking=False))
         except filelock.Timeout:
             raise InputError(f"another process is training in {self.path}") from None
-        if not folder.has_run(self.path):
+        if not record.has_run(self.path):
             folder.create(self.path, self._config, setup)
         else:  # checked again, as it may have been started just before the lock was taken
             folder.check_usable(self.path, self._config, resume)

@@ -69,7 +69,8 @@ def test_four_devices_solve_cartpole(tmp_path):
     ("changes", "spread", "message"),
     [
         ({"num_envs": 6}, 4, r"num_envs \(6\) must divide evenly among the 4 devices"),
-        ({"num_envs": 4, "num_steps": 2}, 4, "a minibatch of 2 must divide evenly"),
+        ({"num_envs": 4, "num_steps": 2}, 4, "a minibatch of 2 steps must divide evenly"),
+        ({"memory_size": 4, "num_minibatches": 32}, 4, "of 2 sequences must divide evenly"),
         ({}, 0, "devices must be a mesh or distinct devices"),
     ],
 )

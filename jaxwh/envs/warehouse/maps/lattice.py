@@ -97,5 +97,5 @@ def check_area(grid: Grid) -> None:
     if width * height > MAX_AREA:
         raise InputError(
             f"its floor spans {width:,.0f} x {height:,.0f} m at {grid.cell:g} m to a cell, and the "
-            f"limit is {MAX_AREA:,} square metres"
+            f"limit is {MAX_AREA:,} square metres; is its cell_size or resolution right?"
         )

@@ -196,10 +196,13 @@ def _nodes(
         return np.zeros(0, int)
     places = np.stack(grid.frame.to_grid(*points.T), -1)
     room, (gap, nodes) = clearance.at(places), KDTree(lattice.points).query(places)
+    shares = np.linspace(0, 1, 128)[:, None, None]  # of the way to the node
+    way = clearance.at((places + shares * (lattice.points[nodes] - places)).reshape(-1, 2))
+    walled_off = (way.reshape(len(shares), -1) == 0).any(0)
     faults = {
         "is inside a rack or wall, or off the known floor": room == 0,
         "is too near a rack or wall for the robot": (room < FITS) & (mark == "the entrance"),
-        "is out of the robot's reach": gap > _DOCK_REACH,
+        "is out of the robot's reach": (gap > _DOCK_REACH) | walled_off,
     }
     for fault, at in faults.items():
         if at.any():

@@ -1,0 +1,54 @@
+"""Each page's code, run from top to bottom in a folder of its own, and its links."""
+
+import json
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import jax
+import pytest
+
+import jaxwh
+from jaxwh.cli.arguments import parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# test_guide.py runs the first, and tests/interop what the second needs other libraries for.
+ELSEWHERE = "your-own-env.md", "other-libraries.md"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [x for x in PAGES if blocks(x, "python") and x.name not in ELSEWHERE],
+    ids=lambda x: x.name,
+)
+def test_a_pages_program_runs(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "runs" / "released" / "format-1", tmp_path / "runs" / "a")
+    monkeypatch.chdir(tmp_path)
+    names = {"jax": jax, "jaxwh": jaxwh, "key": jax.random.key(0), "__name__": __name__}
+    exec("\n".join(blocks(page, "python")), names)
+    assert page.name != "README.md" or names["scores"]["mean_return"] > 450
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
+    for command in re.findall("^jaxwh (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+        assert parse(shlex.split(command, comments=True)).command
+    for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+
+
+def test_the_benchmark_tables_are_those_of_the_recorded_data():
+    markdown = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))["markdown"]
+    results = json.loads((ROOT / "docs" / "benchmarks.json").read_bytes())
+    assert markdown(results) in (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
