@@ -19,8 +19,7 @@ def with_jaxwh(seed, trained):
     import jaxwh
 
     with tempfile.TemporaryDirectory() as folder:
-        run = jaxwh.train("CartPole-v1", folder, seed=seed)
-    trained()
+        run = jaxwh.train("CartPole-v1", folder, seed=seed, callback=lambda row: trained())
     key = jax.random.key(1000 + seed)
     return jaxwh.evaluate(run.env, run.params, run.policy, key, EPISODES)["mean_return"]
 

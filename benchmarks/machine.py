@@ -10,8 +10,6 @@ import jax.extend
 import jax.numpy as jnp
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from jaxwh.runs import timing
-
 _MOVES = {
     "broadcast_in_dim",
     "concatenate",
@@ -45,6 +43,8 @@ def describe():
 
 def limits(rounds):
     """Operations a second in a float32 matrix product, and bytes read and written in a copy."""
+    from jaxwh.runs import timing  # which starts JAX
+
     side, size = (1024, 2**24) if jax.default_backend() == "cpu" else (8192, 2**28)
     ones = jnp.full((side, side), 1 / side)
 

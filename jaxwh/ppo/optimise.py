@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jaxwh.batch.sharding import Team
 from jaxwh.core import random
@@ -21,9 +22,9 @@ _CHUNK = 256  # steps
 
 
 def optimiser(config: PPOConfig) -> optax.GradientTransformation:
-    return optax.chain(
-        optax.clip_by_global_norm(config.max_grad_norm), optax.adam(config.learning_rate, eps=1e-5)
-    )
+    """On all the weights as one vector, which takes a few kernels and not a few for each array."""
+    clip = optax.clip_by_global_norm(config.max_grad_norm)
+    return optax.flatten(optax.chain(clip, optax.adam(config.learning_rate, eps=1e-5)))
 
 
 def optimise(
@@ -56,7 +57,7 @@ def optimise(
         weights, opt_state = carry
         gradient, diagnostics = team.mean(_in_chunks(partial(gradient_of, weights), rows, chunk))
         change, opt_state = optimiser(config).update(gradient, opt_state)
-        diagnostics["grad_norm"] = optax.tree.norm(gradient)
+        diagnostics["grad_norm"] = jnp.linalg.norm(ravel_pytree(gradient)[0])
         return (optax.apply_updates(weights, change), opt_state), diagnostics
 
     def epoch(key: Array) -> Array:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jaxwh.batch import sharding
 from jaxwh.batch.episodes import Tally
@@ -14,7 +15,7 @@ from jaxwh.batch.sharding import SPLIT, WHOLE, Team
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import random
 from jaxwh.core.errors import InputError, check_count
-from jaxwh.core.trees import as_32_bit, select
+from jaxwh.core.trees import as_32_bit
 from jaxwh.ppo.agent import Agent, action_bounds, as_trained_on, new_agent, new_policy
 from jaxwh.ppo.collect import Experience, Instances, collect
 from jaxwh.ppo.config import PPOConfig
@@ -84,6 +85,10 @@ class PPO:
         """
         return _update(self.envs, self.num_updates, self.config, state, params)
 
+    def lower_update(self, state: TrainState, params: Any = None) -> jax.stages.Lowered:
+        """`update`, to compile ahead or to inspect. `state` need be only shapes."""
+        return _update.lower(self.envs, self.num_updates, self.config, state, params)
+
     def policy(self, state: TrainState, deterministic: bool = True) -> Any:
         """The policy for `self.env`: its likeliest action or, if not `deterministic`, a sample.
 
@@ -150,8 +155,8 @@ def _update_share(
     agent = agent.having_seen(seen.inputs, team).replace(weights=weights)
 
     update = state.num_updates + 1
-    watched = jax.tree.leaves((diagnostics["loss"], agent.learned, return_moments))
-    healthy = jnp.stack([jnp.isfinite(x).all() for x in watched]).all()
+    watched, _ = ravel_pytree((diagnostics["loss"], agent.learned, return_moments))
+    healthy = jnp.isfinite(watched).all()
     healthy &= (episodes["non_finite_rewards"] == 0) & (state.failed_update == 0)
     updated = TrainState(
         agent,
@@ -163,7 +168,8 @@ def _update_share(
         update,
         state.failed_update,
     )
-    state = select(healthy, updated, state.replace(failed_update=update))
+    failed = state.replace(failed_update=update)
+    state = jax.lax.cond(healthy, lambda: updated, lambda: failed)
     return state, {
         "update": update,
         **episodes,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -46,9 +47,12 @@ class Single:
 
     def start(self, saved: Sequence[Arrays | None]) -> TrainState:
         """From each member's checkpoint, if it has one."""
-        if saved[0] is None:
+        if saved[0] is not None:
+            return self._placed(from_arrays(self.like, saved[0]), STATE_SPECS)
+        with ThreadPoolExecutor() as pool:
+            if self.devices is None:  # compile both at once; the first update then finds it done
+                pool.submit(self.ppo.lower_update(self.like, self.params).compile)
             return self.init()
-        return self._placed(from_arrays(self.like, saved[0]), STATE_SPECS)
 
     def updates(self, state: TrainState, count: int) -> Iterator[tuple[TrainState, Metrics]]:
         """Each one's result, with the next already queued so that the device never waits."""

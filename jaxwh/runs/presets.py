@@ -20,13 +20,12 @@ _UNKNOWN = _small(1_000_000, num_envs=64, num_steps=128, num_minibatches=16, lea
 
 # A balanced pole barely moves, so a normaliser would shrink to that and then clip a real fall.
 _CARTPOLE = _small(
-    131_072,
+    81_920,
     num_envs=64,
     num_steps=32,
     num_minibatches=4,
     num_epochs=8,
     normalize_observations=False,
-    gamma=0.98,
     entropy_coef=0.0,
 )
 # With no hidden layer, a one-hot observation makes the actor and the critic tables.

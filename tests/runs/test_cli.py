@@ -29,9 +29,9 @@ def test_the_cartpole_preset_solves_it(trained, jaxwh_says):
     code, out, _ = jaxwh_says("eval", trained, "--json")
     scores, rows = json.loads(out), jaxwh.load(trained).metrics
     assert code == 0 and scores["mean_return"] >= 495 and scores["episodes"] == 1000
-    assert scores["trained_steps"] == rows[-1]["steps"] == 64 * 2**11
+    assert scores["trained_steps"] == rows[-1]["steps"] == 40 * 2**11
     assert scores["weights_sha256"] == jaxwh.load(trained).weights_sha256
-    assert [row["update"] for row in rows] == list(range(1, 65))
+    assert [row["update"] for row in rows] == list(range(1, 41))
     assert Image.open(trained / "learning_curve.png").size == (1200, 360)
 
 
