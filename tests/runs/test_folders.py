@@ -68,6 +68,14 @@ def test_format_3_opens_whole_and_its_memory_acts_as_it_did():
     )
 
 
+def test_format_4_opens_whole_with_its_own_map():
+    run = jaxwh.load(RELEASED / "format-4")
+    assert run.weights_sha256 == "fa1610193045f3107be2ba909800c666b82c2ee2f0f5b73497f4290950713110"
+    assert run.trained_steps == run.metrics[-1]["steps"] == 506
+    assert run.env.map.cells.shape == (7, 12) and run.env.waypoint == 2.5
+    np.testing.assert_allclose(run.env.floor.docks, [[11.5, 0.5]])
+
+
 def test_a_policy_can_be_tried_in_another_world_with_the_same_senses(folder):
     run = jaxwh.load(folder, num_forklifts=5, top_speed=1.0)
     assert (run.env.num_forklifts, run.params.top_speed) == (5, 1.0)

@@ -33,7 +33,7 @@ def whole(tmp_path_factory):
 def _stopped(tmp_path_factory):
     path, ctrl_c = tmp_path_factory.mktemp("stopped"), lambda: signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
-        train(path, checkpoint_every=0, callback=at(19, ctrl_c))
+        train(path, checkpoint_every=0, callback=at(20, ctrl_c))
     return path
 
 

@@ -71,7 +71,7 @@ def test_each_member_is_a_run_with_its_own_settings(swept, tmp_path, jaxwh_says)
 
 def test_a_sweep_resumes_with_its_members_at_different_updates(swept, tmp_path, jaxwh_says):
     def ctrl_c(row):
-        if row["update"] == 9 and not stops:
+        if row["update"] == 10 and not stops:
             stops.append(signal.raise_signal(signal.SIGINT))
 
     stops = []
