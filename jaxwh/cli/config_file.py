@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.yaml_text import load_yaml
 
 MAX_BYTES = 2**16
 
@@ -19,8 +20,6 @@ class _Pairs(list[tuple[str, Any]]):
 
 
 class _Loader(yaml.BaseLoader):
-    """Every value stays text until its setting says what it is: PyYAML takes 1e-3 for a word."""
-
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         return _Pairs((self.construct_object(k), self.construct_object(x)) for k, x in node.value)
 
@@ -36,11 +35,8 @@ def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]
             raise InputError(f"over.{unlisted[0]} must be a list of values")
         over = [(name, [_text(name, x, path) for x in values]) for name, values in swept.items()]
         return [f"{name}={_text(name, x, path)}" for name, x in entries.items()], over
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = f"it is not valid YAML{line}: {error.problem}"
-    except (yaml.YAMLError, RecursionError):
-        cause = "it is not YAML text"
+    except RecursionError:
+        cause = "it is nested too deeply"
     except (ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
     raise InputError(f"{path}: {cause}")
@@ -49,7 +45,7 @@ def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]
 def _parse(path: Path) -> Any:
     if path.suffix.lower() == ".json":
         return json.loads(path.read_bytes(), object_pairs_hook=_Pairs)
-    return yaml.load(path.read_bytes(), _Loader) or _Pairs()
+    return load_yaml(path, _Loader) or _Pairs()
 
 
 def _named(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]:

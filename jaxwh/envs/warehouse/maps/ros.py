@@ -10,6 +10,7 @@ import yaml
 from PIL import Image
 
 from jaxwh.core.errors import InputError, check_number, unknown_name
+from jaxwh.core.yaml_text import load_yaml
 from jaxwh.envs.warehouse.maps import plan
 from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, UNKNOWN, Frame, Plan
 
@@ -46,15 +47,7 @@ def read(path: Path) -> Plan:
 
 
 def _read_keys(path: Path) -> dict[str, Any]:
-    # Every value stays text until its key says what it is. Otherwise PyYAML would not take 5e-2 for
-    # a number, and would take an image named 2024 for one.
-    try:
-        keys = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"it is not valid YAML{line}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError("it is not YAML text") from None
+    keys = load_yaml(path)
     if not isinstance(keys, dict):
         raise InputError(f"it must have the keys {', '.join(_KEYS)}")
     for key in _KEYS:
