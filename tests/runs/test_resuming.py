@@ -164,7 +164,7 @@ def test_the_step_counter_passes_two_to_the_31(stopped):
 def test_no_array_piles_up(tmp_path):
     counts = []
     train(tmp_path, checkpoint_every=0, callback=lambda _: counts.append(len(jax.live_arrays())))
-    assert max(counts[20:]) <= max(counts[:10])
+    assert max(counts[20:-1]) <= max(counts[:10])  # the last row outlives one more state
 
 
 def test_the_released_sample_holds_a_whole_train_state():

@@ -92,7 +92,7 @@ def test_a_sweep_resumes_with_its_members_at_different_updates(swept, tmp_path, 
 
 
 def test_a_member_that_fails_leaves_the_rest_to_finish(tmp_path):
-    over = {"ppo.value_coef": [0.5, 1e38, 0.4, 0.3]}
+    over = {"ppo.learning_rate": [1e-3, 1e38, 2e-3, 3e-3]}
     results = jaxwh.sweep("CartPole-v1", tmp_path, seeds=[0], over=over, settings=SETTINGS)
     assert [x["members"][0]["finished"] for x in results] == [True, False, True, True]
 
