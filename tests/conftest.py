@@ -1,12 +1,21 @@
-"""Four virtual CPU devices, and one compilation cache for this run of the tests alone."""
+"""Four virtual CPU devices, and less time spent tracing and compiling, which is most of it."""
 
+import gc
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 
 import pytest
 
-# Workers, and the commands that tests start, inherit it.
+# Workers, and the commands that tests start, inherit these. To test with XLA's own settings, as a
+# user has them, set XLA_FLAGS to nothing.
+_QUICK_TO_COMPILE = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it no longer knows
+    _QUICK_TO_COMPILE += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _QUICK_TO_COMPILE)
+
+# One cache, for this run of the tests alone.
 _OWN_CACHE = "JAX_COMPILATION_CACHE_DIR" not in os.environ
 if _OWN_CACHE:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jaxwh-tests-")
@@ -17,6 +26,7 @@ def pytest_configure():
     import jax  # which reads those variables
 
     jax.config.update("jax_num_cpu_devices", 4)
+    gc.set_threshold(200_000, 50, 1000)  # JAX's caches hold millions of objects for it to scan
 
 
 def pytest_unconfigure():
