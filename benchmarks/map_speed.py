@@ -49,8 +49,8 @@ def main(path):
     from jaxwh.runs import timing
 
     print(machine.describe())
-    env, params = loaded(path, waypoint=2.5)
-    large, _ = loaded(tenfold(env.map), waypoint=2.5, **env.default_options)
+    env, params = loaded(path, waypoint=1.2)
+    large, _ = loaded(tenfold(env.map), waypoint=1.2, **env.default_options)
     camera, devices = jaxwh.make("Warehouse-v0", map=env.map), machine.spreads()[-1]
     ours = {
         "lidar": timing.stepping(env, params, NUM_ENVS, devices=devices),

@@ -13,7 +13,7 @@ from jaxwh.ppo.config import PPOConfig
 from jaxwh.ppo.trainer import PPO
 from jaxwh.runs.aids import Aids
 from jaxwh.runs.floors import has_map
-from jaxwh.runs.presets import ON_A_MAP, preset
+from jaxwh.runs.presets import on_a_map, preset
 
 MAX_SEED = 2**32 - 1  # with 64-bit mode off, larger seeds would collide
 
@@ -37,7 +37,7 @@ class RunConfig:
             env_id, settings, *preset(env_id, "cpu" if sized else jax.default_backend()), seed
         )
         if changes and has_map(env_id, changes):
-            changes = {**ON_A_MAP, **changes}
+            changes = {**on_a_map(config.ppo), **changes}
         return config.with_changes(changes) if changes else config
 
     @classmethod

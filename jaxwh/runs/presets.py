@@ -76,8 +76,6 @@ _WAREHOUSE_CAMERA = _WAREHOUSE.replace(
 _WAREHOUSE_AIDS = Aids(
     action_repeat=4, shaping_weight=20.0, final_shaping_weight=2.0, shaping_anneal=0.4
 )
-# Changes to either, when it is given a map. The dock's bearing would lead it into long walls.
-ON_A_MAP = {"waypoint": 2.5}
 
 _PRESETS = {
     **{f"gymnax:{game}-MinAtar": _MINATAR for game in _MINATAR_GAMES},
@@ -143,3 +141,12 @@ def preset(env_id: str, platform: str = "cpu") -> tuple[PPOConfig, Aids]:
         more = {"num_envs": config.num_envs, "total_steps": config.total_steps}
         config = config.replace(**{name: _ACCELERATOR_BATCH * x for name, x in more.items()})
     return config, aids
+
+
+def on_a_map(config: PPOConfig) -> dict[str, Any]:
+    """Changes to a warehouse's preset, when it is given a map.
+
+    The dock's bearing would lead it into long walls, and a farther waypoint into the posts that a
+    route bends round, which slip between the beams. Tight gaps among traffic take longer to learn.
+    """
+    return {"waypoint": 1.2, "ppo.total_steps": round(2.25 * config.total_steps)}

@@ -39,7 +39,8 @@ def test_the_preview_shows_each_kind_of_ground_in_proportion(site, jaxwh_says):
 def test_a_run_keeps_its_own_copy_and_knows_another_map(site):
     Path("run").mkdir()
     config = training.configure("WarehouseLidar-v0", Path("run"), 0, {"map": site}, False)
-    assert config.settings["waypoint"] == 2.5 and config.settings["num_pedestrians"] == 3
+    assert config.settings["waypoint"] == 1.2 and config.settings["num_pedestrians"] == 3
+    assert config.ppo.total_steps == 90_000_000
     folder.create(Path("run"), config, {})
     shutil.move("run", "moved")
     folder.check_usable(Path("moved"), config, resume=True)

@@ -69,7 +69,7 @@ class WarehouseLidar(Environment):
     def __post_init__(self) -> None:
         check_count("num_beams", self.num_beams, 1, MAX_BEAMS)
         if isinstance(self.waypoint, bool):
-            raise InputError("waypoint is how many metres ahead it lies, such as 2.5; 0 is none")
+            raise InputError("waypoint is how many metres ahead it lies, such as 1.2; 0 is none")
         check_number("waypoint", self.waypoint, 0, MAX_WAYPOINT)
         layouts.check_name(self.layouts)
         for name, value in self._map_options().items():
