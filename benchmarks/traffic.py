@@ -1,6 +1,11 @@
-"""Is the traffic both dangerous and fair? Scores scripted drivers on fresh episodes."""
+"""Is the traffic both dangerous and fair? Scores scripted drivers on fresh episodes.
+
+python benchmarks/traffic.py            every driver, on generated floors
+python benchmarks/traffic.py MAP...     the route follower, on maps
+"""
 
 import dataclasses
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +29,13 @@ def drivers(busy, params):
     }
 
 
-def main():
-    for layouts in ("test", "fixed"):
-        busy, params = jaxwh.make("WarehouseLidar-v0", layouts=layouts)
-        print(f"{f'{layouts}, {EPISODES:,} episodes':28}delivered  collided timed out")
+def main(maps):
+    for floor in maps or ("test", "fixed"):
+        busy, params = jaxwh.make("WarehouseLidar-v0", **{"map" if maps else "layouts": floor})
+        print(f"{f'{floor}, {EPISODES:,} episodes':28}delivered  collided timed out")
         for name, (env, policy) in drivers(busy, params).items():
+            if maps and "follower" not in name:
+                continue
             figures = jaxwh.assess(env, params, policy, jax.random.key(0), EPISODES).figures
             rates = [figures[f"{ending}_rate"] for ending in ("delivery", "collision", "timeout")]
             row = "".join(f"{rate.value:10.2%}" for rate in rates)
@@ -38,4 +45,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
