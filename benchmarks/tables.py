@@ -17,7 +17,10 @@ def _table(heading, rows):
 
 
 def _ratio(row, peer):
-    return f"{row['steps_per_second'] / row[peer]['steps_per_second']:.1f}" if peer in row else ""
+    if peer not in row:
+        return ""
+    ratio = row["steps_per_second"] / row[peer]["steps_per_second"]
+    return f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
 
 
 def _against_peers(rows):
@@ -138,7 +141,7 @@ def plot(results, path):
     rows += [x | {"work": "PPO"} for x in results["ppo"] if "peer" in x]
     names = [f"{x['work']} / {x['peer']['name']}" for x in rows]
     bars = ratios.barh(names, [float(_ratio(x, "peer")) for x in rows], color="#1f6feb", log=True)
-    ratios.bar_label(bars, "%.3g", padding=3)
+    ratios.bar_label(bars, fmt="%.3g", padding=3)
     ratios.set(title="Times the fastest peer", xlim=(1, 2.5 * max(bars.datavalues)))
     ratios.invert_yaxis()
     for name, by_size in _series(results["scaling"]).items():
@@ -150,7 +153,8 @@ def plot(results, path):
     runs = _by_library(results["cold_start"])
     seconds = [statistics.median(run["seconds"] for run in each) for each in runs.values()]
     colours = ["#1f6feb", "#8a939e", "#8a939e"]
-    cold.bar_label(cold.bar([x.replace("-", "-\n") for x in runs], seconds, color=colours), "%.1f")
+    bars = cold.bar([x.replace("-", "-\n") for x in runs], seconds, color=colours)
+    cold.bar_label(bars, fmt="%.1f")
     cold.set_title("Seconds to train CartPole, cold")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)

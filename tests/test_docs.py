@@ -48,7 +48,9 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
 
 
-def test_the_benchmark_tables_are_those_of_the_recorded_data():
-    markdown = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))["markdown"]
+def test_the_benchmark_tables_are_those_of_the_recorded_data(tmp_path):
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
     results = json.loads((ROOT / "docs" / "benchmarks.json").read_bytes())
-    assert markdown(results) in (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    assert tables["markdown"](results) in (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    tables["plot"](results, tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
