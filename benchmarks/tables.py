@@ -155,7 +155,7 @@ def plot(results, path):
     colours = ["#1f6feb", "#8a939e", "#8a939e"]
     bars = cold.bar([x.replace("-", "-\n") for x in runs], seconds, color=colours)
     cold.bar_label(bars, fmt="%.1f")
-    cold.set_title("Seconds to train CartPole, cold")
+    cold.set_title("Cold start, seconds")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=90)
