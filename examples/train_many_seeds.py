@@ -5,7 +5,10 @@ import jax
 import jaxwh
 
 env, params = jaxwh.make("CartPole-v1")
-ppo = jaxwh.PPO(env, jaxwh.PPOConfig(total_steps=250_000, num_envs=128, num_minibatches=8))
+config = jaxwh.PPOConfig(
+    total_steps=100_000, num_envs=64, num_epochs=8, entropy_coef=0.0, normalize_observations=False
+)
+ppo = jaxwh.PPO(env, config)
 
 
 def train_and_score(key):

@@ -32,15 +32,20 @@ class Packed(struct.PyTreeNode):
     dtypes: tuple[Any, ...] = struct.field(pytree_node=False)  # of each leaf; None if in `rest`
 
 
-@jax.jit(static_argnums=1)
 def pack(tree: Any, shape: tuple[int, ...]) -> Packed:
+    # Without the fingerprint in its key, jit now and then reuses another env's trace.
+    return _pack(tree, shape, hash(jax.tree.structure(tree)))
+
+
+@jax.jit(static_argnums=(1, 2))
+def _pack(tree: Any, shape: tuple[int, ...], fingerprint: int) -> Packed:
     leaves, structure = jax.tree.flatten(tree)
     # A weak type would not survive the trip.
     fits = [x.shape == shape and x.dtype.itemsize == 4 and not x.weak_type for x in leaves]
     marked = list(zip(leaves, fits, strict=True))
     rows = jnp.array([bitcast_convert_type(x, jnp.uint32) for x, fit in marked if fit], jnp.uint32)
     dtypes = tuple(x.dtype if fit else None for x, fit in marked)
-    return Packed(rows, [x for x, fit in marked if not fit], structure, hash(structure), dtypes)
+    return Packed(rows, [x for x, fit in marked if not fit], structure, fingerprint, dtypes)
 
 
 @jax.jit

@@ -4,13 +4,14 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
+from flax import struct
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as vector_wrappers
 from toys import Everything, Fuse, quick
 
 import jaxwh
 from jaxwh.adapters import GymnasiumEnv, GymnasiumVectorEnv, kernels
-from jaxwh.adapters.dispatch import Packed
+from jaxwh.adapters.dispatch import Packed, pack
 
 MODES = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP]
 
@@ -118,6 +119,12 @@ def test_record_episode_statistics_reports_the_true_returns_and_lengths():
             np.testing.assert_array_equal(info["episode"]["r"][ended], 0.5 * length[ended])
             episodes += ended.sum()
     assert episodes > 100
+
+
+def test_packing_tells_apart_many_states_of_one_shape():
+    for number in range(150):  # enough that some share a slot in jit's cache
+        kind = type(f"State{number}", (struct.PyTreeNode,), {"__annotations__": {"x": float}})
+        assert pack(kind(np.ones(2, np.float32)), (2,)).structure.node_data()[0] is kind
 
 
 def test_a_batch_too_large_to_pack_starts_with_the_same_instances():

@@ -129,8 +129,10 @@ def test_the_waypoint_leads_round_a_wall_and_the_bearing_into_it():
         goals[waypoint] = metres * complex(cos, sin) * np.exp(1j * state.robot.heading)
     assert (state.robot.x, state.robot.y) == (0.5, 4.5) and goals[0] == pytest.approx(-4j, abs=1e-4)
     assert 2.5 < goals[3].real <= 3  # it starts beside a wall, where a metre counts for more
-    # Two tangents to circles of 0.55 m about the wall's corners, their arcs, and its end.
-    assert -env.potential(state) == pytest.approx(2 * (7.63 + 0.55 * 1.45) + 1, rel=0.03)
+    # Two tangents to circles of 0.55 m about the wall's corners, their arcs, and its end. Each end
+    # is in a corner, and the diagonal step out of it counts twice more.
+    metres = 2 * (7.63 + 0.55 * 1.45) + 1 + 2 * 2 * 0.14
+    assert -env.potential(state) == pytest.approx(metres, rel=0.03)
     there = state.replace(robot=state.robot.replace(x=jnp.float32(2.5), y=jnp.float32(0.5)))
     assert jax.jit(env.get_obs)(there, params)["goal"][2] == pytest.approx(2)
 
