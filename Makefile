@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-interop lint bench benchmark bench-quick
+.PHONY: demo test test-interop test-slow lint bench benchmark bench-quick
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -17,11 +17,15 @@ demo: $(VENV)/.has-jaxwh
 	$(BIN)/jaxwh render $(RUN) --out $(RUN)/episode.gif
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/interop
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop
 
 # Against Stable-Baselines3, rejax and old Gym. It installs PyTorch.
 test-interop: $(VENV)/.has-interop
-	$(BIN)/pytest -n 2 --dist loadfile tests/interop
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" tests/interop
+
+# The costliest variants, which would take CI past 20 minutes on two slow cores.
+test-slow: $(VENV)/.has-interop
+	$(BIN)/pytest -n 2 -m slow
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

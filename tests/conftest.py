@@ -5,12 +5,13 @@ import os
 import shutil
 import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
 # Workers, and the commands that tests start, inherit these. To test with XLA's own settings, as a
 # user has them, set XLA_FLAGS to nothing.
-_QUICK_TO_COMPILE = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+_QUICK_TO_COMPILE = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 if version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it no longer knows
     _QUICK_TO_COMPILE += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK_TO_COMPILE)
@@ -27,6 +28,14 @@ def pytest_configure():
 
     jax.config.update("jax_num_cpu_devices", 4)
     gc.set_threshold(200_000, 50, 1000)  # JAX's caches hold millions of objects for it to scan
+
+
+def pytest_collection_modifyitems(items):
+    """Tests whose names begin with a line of slow.txt are left to `make test-slow`."""
+    slow = tuple(Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines())
+    for item in items:
+        if item.name.startswith(slow):
+            item.add_marker("slow")
 
 
 def pytest_unconfigure():
