@@ -72,9 +72,11 @@ def stacks(
     kinds: list[tuple[Any, list[Member]]] = []
     for member in members:
         ppo, params = member.config.trainer()
-        static = ppo.env, jax.tree.structure((ppo.config, params)), jax.tree.map(np.shape, params)
+        leaves, structure = jax.tree.flatten((ppo.config, params))
+        static = ppo.env, structure, [np.shape(leaf) for leaf in leaves]
         if not (alike := [same for kind, same in kinds if kind == static]):
-            kinds.append((static, (alike := [[]])[0]))
+            alike = [[]]
+            kinds.append((static, alike[0]))
         alike[0].append(member)
     count = len(devices or (None,))
     for _, same in kinds:

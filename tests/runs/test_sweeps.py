@@ -108,6 +108,18 @@ def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
     assert sizes(None) == [(3, 3), (3, 2)] * 2
 
 
+@pytest.mark.parametrize(
+    ("env_id", "over", "expected"),
+    [
+        ("NonLinear-v0", {"Q": [(1.0, 0.0, 0.0, 1.0), (2.0, 0.0, 0.0, 2.0)]}, [4]),
+        ("Bandit-v0", {"num_arms": [3, 4]}, [2, 2]),
+    ],
+)
+def test_params_that_are_arrays_stack_by_their_shapes(env_id, over, expected):
+    members = sweeping.plan(env_id, Path("s"), range(2), over, SETTINGS)
+    assert [len(some) for _, some in sweeping.stacks(members, None, None)] == expected
+
+
 def test_the_interval_is_scipys_percentile_bootstrap():
     values = np.random.default_rng(0).exponential(size=16)
     theirs = stats.bootstrap([values], np.mean, method="percentile", random_state=0)
