@@ -107,6 +107,7 @@ _PRESETS = {
         4_000_000,
         num_envs=128,
         num_steps=100,
+        learning_rate=1e-3,  # at twice this, the odd seed settles 5% from the optimum
         normalize_observations=False,
         normalize_rewards=False,
         entropy_coef=0.0,
