@@ -65,7 +65,9 @@ class Tiles(NamedTuple):
         edge, base = left.astype(jnp.float32), bottom.astype(jnp.float32)
 
         def height(at: Array) -> Array:
-            return (at - x) * slope + y
+            # The cap keeps the product and the sum from being fused. A compiler that fused only
+            # some would give a tile's edge two heights, and a ray could slip between them.
+            return lesser((at - x) * slope, 2.0**_BITS) + y
 
         # Four bits to a column: its rows below that in which the ray leaves it. The ray crosses
         # those and one more, less those below it in the column before. So each column takes up in
