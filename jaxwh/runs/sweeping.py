@@ -69,17 +69,14 @@ def stacks(
 
     Those of one kind are padded to one size, so that it is compiled once.
     """
-    kinds: list[tuple[Any, list[Member]]] = []
+    kinds: dict[Any, list[Member]] = {}
     for member in members:
         ppo, params = member.config.trainer()
         leaves, structure = jax.tree.flatten((ppo.config, params))
-        static = ppo.env, structure, [np.shape(leaf) for leaf in leaves]
-        if not (alike := [same for kind, same in kinds if kind == static]):
-            alike = [[]]
-            kinds.append((static, alike[0]))
-        alike[0].append(member)
+        static = ppo.env, structure, tuple(map(np.shape, leaves))
+        kinds.setdefault(static, []).append(member)
     count = len(devices or (None,))
-    for _, same in kinds:
+    for same in kinds.values():
         fits = most or min(count * max(_budget(devices) // _bytes(same[0].config), 1), _MAX_STACK)
         size = math.ceil(len(same) / math.ceil(len(same) / fits) / count) * count
         for first in range(0, len(same), size):
