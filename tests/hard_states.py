@@ -30,6 +30,10 @@ def _creeping_at_the_goal(rows, rng):
     rows[:] = rng.uniform([0.44, -0.004], [0.52, 0.004], rows.shape)
 
 
+def _arriving(rows, rng):
+    rows[:] = rng.uniform([0.44, 0], [0.52, 0.07], rows.shape)
+
+
 def _tip_at_the_line(rows, rng):
     rows[:, 0] = rng.uniform(np.pi / 2, np.pi, len(rows))
     lower = np.arccos(-1 - np.cos(rows[:, 0])) + rng.normal(0, 0.1, len(rows))
@@ -46,6 +50,7 @@ _CAR = (
         _near(0, [0.45, 0.5, 0.6], 0.05),
         _near(1, [-0.07, 0.07], 0.003),
         _creeping_at_the_goal,
+        _arriving,
     ],
 )
 _TASKS = {

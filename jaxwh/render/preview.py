@@ -13,12 +13,19 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import check_output, writing
 from jaxwh.envs.warehouse.lanes import Lanes
 from jaxwh.envs.warehouse.maps.plan import OCCUPIED, UNKNOWN
 from jaxwh.render.plans import pooled
 
-_KINDS = {"free": "#ffffff", "unreachable": "#f6cfc7", "unknown": "#aab2bc", "blocked": "#1b222c"}
-_FREE, _UNREACHABLE, _UNKNOWN, _BLOCKED = np.arange(4, dtype=np.uint8)
+_KINDS = {
+    "free": "#ffffff",
+    "unreachable": "#f6cfc7",
+    "keep-out": "#f3d9a4",
+    "unknown": "#aab2bc",
+    "blocked": "#1b222c",
+}
+_FREE, _UNREACHABLE, _KEEPOUT, _UNKNOWN, _BLOCKED = np.arange(5, dtype=np.uint8)
 _INCHES, _DPI = 10, 130
 _BESIDE = 0.5  # m from where the robot's centre can be, which takes in the corner of a room
 
@@ -31,6 +38,7 @@ def check_path(path: Path) -> None:
 def save_preview(env: Any, path: Path) -> None:
     """For a warehouse with a map."""
     check_path(path)
+    check_output(path, env.input_files)
     site, (rows, columns), origin = env.floor, env.map.cells.shape, env.map.origin
     corners = np.array([(0, 0, columns, columns), (0, rows, 0, rows)]) * env.cell_size
     x, y = origin.to_map(*corners)
@@ -43,7 +51,8 @@ def save_preview(env: Any, path: Path) -> None:
     colours = (255 * to_rgba_array(list(_KINDS.values()))).astype(np.uint8)
     extent = 0, kinds.shape[1], 0, len(kinds)
     axes.imshow(colours[kinds], origin="lower", extent=extent, transform=placed + axes.transData)
-    keys: list[Any] = [Patch(fc=colour, ec="#555555", label=k) for k, colour in _KINDS.items()]
+    shown = [kind for kind in _KINDS if kind != "keep-out" or site.barred]
+    keys: list[Any] = [Patch(fc=_KINDS[kind], ec="#555555", label=kind) for kind in shown]
     if site.forklift_lanes.junctions[1]:
         keys.append(axes.add_collection(_lines(site.forklift_lanes, "forklifts", "#f5a300", 3)))
     if site.lanes.spots[1]:
@@ -57,8 +66,8 @@ def save_preview(env: Any, path: Path) -> None:
     axes.set_facecolor(_KINDS["unknown"])
     axes.set_title(Path(env.map.name).name.encode(errors="replace").decode(), parse_math=False)
     axes.legend(handles=keys, frameon=False, loc="upper left", bbox_to_anchor=(1.01, 1))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, format="png", dpi=_DPI, bbox_inches="tight")
+    with writing(path) as file:
+        figure.savefig(file, format="png", dpi=_DPI, bbox_inches="tight")
 
 
 def _kinds(env: Any) -> tuple[np.ndarray, float]:
@@ -74,6 +83,10 @@ def _kinds(env: Any) -> tuple[np.ndarray, float]:
     centres, near = (np.argwhere(free)[:, ::-1] + 0.5) * pixel, _BESIDE + routes.lattice.spacing
     beside = KDTree(nodes).query(centres, distance_upper_bound=near)[0] < near
     kinds[free] = np.where(entered & beside, _FREE, _UNREACHABLE)
+    if (barred := env.floor.barred) is not None:
+        u, v = np.divide(barred.frame.to_grid(*plan.origin.to_map(*centres.T)), barred.cell)
+        in_zone = barred.blocked[v.astype(int), u.astype(int)]
+        kinds[free] = np.where(in_zone, _KEEPOUT, kinds[free])
     return kinds, pixel
 
 

@@ -21,6 +21,7 @@ HIT_COLOURS = {
     Hit.RACK: "#1f6feb",
     Hit.PALLET: "#5f2aa8",
     Hit.WALL: "#111111",
+    Hit.KEEPOUT: "#0b8f7a",
 }
 
 _SIZE = 640, 560

@@ -8,6 +8,7 @@ from map_samples import SAMPLES, brute_cast, sample
 from jaxwh.envs.warehouse.geometry import FAR, Disc, Ray
 from jaxwh.envs.warehouse.maps.grid import Grid
 from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, Frame, Plan
+from jaxwh.envs.warehouse.maps.tiles import build_tiles
 
 
 def plan_of(blocked, origin=(0, 0, 0)):
@@ -54,6 +55,17 @@ def test_no_ray_passes_a_wall_of_one_cell(slope):
     reach = cast(plan, 0.05, u, v, angle) / 0.05 - 0.01
     end_u, end_v = u + reach * np.cos(angle), v + reach * np.sin(angle)
     assert (end_v < np.floor(150 + slope * np.floor(end_u)) + 1).all()
+
+
+def test_no_compiler_can_round_a_rays_height_two_ways():
+    """A product that goes straight into a sum may be fused with it in one place and not in another.
+    A tile's edge then has two heights, and rays slip through, but only as some CPUs compile it."""
+    tiles = build_tiles(np.ones((8, 8), bool))
+    steps = jax.make_jaxpr(tiles._step)(np.zeros(4, np.int32), *np.ones((4, 4), np.float32)).eqns
+    floats = [each for each in steps if each.outvars[0].aval.dtype == np.float32]
+    products = [each.outvars[0] for each in floats if each.primitive.name == "mul"]
+    summed = [x for each in floats if each.primitive.name in ("add", "sub") for x in each.invars]
+    assert len(products) > 4 and not any(x is product for x in summed for product in products)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -14,6 +14,8 @@ import jaxwh
 from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, UNKNOWN
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*yaw of 0.25")
+
 YAML = """image: site.pgm
 resolution: 0.05
 origin: [-1.5, 2, 0.25]
@@ -63,8 +65,10 @@ def test_a_ros_map_is_read_by_its_thresholds(read, image):
 
 
 def test_scale_and_raw_modes_and_alpha(read):
-    assert read(YAML + "mode: scale").cells.tolist() == [CELLS[0], [OCCUPIED, FREE, FREE]]
-    raw = read(YAML + "mode: raw", pixels=np.uint8([[0, 100, 50, 255]]))
+    with pytest.warns(UserWarning, match="scale mode, 1 of its cells .* Nav2's costmap"):
+        assert read(YAML + "mode: scale").cells.tolist() == [CELLS[0], [OCCUPIED, FREE, FREE]]
+    with pytest.warns(UserWarning, match="raw mode, 1 of its cells .* Nav2's costmap"):
+        raw = read(YAML + "mode: raw", pixels=np.uint8([[0, 100, 50, 255]]))
     assert raw.cells.tolist() == [[FREE, OCCUPIED, UNKNOWN, UNKNOWN]]
     pixels = np.uint8([[(255, 255, 255, 255), (255, 255, 255, 0), (0, 0, 0, 255)]])
     clear = read(YAML.replace("pgm", "png"), pixels=pixels, image="site.png")
@@ -74,6 +78,49 @@ def test_scale_and_raw_modes_and_alpha(read):
 def test_a_threshold_that_frees_grey_is_obeyed_with_a_warning(read):
     with pytest.warns(UserWarning, match="makes 1 grey cells free"):
         assert read(YAML.replace("0.196", "0.25")).cells[1, 2] == FREE
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("0.25]", "0.25]", "Nav2's costmap ignores that"),
+        ("0.25]", "-nan]", "taken for 0"),
+        ("site.pgm", "/home/robot/maps/site.pgm", "write image: site.pgm"),
+        ("site.pgm", "maps/site.pgm", "write image: site.pgm"),
+        ("site.pgm", r"C:\maps\site.pgm", "write image: site.pgm"),
+    ],
+)
+def test_what_map_savers_write_is_read_with_a_warning(read, old, new, warning):
+    with pytest.warns(UserWarning) as caught:
+        plan = read(YAML.replace(old, new))
+    assert any(warning in str(each.message) for each in caught)
+    assert (plan.cells.tolist(), plan.origin.yaw) == (CELLS, 0 if "nan" in new else 0.25)
+
+
+@pytest.mark.parametrize(
+    ("header", "ending"),
+    [
+        (b"P5\r\n3 2\r\n255\r\n", b""),
+        (b"P5\n# GIMP\n3 2\n255 \n", b""),
+        (b"P5 3 2 255\n\n\n", b""),
+        (b"P5\n3 2\n255\n", b"\r\n"),
+    ],
+)
+def test_blanks_round_a_pgms_pixels_do_not_shift_it(read, tmp_path, header, ending):
+    (tmp_path / "site.pgm").write_bytes(header + SHADES.tobytes() + ending)
+    assert read(pixels=None).cells.tolist() == CELLS
+
+
+def test_a_pgm_whose_size_is_not_its_headers_is_not_read_in_silence(read, tmp_path):
+    assert read(pixels=np.uint8([[10, 254]])).cells.tolist() == [[OCCUPIED, FREE]]  # a line break
+    as_text = (b"P5\n3 1\n255\n" + bytes([254, 10, 254])).replace(b"\n", b"\r\n")
+    (tmp_path / "site.pgm").write_bytes(as_text)
+    with pytest.raises(InputError, match="copy it as binary"):
+        read(pixels=None)
+    (tmp_path / "site.pgm").write_bytes(b"P5 2 2 255 " + SHADES.tobytes())
+    with pytest.warns(UserWarning, match="2 bytes after its last pixel"):
+        read(pixels=None)
 
 
 def test_grids_of_characters(read):
@@ -94,6 +141,8 @@ def test_ordinary_variations_give_the_same_map_and_so_does_its_copy(read, text, 
         "\ufeff" + text,
         f"{comment} café\n\n" + text.replace("\n", "  \n\n"),
         text.rstrip(),
+        text.replace(": ", ":\N{NO-BREAK SPACE}"),
+        text.replace(": ", ":\t").replace(", ", ",\t").replace("\n", "\t\n"),
         text.replace("negate: 0", "negate: false").replace("0.05", "5e-2"),
     ):
         assert read(variant, name) == plan
@@ -105,19 +154,22 @@ def test_ordinary_variations_give_the_same_map_and_so_does_its_copy(read, text, 
 @pytest.mark.parametrize(
     ("text", "name", "message"),
     [
-        (YAML.replace("site.pgm", "gone.pgm"), "a.yaml", "gone.pgm does not exist"),
+        (YAML.replace("site.pgm", "gone.pgm"), "a.yaml", "gone.pgm does not exist; put it beside"),
         (YAML.replace("site.pgm", "a.yaml"), "a.yaml", "not a PGM, PNG or BMP"),
         (YAML.replace("origin", "orign"), "a.yaml", "it has no origin"),
         (YAML.replace("0.05", "0"), "a.yaml", "resolution must be"),
         (YAML.replace(", 0.25]", "]"), "a.yaml", "origin must be three numbers"),
         (YAML + "mode: trinery", "a.yaml", "did you mean 'trinary'"),
+        (YAML + "resolution: 0.1", "a.yaml", "it gives resolution twice"),
+        (YAML.replace("-1.5", "nan"), "a.yaml", "each of origin must be a finite number"),
+        (("# étage\n" + YAML).encode("cp1252"), "a.yaml", "save it again .* UTF-8"),
         (YAML + "[", "a.yaml", "not valid YAML at line 7"),
         (MOVING_AI.replace("W.", "W"), "a.map", "line 6 has 3 cells"),
         (MOVING_AI.replace("2", "3"), "a.map", "2 rows, but its header says 3"),
         (MOVING_AI.replace("4", "99999"), "a.map", "the limit is 16,000"),
         (TYPED + "##\n", "a.txt", "line 4 has 2 cells"),
         (TYPED.replace("E", "x"), "a.txt", "cell 2 of line 2 is 'x'"),
-        (TYPED.encode("utf-16"), "a.txt", "not UTF-8"),
+        (TYPED.encode("utf-16"), "a.txt", "save it again .* UTF-8"),
         (TYPED, "a.pgm", "a map is a ROS .yaml"),
     ],
 )

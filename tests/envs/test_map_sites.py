@@ -24,6 +24,9 @@ HOOK = "E.........\n..........\n########..\n..........\nD.........\n"
 SEALED = "..........#...\n..........#...\n..........#...\n"
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(its largest part|all round the edge)")
+
+
 def messy():
     """30 x 20 m in an unknown border, with a slanted one-cell wall, specks and a sealed room."""
     cells, rng = np.full((400, 600), FREE, np.int8), np.random.default_rng(0)
@@ -77,10 +80,10 @@ def test_traffic_passes_through_nothing_and_keeps_moving(site, parked):
     trucks, people = floor_plan.forklifts(state), points(state.pedestrians.x, state.pedestrians.y)
     assert abs(np.diff(trucks.mean(-1))).min() > 2 * np.hypot(*FORKLIFT)
     gaps = distance_to_polygon(people[..., None], trucks[..., None, :, :])
-    assert (gaps < PERSON).mean() < 5e-4  # someone can step out too late for it to stop
+    assert gaps.min() > PERSON
     roamed = np.ptp(people[-100:].real, 0) + np.ptp(people[-100:].imag, 0)
     assert (roamed < 0.3).mean() < 0.02 and state.forklifts.speed[-100:].mean() > 0.4
-    assert parked.terminated.any(0).mean() < 0.02
+    assert not parked.terminated.any()
 
 
 def test_the_lidar_is_in_the_maps_frame(site, parked):
@@ -128,7 +131,10 @@ def test_the_waypoint_leads_round_a_wall_and_the_bearing_into_it():
         cos, sin, metres = obs["goal"]
         goals[waypoint] = metres * complex(cos, sin) * np.exp(1j * state.robot.heading)
     assert (state.robot.x, state.robot.y) == (0.5, 4.5) and goals[0] == pytest.approx(-4j, abs=1e-4)
-    assert 2.5 < goals[3].real <= 3  # it starts beside a wall, where a metre counts for more
+    # Not 3 m: it starts in a corner, and the diagonal step out of that counts twice more.
+    assert goals[3].real == pytest.approx(3 - 2 * 0.14, abs=0.2)
+    clear = state.replace(robot=state.robot.replace(x=jnp.float32(1.5), y=jnp.float32(4)))
+    assert jax.jit(env.get_obs)(clear, params)["goal"][2] == pytest.approx(3, abs=0.2)
     # Two tangents to circles of 0.55 m about the wall's corners, their arcs, and its end. Each end
     # is in a corner, and the diagonal step out of it counts twice more.
     metres = 2 * (7.63 + 0.55 * 1.45) + 1 + 2 * 2 * 0.14

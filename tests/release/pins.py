@@ -32,6 +32,7 @@ HERE = Path(__file__).parent
 # Episodes
 
 PLAN = "\n".join(["." * 20] * 4 + ["....############...."] * 2 + ["." * 20] * 4)
+ZONE = "\n".join(["." * 20] * 8 + [".........##........."] * 2)
 HARDWARE = {
     "lidar_noise": 0.03,
     "lidar_dropout": 0.05,
@@ -52,6 +53,11 @@ EPISODES = {
         {"layouts": "test", "num_beams": 16, "depth": True, "camera_noise": 0.02, "lighting": 0.8},
     ),
     "map": ("WarehouseLidar-v0", {"map": PLAN, "waypoint": 1.2, "num_beams": 16}),
+    # From the first release in which traffic on a map neither overlaps nor waits for good.
+    "map-traffic": (
+        "WarehouseLidar-v0",
+        {"map": PLAN, "keepout": ZONE, "num_beams": 8, "num_pedestrians": 7, "num_forklifts": 2},
+    ),
 }
 STEPS, LIMIT = 700, 500
 PACES = np.float32([1, 1, 1, 0.2])  # of each instance's driver; the last runs out of time

@@ -32,21 +32,44 @@ def replay(name, pinned):
     return named(first | jax.jit(lambda *args: jax.lax.scan(step, *args)[1])(state, rows))
 
 
-@pytest.mark.parametrize("name", EPISODES)
-def test_every_step_is_the_releases(name):
+def differences(name):
+    """For each part that is pinned, bool [steps, instances]; for the first state, [instances]."""
     pinned = dict(np.load(HERE / f"{name}.npz"))
     assert pinned["delivered"].any() and pinned["collided"].any() and pinned["truncated"].any()
-    now = replay(name, pinned)
-    differs = {}
+    now, differs = replay(name, pinned), {}
     for part, then in pinned.items():
         if part != "seed":
-            slack = SLACK.get(part.removeprefix("first/"), 2e-4)
             assert (now[part].dtype, now[part].shape) == (then.dtype, then.shape), part
-            differs[part] = ~np.isclose(now[part], then, rtol=0, atol=slack)
-    strict = "first/", "reward", "terminated", "truncated", "delivered", "collided", "hit"
-    assert [
-        k for k, x in differs.items() if k.startswith((*strict, "state/robot")) and x.any()
-    ] == []
-    steps = {k: x.reshape(*x.shape[:2], -1).any(-1) for k, x in differs.items() if "first" not in k}
-    counts = {part: x.sum() for part, x in steps.items() if x.any()}
-    assert np.any(list(steps.values()), 0).sum() <= KNIFE_EDGES, counts
+            slack = SLACK.get(part.removeprefix("first/"), 2e-4)
+            apart = ~np.isclose(now[part], then, rtol=0, atol=slack)
+            differs[part] = apart.any(tuple(range(1 if "first/" in part else 2, apart.ndim)))
+    return differs
+
+
+def count(differs, *words):
+    """The steps in which a part differs that has one of these words in its name."""
+    chosen = {k: x for k, x in differs.items() if any(word in k for word in words)}
+    starts = sum(x.sum() for x in chosen.values() if x.ndim == 1)
+    return starts + np.any([x for x in chosen.values() if x.ndim == 2], 0).sum()
+
+
+EXACT = "robot", "dock", "layout", "time", "action", "goal", "reward", "terminated", "truncated"
+EXACT += "delivered", "collided", "hit"
+
+
+@pytest.mark.parametrize("name", [name for name in EPISODES if name != "map"])
+def test_every_step_is_the_releases(name):
+    differs = differences(name)
+    found = {part: x.sum() for part, x in differs.items() if x.any()}
+    assert count(differs, *EXACT, "first/") == 0 and count(differs, "") <= KNIFE_EDGES, found
+
+
+def test_on_a_map_only_the_traffic_has_been_corrected():
+    """Forklifts start elsewhere, and traffic does otherwise where it is close or held up."""
+    differs = differences("map")
+    assert count(differs, *EXACT) == 0
+    assert count(differs, "") < 300  # of 2,800; the correction changed 284
+    traffic = np.any(
+        [x for k, x in differs.items() if k.startswith(("state/ped", "state/fork"))], 0
+    )
+    assert (differs["obs/lidar"] & ~traffic).sum() <= KNIFE_EDGES

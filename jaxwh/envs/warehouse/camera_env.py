@@ -52,6 +52,25 @@ class Warehouse(WarehouseLidar):
         check_number("lighting", params.lighting, 0)
         check_number("depth_range", params.depth_range, 0, above=True)
 
+    def unused_settings(self) -> dict[str, str]:
+        unused = super().unused_settings()
+        for off, reason, names in (
+            (
+                not self.lidar,
+                "lidar is",
+                ("num_beams", "lidar_range", "lidar_noise", "lidar_dropout"),
+            ),
+            (not self.camera, "camera is", ("camera_noise", "lighting")),
+            (not self.depth, "depth is", ("depth_range",)),
+            (
+                not (self.camera or self.depth),
+                "camera and depth are",
+                ("camera_height", "camera_width", "camera_fov"),
+            ),
+        ):
+            unused |= dict.fromkeys(names if off else (), f"{reason} off")
+        return unused
+
     def observation_space(self, params: Any) -> spaces.Dict:
         size = self.camera_height, self.camera_width
         images = {

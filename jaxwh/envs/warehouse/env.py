@@ -17,7 +17,7 @@ from jaxwh.core.errors import InputError, check_count, check_number
 from jaxwh.core.fusion import once
 from jaxwh.core.trees import select
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse import features, layouts, scenarios
+from jaxwh.envs.warehouse import feasibility, features, layouts, scenarios
 from jaxwh.envs.warehouse import robot as drive
 from jaxwh.envs.warehouse.floor import Floor
 from jaxwh.envs.warehouse.floor_set import FloorSet
@@ -44,7 +44,7 @@ MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds t
 # through anything, even head-on.
 MAX_SPEED = round(ROBOT_RADIUS / DT, 6)
 
-MAP_OPTIONS = "map", "cell_size", "entrance", "docks"
+MAP_OPTIONS = "map", "cell_size", "entrance", "docks", "keepout"
 
 _ROBOT, _PEDESTRIANS, _FORKLIFTS, _DOCK = range(4)  # who gets which part of a key
 
@@ -62,6 +62,7 @@ class WarehouseLidar(Environment):
     entrance: Any = None  # on a map: (x, y), or several
     docks: Any = None
     waypoint: float = 0.0  # m along the route that `goal` points; with 0 it points at the dock
+    keepout: Any = dataclasses.field(default=None, kw_only=True)  # a mask, given as `map` is
 
     _supports_transition_gradients = True
     _has_costly_reset = True
@@ -95,7 +96,7 @@ class WarehouseLidar(Environment):
             raise InputError(f"give a map or layouts={self.layouts!r}, not both")
         from jaxwh.envs.warehouse.maps.options import tidy_options  # Pillow is slow to import
 
-        return tidy_options(self.map, self.cell_size, self.entrance, self.docks)
+        return tidy_options(*(getattr(self, name) for name in MAP_OPTIONS))
 
     @property
     def default_options(self) -> dict[str, Any]:
@@ -122,7 +123,7 @@ class WarehouseLidar(Environment):
             return layouts.floor_set(self.layouts)
         from jaxwh.envs.warehouse.maps import site  # as is SciPy
 
-        return site.floor_set(self.map, self.cell_size, self.entrance, self.docks)
+        return site.floor_set(*(getattr(self, name) for name in MAP_OPTIONS))
 
     @property
     def _site(self) -> Any:
@@ -168,8 +169,23 @@ class WarehouseLidar(Environment):
             "forklift_turn_rate",
         ):
             check_number(name, getattr(params, name), 0, above=True)
-        if self.map is not None:
-            self._site.warn_if_hurried(params, self.map.name)
+        for doubt in feasibility.doubts(self.floors, params):
+            warnings.warn(f"{self.map or f'layouts={self.layouts}'}: {doubt}", stacklevel=4)
+
+    @property
+    def input_files(self) -> tuple[bytes, ...]:
+        plans = (plan for plan in (self.map, self.keepout) if plan is not None)
+        return tuple(content for plan in plans for content in plan.files.values())
+
+    def unused_settings(self) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        for count, prefixes in (
+            ("num_pedestrians", ("pedestrian_", "pause_")),
+            ("num_forklifts", ("forklift_",)),
+        ):
+            names = [name for name in vars(self.default_params) if name.startswith(prefixes)]
+            unused |= dict.fromkeys(() if getattr(self, count) else names, f"{count} is 0")
+        return unused
 
     def action_space(self, params: Any = None) -> spaces.Box:
         return spaces.Box(-1.0, 1.0, (2,))
@@ -244,11 +260,14 @@ class WarehouseLidar(Environment):
         robot, people, trucks = once((robot, *jax.lax.stop_gradient((people, trucks))))
         wall, rack = once(floor.structure.touches(drive.body(robot)))
         pallet = touches_any(floor.pallets, drive.body(robot))
-        stopped = (wall | rack | pallet) & (jnp.abs(drive.speed(robot)) < params.safe_touch_speed)
+        barred = floor.keeps_out(drive.body(robot))
+        slow = jnp.abs(drive.speed(robot)) < params.safe_touch_speed
+        stopped = (wall | rack | pallet | barred) & slow
         robot = select(stopped, drive.halt(state.robot), robot)
         body = drive.body(robot)
         hit = jnp.zeros_like(state.dock)
         for kind, touched in (
+            (Hit.KEEPOUT, barred & ~stopped),
             (Hit.WALL, wall & ~stopped),
             (Hit.RACK, rack & ~stopped),
             (Hit.PALLET, pallet & ~stopped),

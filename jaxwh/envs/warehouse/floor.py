@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.geometry import Rect
+from jaxwh.envs.warehouse.geometry import Disc, Rect
 from jaxwh.envs.warehouse.lanes import Lanes, lookup
 from jaxwh.envs.warehouse.routes import Routes, build_routes
 from jaxwh.envs.warehouse.structure import Structure
@@ -31,6 +32,19 @@ class Floor:
     # On a user's map, lanes meet at any angle, and the robot may start on one.
     mapped: ClassVar[bool] = False
 
+    def keeps_out(self, disc: Disc) -> Array:
+        """Whether the disc touches ground that is barred to the robot. It may also be true where it
+        touches the structure."""
+        return jnp.zeros(jnp.shape(disc.x), bool)
+
+    @functools.cached_property
+    def trip_lengths(self) -> tuple[float, float]:
+        """Metres to the dock in the shortest trip as the crow flies, and at least so many in the
+        longest that can be drawn however short the time."""
+        x, y, half_x, half_y = self.entrance
+        gaps = np.hypot(*np.maximum(abs(self.docks - (x, y)) - (half_x, half_y), 0).T)
+        return gaps.min(), gaps.max()
+
     @property
     def forklift_lanes(self) -> Lanes:
         return self.lanes
@@ -47,6 +61,10 @@ class Floor:
     def routes(self) -> Routes:
         """The shortest routes to each dock, worked out on first use."""
         return build_routes(self.structure, self.bounds, self.docks, self.pallets)
+
+    def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Any]:
+        """The bearing by which to follow the shortest route, and a safe share of top speed."""
+        return self.routes.bearing(dock, x, y), 1.0
 
     def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
         """The point so far along the shortest route from (x, y), or the dock if that is nearer."""

@@ -83,7 +83,8 @@ def build_routes(
         target = source + di * ny + dj
         edges.append((source, target, _CELL * np.hypot(di, dj) * (cost[source] + cost[target]) / 2))
     source, target, weight = map(np.concatenate, zip(*edges, strict=True))
-    graph = sparse.csr_array((weight, (source, target)), shape=(nx * ny, nx * ny))
+    ends = source.astype(np.int32), target.astype(np.int32)  # SciPy 1.14 takes no wider
+    graph = sparse.csr_array((weight, ends), shape=(nx * ny, nx * ny))
     goals = np.rint((docks - (x0, y0)) / _CELL).astype(int) @ (ny, 1)
     field = sparse.csgraph.dijkstra(graph, directed=False, indices=goals)
     return FieldRoutes(field.reshape(-1, nx, ny).astype(np.float32), x0, y0)

@@ -26,7 +26,7 @@ MAX_ACTION_DELAY = 8  # steps
 
 class Hit(enum.IntEnum):
     """The values of `info["hit"]`. Of two things hit at once, a pedestrian is reported first,
-    then a forklift, a pallet and a rack."""
+    then a forklift, a pallet, a rack and a wall."""
 
     NOTHING = 0
     WALL = 1
@@ -34,6 +34,11 @@ class Hit(enum.IntEnum):
     FORKLIFT = 3
     PEDESTRIAN = 4
     PALLET = 5
+    KEEPOUT = 6  # a keep-out zone of a map
+
+    @property
+    def noun(self) -> str:
+        return "keep-out zone" if self is Hit.KEEPOUT else self.name.lower()
 
 
 class Robot(struct.PyTreeNode):
@@ -60,7 +65,7 @@ class Forklifts(struct.PyTreeNode):
     x: Array  # [F] the centre of the box
     y: Array  # [F]
     heading: Array  # [F]
-    speed: Array  # [F] m/s along the heading, never negative
+    speed: Array  # [F] m/s along the heading; negative only on a map, to back away
     lane: Array  # [F] int32, the lane being driven
     next_lane: Array  # [F] int32, the lane booked after it, or -1
 

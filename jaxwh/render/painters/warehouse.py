@@ -27,6 +27,7 @@ _MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
 _LEGEND_SCALE = 30.5  # pixels to a metre
 
 _NIGHT, _FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
+_KEEPOUT = "#f3d9a4"
 _RACK, _CARTONS = "#3e4c5e", ("#c9a877", "#b8935f", "#d8bd92", "#55657a")
 _ROBOT, _BEAM, _CRATE, _LOAD = "#1f6feb", "#14a9c9", "#e9c98f", "#965adc"
 _PERSON, _FORKLIFT, _GOAL, _ALARM, _WHITE = "#d6336c", "#f5a300", "#23a455", "#f03e3e", "#ffffff"
@@ -47,7 +48,7 @@ class WarehousePainter:
         self._width = _MAP[0] + _PANEL * bool(self._views)
         corner = -0.7, _BAR / 2 / _LEGEND_SCALE
         self._bar = Canvas((self._width, _BAR), _LEGEND_SCALE, corner, _NIGHT)
-        _draw_legend(self._bar, "lidar" in senses)
+        _draw_legend(self._bar, "lidar" in senses, env.keepout is not None)
 
     def frame(self, index: int) -> Image.Image:
         state, canvas, bar = self.episode.state(index), self._scene.copy(), self._bar.copy()
@@ -81,7 +82,7 @@ class WarehousePainter:
         if index == self.episode.length and self.episode.ending:
             hit, ending = Hit(self.episode.info["hit"]), self.episode.ending
             colour = _GOAL if ending == "delivered" else _ALARM
-            caption = f"{f'hit a {hit.name.lower()}' if hit else ending} at {caption}"
+            caption = f"{f'hit a {hit.noun}' if hit else ending} at {caption}"
             canvas.ring(centre, 0.95, colour, 0.12)
         bar.text((self._width / _LEGEND_SCALE - 1.4, 0), caption, colour, 20, "rm")
 
@@ -131,8 +132,9 @@ def _around(path: Any, site: Any, dock: int) -> Rect:
 
 def _draw_site(canvas: Canvas, site: Any, dock: int, dock_radius: float, scale: float) -> None:
     grid = site.structure
-    kinds, side = pooled(grid.blocked * (2 - grid.walls.astype(np.uint8)), _across(grid) * scale)
-    colours = np.array([ImageColor.getrgb(x) for x in (_FLOOR, _NIGHT, _RACK)], np.uint8)
+    kinds = grid.blocked * (2 - grid.walls.astype(np.uint8)) + (site.barred or grid).blocked
+    kinds, side = pooled(kinds, _across(grid) * scale)
+    colours = np.array([ImageColor.getrgb(x) for x in (_FLOOR, _KEEPOUT, _NIGHT, _RACK)], np.uint8)
     pixel = side * grid.cell
     canvas.overlay(
         Image.fromarray(colours[kinds]), lambda x, y: np.divide(grid.frame.to_grid(x, y), pixel)
@@ -183,17 +185,20 @@ def _draw_rack(canvas: Canvas, rack: Rect, cartons: np.random.Generator) -> None
         canvas.box((x, y), tuple(half - 0.06), _CARTONS[cartons.integers(len(_CARTONS))])
 
 
-def _draw_legend(canvas: Canvas, lidar: bool) -> None:
+def _draw_legend(canvas: Canvas, lidar: bool, keepout: bool) -> None:
     _draw_robot(canvas, (0.3, 0), 0.0)
     _draw_person(canvas, (2.9, 0), 0.0)
     _draw_forklift(canvas, (7.2, 0), 0.0)
-    canvas.box((10.7, 0), (0.4, 0.27), _LOAD)
-    canvas.disc((13.4, 0), 0.3, _GOAL)
-    words = {0.8: "robot", 3.35: "pedestrian", 8.2: "forklift", 11.3: "pallet", 13.9: "its dock"}
+    # Only a map has zones, and only a generated floor has pallets.
+    thing, colour, shift = ("keep-out", _KEEPOUT, 0.6) if keepout else ("pallet", _LOAD, 0.0)
+    canvas.box((10.7, 0), (0.4, 0.27), colour)
+    canvas.disc((13.4 + shift, 0), 0.3, _GOAL)
+    words = {0.8: "robot", 3.35: "pedestrian", 8.2: "forklift", 11.3: thing}
+    words[13.9 + shift] = "its dock"
     if lidar:
-        canvas.line([(16.3, 0), (17.0, 0)], _BEAM, 0.05)
-        canvas.disc((17.0, 0), 0.08, _BEAM)
-        words[17.3] = "lidar"
+        canvas.line([(16.3 + shift, 0), (17.0 + shift, 0)], _BEAM, 0.05)
+        canvas.disc((17.0 + shift, 0), 0.08, _BEAM)
+        words[17.3 + shift] = "lidar"
     for x, word in words.items():
         canvas.text((x, 0), word, _PAINT, 16, "lm")
 

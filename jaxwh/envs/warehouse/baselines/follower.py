@@ -10,7 +10,7 @@ from jaxwh.envs.warehouse.baselines.driving import read_state, steer
 
 
 def route_follower(env: Any) -> Any:
-    """A policy that drives the shortest route at full speed, blind to traffic.
+    """A policy that drives the shortest route blind to traffic, at full speed but in a squeeze.
 
     It needs the robot's pose, so run it in `jaxwh.wrappers.WithState(env)`.
     """
@@ -18,7 +18,7 @@ def route_follower(env: Any) -> Any:
 
     def policy(key: Array, obs: dict[str, Any]) -> Array:
         state = read_state(obs, "route follower")
-        bearing = floors.at(state.layout).routes.bearing(state.dock, state.robot.x, state.robot.y)
-        return jnp.stack(steer(wrap_angle(bearing - state.robot.heading)))
+        bearing, pace = floors.at(state.layout).guide(state.dock, state.robot.x, state.robot.y)
+        return jnp.stack(steer(wrap_angle(bearing - state.robot.heading), pace))
 
     return policy

@@ -73,7 +73,7 @@ def _from_fixtures(paths: Paths, floor: Floor) -> Array:
     for margin, share in ((0.0, 1.0), (0.05, 0.3), (0.12, 0.03)):
         body = Disc(paths.x, paths.y, ROBOT_RADIUS + margin)
         touched = jnp.logical_or(*floor.structure.touches(body)) | touches_any(floor.pallets, body)
-        cost += share * touched
+        cost += share * (touched | floor.keeps_out(body))
     return _TOUCH_COST * cost * _urgency(paths)
 
 
@@ -92,7 +92,7 @@ def _from_traffic(paths: Paths, state: WarehouseState, floor: Floor) -> Array:
         swept = box._replace(
             x=box.x + middle * box.cos,
             y=box.y + middle * box.sin,
-            half_length=box.half_length + (far - near) / 2,
+            half_length=box.half_length + jnp.abs(far - near) / 2,
         )
         spun = jnp.sqrt((box.x - paths.x) ** 2 + (box.y - paths.y) ** 2) - FORKLIFT_SWEEP
         gap = lesser(gap, jnp.where(turns, spun, jnp.sqrt(swept.squared_distance(*paths[1:3]))))

@@ -39,6 +39,16 @@ class Lattice:
     def points(self) -> np.ndarray:
         return self.corner + self.spacing * self.places
 
+    @property
+    def area(self) -> float:
+        """Square metres."""
+        return len(self) * self.spacing**2
+
+    def joined_to(self, point: np.ndarray) -> "Lattice":
+        """With only the region of the node nearest to a point."""
+        regions = self.regions()
+        return self.part(regions == regions[((self.points - point) ** 2).sum(1).argmin()])
+
     def part(self, kept: np.ndarray) -> "Lattice":
         """With only the nodes where `kept`."""
         nodes = {"places": self.places[kept], "clearance": self.clearance[kept]}

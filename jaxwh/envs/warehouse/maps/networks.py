@@ -1,6 +1,7 @@
 """A map's lanes for forklifts and for pedestrians, and the places on them to start at."""
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from jaxwh.envs.warehouse.lanes import FORKLIFT_SWEEP, RACK_GAP, Lanes, as_lanes, connect
@@ -59,7 +60,22 @@ def _for_forklifts(roadmap: Roadmap, frame: Frame) -> Lanes:
     tables = _connected(roadmap, frame)
     arrival = tables["arrival"][: 2 * len(roadmap.ends)]
     spaced = _earliest(len(arrival), _near(_points(tables, arrival), _FORKLIFT_STARTS))
-    return as_lanes(tables | {"arrival": arrival[spaced]})
+    return as_lanes(tables | {"arrival": _in_pairs(tables, arrival[spaced])})
+
+
+def _in_pairs(tables: dict[str, np.ndarray], arrival: np.ndarray) -> np.ndarray:
+    """The same lanes, in an order in which each two lie apart and, if they can, in one network.
+
+    Only one forklift starts in each pair. So no network starts with every junction taken, where
+    none could ever move.
+    """
+    joins = np.ones(len(tables["start"])), (np.int32(tables["start"]), np.int32(tables["end"]))
+    _, labels = sparse.csgraph.connected_components(sparse.coo_array(joins))
+    label = labels[tables["end"][arrival]]
+    networks = sorted((arrival[label == x] for x in np.unique(label)), key=lambda x: len(x) % 2)
+    # Junctions are numbered across the floor, so the two halves of a network are shuffled together.
+    shuffled = [x[np.argsort(np.arange(len(x)) % -(-len(x) // 2), stable=True)] for x in networks]
+    return np.concatenate([arrival[:0], *shuffled])
 
 
 def _for_pedestrians(roadmap: Roadmap, frame: Frame, forklifts: Lanes) -> Lanes:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import json
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -55,18 +56,19 @@ class Plan:
     files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # a copy; the first opens
 
     @functools.cached_property
-    def _digest(self) -> bytes:
-        facts = self.cells.shape, self.resolution, self.origin, self.entrance, self.docks
-        digest = hashlib.sha256(repr(facts).encode())
+    def sha256(self) -> str:
+        """Of what it shows. Run folders record it, so it must never be worked out another way."""
+        facts = [self.cells.shape, self.resolution, self.origin, self.entrance, self.docks]
+        digest = hashlib.sha256(json.dumps(facts, default=float).encode())
         for grid in (self.cells, self.grey):
             digest.update(b"" if grid is None else np.ascontiguousarray(grid).data)
-        return digest.digest()
+        return digest.hexdigest()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Plan) and self._digest == other._digest
+        return isinstance(other, Plan) and self.sha256 == other.sha256
 
     def __hash__(self) -> int:
-        return hash(self._digest)
+        return hash(self.sha256)
 
     def __repr__(self) -> str:
         return f"Plan({self.name!r})"

@@ -4,8 +4,10 @@ import dataclasses
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.yaml_text import NOT_UTF_8
 from jaxwh.envs.warehouse.maps import ros, text
 from jaxwh.envs.warehouse.maps.plan import MAX_CELLS, Plan
 
@@ -17,25 +19,29 @@ def read_map(source: str | os.PathLike[str]) -> Plan:
 
     A string with a line break in it is a typed plan, and not the name of one.
     """
+    return read_plan(source, mask=False)
+
+
+def read_plan(source: Any, mask: bool) -> Plan:
+    """A map, or a `mask` of keep-out zones, whose occupied cells are those zones."""
     if not isinstance(source, str | os.PathLike) or not source:
         raise InputError(f"a map is the path of a file, or a typed plan, not {source!r}")
     typed = isinstance(source, str) and "\n" in source
     name = "the typed map" if typed else os.fspath(source)
     try:
-        plan = text.read_typed(str(source)) if typed else _read(Path(os.path.expanduser(source)))
+        if typed:
+            plan, notes = text.read_typed(str(source)), list[str]()
+        else:
+            plan, notes = _read(Path(os.path.expanduser(source)), mask)
     except (ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(" ".join(f"{name}: {cause}".splitlines())) from error
-    if plan.grey is not None:
-        warnings.warn(
-            f"{name}: its free_thresh makes {plan.grey.sum():,} grey cells free, as it does in "
-            "Nav2; if they are unknown, set it to 0.196",
-            stacklevel=2,
-        )
+    for note in notes:
+        warnings.warn(f"{name}: {note}", stacklevel=3)
     return dataclasses.replace(plan, name=name)
 
 
-def _read(path: Path) -> Plan:
+def _read(path: Path, mask: bool) -> tuple[Plan, list[str]]:
     kind, size = path.suffix.lower(), path.stat().st_size
     if kind not in _MAX_BYTES or not path.is_file():
         raise InputError(
@@ -44,9 +50,9 @@ def _read(path: Path) -> Plan:
     if size > _MAX_BYTES[kind]:
         raise InputError(f"it is over the limit of {_MAX_BYTES[kind]:,} bytes")
     if kind in (".yaml", ".yml"):
-        return ros.read(path)
+        return ros.read(path, mask)
     try:
         content = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as that") from None
-    return text.read_moving_ai(content) if kind == ".map" else text.read_typed(content)
+        raise InputError(NOT_UTF_8) from None
+    return (text.read_moving_ai if kind == ".map" else text.read_typed)(content), []

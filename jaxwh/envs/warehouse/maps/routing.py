@@ -13,7 +13,11 @@ from jaxwh.envs.warehouse.lanes import lookup
 from jaxwh.envs.warehouse.maps.lattice import Lattice
 from jaxwh.envs.warehouse.maps.plan import Frame
 
+SQUEEZE = 0.45  # m of clearance, below which a gap is used only if it must be
+
 _STEERING = 0.7  # m ahead on the route that `bearing` aims at
+_CAREFUL_STEERING, _CAREFUL_PACE = 0.25, 0.3  # near a squeeze: m, and a share of top speed
+_CAREFUL_WITHIN = 1.2  # m before a squeeze
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,6 +44,14 @@ class LatticeRoutes:
     def bearing(self, dock: Array, x: Array, y: Array) -> Array:
         aim_x, aim_y = self.waypoint(dock, x, y, _STEERING)
         return jnp.arctan2(aim_y - y, aim_x - x)
+
+    def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        """A bearing and a pace by which to follow the route. Near a squeeze it aims closer and goes
+        slower, since `bearing` cuts corners by more than there is to spare."""
+        _, entry = self._locate(dock, x, y)
+        near, far = (lookup(table, entry) for table in (self._careful, self._ahead(_STEERING)))
+        aim_x, aim_y = self._position(jnp.where(near < 0, far, near))
+        return jnp.arctan2(aim_y - y, aim_x - x), jnp.where(near < 0, 1.0, _CAREFUL_PACE)
 
     def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
         """The point so far along the route, or the dock if that is nearer."""
@@ -80,6 +92,20 @@ class LatticeRoutes:
                 rows.append(np.where(onward[node] == node, len(onward) + number, node))
             self._tables[metres] = _constant(np.concatenate(rows, dtype=np.int32))
         return self._tables[metres]
+
+    @functools.cached_property
+    def _careful(self) -> Array:
+        """Like `_ahead`, for nodes with a squeeze just ahead on their route; elsewhere -1."""
+        spacing, rows = self.lattice.spacing, []
+        for number, onward in enumerate(self.onward):
+            node, tight = np.arange(len(onward)), self.lattice.clearance < SQUEEZE
+            for _ in range(round(_CAREFUL_WITHIN / spacing)):
+                tight = tight | tight[onward]
+            for _ in range(max(int(_CAREFUL_STEERING / spacing), 1)):
+                node = onward[node]
+            node = np.where(onward[node] == node, len(onward) + number, node)
+            rows.append(np.where(tight, node, -1))
+        return _constant(np.concatenate(rows, dtype=np.int32))
 
     @functools.cached_property
     def _points(self) -> list[Array]:

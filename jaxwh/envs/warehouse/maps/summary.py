@@ -11,6 +11,9 @@ def summarise_map(env: Any) -> dict[str, Any]:
     """For a warehouse with a map."""
     site, (rows, columns) = env.floor, env.map.cells.shape
     kinds = {"free": FREE, "occupied": OCCUPIED, "unknown": UNKNOWN}
+    barred = {}
+    if site.barred is not None:
+        barred["keepout_cells"] = np.count_nonzero(site.barred.blocked & ~site.structure.blocked)
     return {
         "width_metres": round(columns * env.cell_size, 6),
         "height_metres": round(rows * env.cell_size, 6),
@@ -18,6 +21,7 @@ def summarise_map(env: Any) -> dict[str, Any]:
         "rows": rows,
         "cell_metres": env.cell_size,
         **{f"{name}_cells": np.count_nonzero(env.map.cells == x) for name, x in kinds.items()},
+        **barred,
         "reachable_square_metres": round(site.area, 2),
         "entrances": len(site.entrances),
         "drawn_goals" if site.docks_are_drawn else "docks": len(site.docks),

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from jaxwh.envs.warehouse.lanes import lookup
 from jaxwh.envs.warehouse.maps.lattice import Lattice
-from jaxwh.envs.warehouse.maps.routing import LatticeRoutes
+from jaxwh.envs.warehouse.maps.routing import SQUEEZE, LatticeRoutes
 from jaxwh.envs.warehouse.routes import MARGIN, MARGIN_COST
 
 GOALS = 32
@@ -21,7 +21,8 @@ _DEFAULT_REACH = 45.0  # m, under the default params
 _MAX_ROUTE = 150.0  # m from a drawn start
 _STARTS = 1024  # for each goal
 _FEWEST = 64  # trips to draw from, if the time allows none
-_SQUEEZE = 0.45  # m of clearance, below which a gap is used only if it must be
+_OFF_CENTRE = 40.0  # more that a metre costs in a squeeze, for each metre off its middle
+_NOOK = 10.0  # m^2 for the robot's centre; more than this beyond a squeeze is a room
 
 
 class Trips(NamedTuple):
@@ -33,7 +34,7 @@ class Trips(NamedTuple):
     metres: np.ndarray
     within: np.ndarray  # [whole metres]: how many to draw from, if the robot can go so far
 
-    def draw(self, draw: Array, reach: Array) -> tuple[Array, Array, Array]:
+    def draw(self, draw: Array, reach: Array | float) -> tuple[Array, Array, Array]:
         """The x, y and dock of one that is at most `reach` long, from a uniform [0, 1)."""
         count = lookup(self.within, jnp.clip(reach, 0, len(self.within) - 1).astype(jnp.int32))
         trip = (draw * count).astype(jnp.int32)
@@ -60,9 +61,10 @@ def survey(lattice: Lattice, known: np.ndarray) -> Ground:
     middle = lattice.gathered(ndimage.maximum_filter(lattice.spread(lattice.clearance), window))
     cheap = lattice.clearance >= np.minimum(MARGIN, middle - lattice.spacing / 2)
 
-    wide = lattice.clearance >= _SQUEEZE
+    wide = lattice.clearance >= SQUEEZE
     regions, main = lattice.part(wide).regions(), np.zeros_like(wide)
-    main[wide] = regions == np.bincount(regions, minlength=1).argmax()
+    areas = np.bincount(regions, minlength=1) * lattice.spacing**2
+    main[wide] = areas[regions] >= min(_NOOK, areas.max() / 2)
     if main.mean() < 0.25:  # squeezes are the rule here
         wide = main = np.ones_like(wide)
     cheap &= wide
@@ -73,7 +75,9 @@ def survey(lattice: Lattice, known: np.ndarray) -> Ground:
     for _ in range(2):
         sweeps.append(lattice.metres_from(int((sweeps[-1] * roomy).argmax())))
     farthest = np.max(sweeps, axis=0)
-    return Ground(np.where(cheap, 1.0, MARGIN_COST), roomy, farthest, float(farthest.max()))
+    off_centre = np.maximum(np.minimum(middle, SQUEEZE) - lattice.clearance, 0)
+    cost = np.where(cheap, 1.0, MARGIN_COST) + _OFF_CENTRE * off_centre
+    return Ground(cost, roomy, farthest, float(farthest.max()))
 
 
 def choose_goals(lattice: Lattice, ground: Ground, entrances: np.ndarray) -> np.ndarray:

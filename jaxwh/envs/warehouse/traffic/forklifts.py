@@ -2,7 +2,12 @@
 
 They never meet each other, because each holds the junctions it is between and books the next one.
 For people and the robot they can only brake, and only for what they see.
+
+On a map the robot may stand on a lane, so one that is held up there soon turns back. With no room
+to turn, it first backs away.
 """
+
+import math
 
 import jax.numpy as jnp
 from jax import Array
@@ -26,16 +31,26 @@ from jaxwh.envs.warehouse.traffic.shared import boxes, discs, each, scatter
 from jaxwh.envs.warehouse.types import DT, Forklifts, Pedestrians, Robot, WarehouseParams
 
 _ARRIVED = 0.005  # m from a junction that counts as at it
-_SIDE_GAP = 0.02  # m: what is nearer than this to its path or its sweep is in the way
+SIDE_GAP = 0.02  # m: what is nearer than this to its path or its sweep is in the way
 _STOP_GAP = 0.5  # m it aims to stop short by
 _FORESIGHT = 1.0  # s for which it expects the robot to hold its course
+_PATIENCE = 4.0  # s, on average, for which it waits on a map before turning back
+_REVERSE_SPEED = 0.6  # m/s
 
 
-def spawn(key: random.Words, count: int, lanes: Lanes) -> Forklifts:
-    """Each standing at a junction of its own."""
+def spawn(key: random.Words, count: int, lanes: Lanes, paired: bool = False) -> Forklifts:
+    """Each standing at a junction of its own.
+
+    With `paired` there are twice `count`: i and i + `count` are at the two junctions of a pair,
+    which are next to each other in `lanes.arrival`.
+    """
     shift, _ = random.uniform_pair(key, count)
-    place = apart(random.uniform_pair(key, jnp.arange(count))[0])
-    lane = lookup(lanes.arrival, once(scatter(shift, place, *lanes.junctions)))
+    place, coin = random.uniform_pair(key, jnp.arange(count))
+    first, places = lanes.junctions
+    junction = scatter(shift, apart(place), first, places // 2 if paired else places)
+    if paired:
+        junction = jnp.concatenate([2 * junction + (coin < 0.5), 2 * junction + (coin >= 0.5)])
+    lane = lookup(lanes.arrival, once(junction))
     return Forklifts(
         x=lookup(lanes.x + lanes.length * lanes.cos, lane),
         y=lookup(lanes.y + lanes.length * lanes.sin, lane),
@@ -66,9 +81,17 @@ def move(
     # Turn on the spot until it points along the lane.
     aim = lookup(lanes.heading, lane)
     aligned = trucks.heading == aim
-    clear_run = once(_look(trucks, aligned, robot, people, floor))
     error = wrap_angle(aim - trucks.heading)
-    turn = jnp.where(clear_run > 0, params.forklift_turn_rate * DT, 0.0)
+    driving, facing, last_speed = aligned, trucks, trucks.speed
+    top_speed = jnp.asarray(params.forklift_speed)
+    if floor.mapped:
+        crowded = once(_crowded(trucks, robot, people))
+        backing = (jnp.abs(error) > math.pi - 1e-4) & (crowded | (trucks.speed < 0))
+        driving, last_speed = aligned | backing, jnp.abs(trucks.speed)
+        facing = trucks.replace(heading=jnp.where(backing, aim, trucks.heading))
+        top_speed = jnp.where(backing, crowded * lesser(top_speed, _REVERSE_SPEED), top_speed)
+    clear_run = once(_look(facing, driving, robot, people, floor))
+    turn = jnp.where((clear_run > 0) & (aligned | ~driving), params.forklift_turn_rate * DT, 0.0)
     heading = wrap_angle(trucks.heading + jnp.sign(error) * turn)
     heading = jnp.where(jnp.abs(error) <= turn + 1e-5, aim, heading)
 
@@ -80,14 +103,14 @@ def move(
     brake = params.forklift_braking * DT
     # Shedding `brake` every step from speed v covers v^2 / (2 braking) + v DT / 2.
     safe = jnp.sqrt(brake**2 / 4 + 2 * params.forklift_braking * room) - brake / 2
-    wanted = jnp.where(aligned & (room > 0), lesser(safe, params.forklift_speed), 0.0)
-    faster = trucks.speed + params.forklift_acceleration * DT
-    speed = once(greater(lesser(wanted, faster), trucks.speed - brake))
+    wanted = jnp.where(driving & (room > 0), lesser(safe, top_speed), 0.0)
+    faster = last_speed + params.forklift_acceleration * DT
+    speed = once(greater(lesser(wanted, faster), last_speed - brake))
     to_go -= lesser(speed * DT, road)
 
     moving_on = (next_lane >= 0) & jnp.where(straight, to_go <= 0, waiting)
     along = jnp.where(waiting & ~straight, length, length - to_go)
-    return Forklifts(
+    moved = Forklifts(
         x=x0 + along * cos,
         y=y0 + along * sin,
         heading=heading,
@@ -95,6 +118,27 @@ def move(
         lane=jnp.where(moving_on, next_lane, lane),
         next_lane=jnp.where(moving_on, -1, next_lane),
     )
+    if not floor.mapped:
+        return moved
+    held_up = (clear_run < _ARRIVED) & (speed < _ARRIVED) & ~waiting & ~moving_on
+    return _turned_back(key, moved.replace(speed=jnp.where(backing, -speed, speed)), held_up, lanes)
+
+
+def _turned_back(key: random.Words, trucks: Forklifts, held_up: Array, lanes: Lanes) -> Forklifts:
+    """With some of those `held_up` on their aisle's other lane, between the same junctions."""
+    draw, _ = random.uniform_pair(key, 1 + jnp.arange(len(held_up)))
+    giving_up = held_up & (draw < DT / _PATIENCE)
+    return trucks.replace(
+        speed=jnp.where(giving_up, 0.0, trucks.speed),
+        lane=jnp.where(giving_up, lookup(lanes.exits[:, -1], trucks.lane), trucks.lane),
+        next_lane=jnp.where(giving_up, -1, trucks.next_lane),
+    )
+
+
+def _crowded(trucks: Forklifts, robot: Robot, people: Pedestrians) -> Array:
+    """Whether the robot or a person is within each forklift's sweep."""
+    sweep = Disc(trucks.x[:, None], trucks.y[:, None], FORKLIFT_SWEEP + SIDE_GAP)
+    return sweep.touches(drive.body(robot))[:, 0] | sweep.touches(discs(people)).any(1)
 
 
 def _book(key: random.Words, time: Array, trucks: Forklifts, waiting: Array, lanes: Lanes) -> Array:
@@ -128,10 +172,10 @@ def _look(
     def run_to(box: OrientedBox, aligned: Array, disc: Disc, drift: Array | float = 0.0) -> Array:
         """For a disc that is about to move `drift` to the forklift's left."""
         ahead, left = box.locate(disc.x, disc.y)
-        path = box.half_width + disc.radius + _SIDE_GAP
+        path = box.half_width + disc.radius + SIDE_GAP
         in_path = (lesser(left, left + drift) < path) & (greater(left, left + drift) > -path)
         run = ahead - box.half_length - disc.radius - _STOP_GAP
-        in_sweep = ahead**2 + left**2 < (FORKLIFT_SWEEP + disc.radius + _SIDE_GAP) ** 2
+        in_sweep = ahead**2 + left**2 < (FORKLIFT_SWEEP + disc.radius + SIDE_GAP) ** 2
         in_the_way = jnp.where(aligned, in_path & (ahead > 0), in_sweep)
         return jnp.where(in_the_way, jnp.where(aligned, run, 0.0), FAR)
 

@@ -22,6 +22,7 @@ from jaxwh.envs.warehouse.geometry import (
 )
 from jaxwh.envs.warehouse.lanes import Lanes, lookup
 from jaxwh.envs.warehouse.structure import in_sight
+from jaxwh.envs.warehouse.traffic import spacing
 from jaxwh.envs.warehouse.traffic.shared import boxes, discs, each, scatter
 from jaxwh.envs.warehouse.types import (
     DT,
@@ -126,24 +127,34 @@ def _walk(
     wish = jnp.where(paused, left, people.side)
     wish = jnp.where(dodging, jnp.where(go_right, -reach, reach), wish)
     if floor.mapped:
-        # Round a junction only a disc is sure to be free, and not a square. So there they move only
-        # inwards, until they are within the new lane.
+        # Round a junction only a disc is sure to be free, and not a square. So whoever is outside
+        # the new lane's moves only inwards, until they are within it.
         forward = jnp.where(jnp.abs(left) > reach + _ROUNDING, 0.0, greater(forward, 0.0))
-        limit = jnp.where((along < 0) | (to_go < 0), lesser(jnp.abs(left), reach), reach)
+        beyond = lesser(lesser(along, to_go), 0.0)
+        limit = greater(lesser(jnp.abs(left), reach), jnp.sqrt(greater(reach**2 - beyond**2, 0.0)))
         wish = jnp.where(paused, left, lesser(greater(wish, -limit), limit))
     sideways = lesser(
         greater(wish - left, jnp.where(no_right, 0.0, -_SIDESTEP * stride)),
         jnp.where(no_left, 0.0, _SIDESTEP * stride),
     )
     forward, sideways = once((forward, sideways))
+    if floor.mapped:
+        others = spacing.neighbours(people, crowd, robot, forklifts, floor.forklift_lanes, params)
+        forward, sideways, bumps = spacing.safe_step(forward, sideways, cos, sin, others)
     dx, dy = forward * cos - sideways * sin, forward * sin + sideways * cos
-    bumps = once(_bumps(people, dx, dy, forklifts))
-    dx, dy = jnp.where(bumps, 0.0, dx), jnp.where(bumps, 0.0, dy)
+    if not floor.mapped:
+        bumps = once(_bumps(people, dx, dy, forklifts))
+        dx, dy = jnp.where(bumps, 0.0, dx), jnp.where(bumps, 0.0, dy)
 
     # Inside the junction, take any way on. The draw's leftover digits pick a side of the new lane.
     # Whoever is held up soon turns back instead, so no stand-off lasts.
     turning = to_go <= end_reach
-    giving_up = (blocked | bumps) & (mood > 1 - DT / _PATIENCE)
+    impatient = mood > 1 - DT / _PATIENCE
+    giving_up = (blocked | bumps) & impatient
+    if floor.mapped:
+        # Kept from getting into the lane, they are still at its junction, and try another.
+        shut_out = (jnp.abs(left) > reach + _ROUNDING) & (sideways == 0) & impatient
+        giving_up, turning = giving_up | shut_out, turning | (shut_out & (to_go < along))
     choice = turn_draw * lookup(lanes.num_exits, lane)
     way = choice.astype(jnp.int32)
     onward = apart(lookup(lanes.exits, lane, jnp.where(turning, way, lanes.exits.shape[1] - 1)))
@@ -211,7 +222,8 @@ def _obstacles(
     for index, box in enumerate(each(boxes(forklifts))):
         # Also the ground it needs to stop in: half the braking distance either side of a centre.
         extra = forklifts.speed[index] ** 2 / (4 * params.forklift_braking)
-        x, y = box.x + extra * box.cos, box.y + extra * box.sin
+        shift = extra * jnp.sign(forklifts.speed[index]) if floor.mapped else extra
+        x, y = box.x + shift * box.cos, box.y + shift * box.sin
         obstacles.append(of_box(box._replace(x=x, y=y, half_length=box.half_length + extra)))
     return obstacles
 

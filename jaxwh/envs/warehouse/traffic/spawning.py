@@ -26,7 +26,7 @@ def spawn_traffic(
     """`keys` and `counts` are the pedestrians' and the forklifts'."""
     tries = 2 if floor.mapped else 1
     people = pedestrians.spawn(keys[0], tries * counts[0], floor.lanes, params, floor.mapped)
-    trucks = forklifts.spawn(keys[1], tries * counts[1], floor.forklift_lanes)
+    trucks = forklifts.spawn(keys[1], counts[1], floor.forklift_lanes, floor.mapped)
     return (_clear(people, robot), _clear(trucks, robot)) if floor.mapped else (people, trucks)
 
 
