@@ -1,5 +1,6 @@
 """What `gymnasium.make` and `gymnasium.make_vec` call, and who applies the time limit."""
 
+import sys
 from typing import Any
 
 import gymnasium
@@ -13,36 +14,46 @@ _LIMIT = "max_steps_in_episode"
 
 
 def make(env_id: str, **arguments: Any) -> GymnasiumEnv:
-    """Gymnasium wraps the result in its `TimeLimit`, and does not say for how many steps.
+    """Gymnasium wraps the result in its `TimeLimit`, which then does the truncating.
 
-    So where the spec has a limit, the env's own is lifted, unless it is asked for by name.
+    The env's params get the same limit, because a map draws only trips that fit in it. Gymnasium
+    does not pass that number on, so it is read from the arguments of `gymnasium.make`.
     """
-    registered = _registered_limit(env_id)
-    if registered is None or arguments.get("params") is not None:
-        return GymnasiumEnv(env_id, **arguments)
-    asked = _LIMIT in arguments
-    arguments.setdefault(_LIMIT, INT32_MAX)
+    caller = sys._getframe(1)
+    theirs = caller.f_locals if caller.f_code is gymnasium.make.__code__ else {}
+    steps = theirs.get("max_episode_steps") or getattr(theirs.get("id"), "max_episode_steps", None)
+    if theirs.get("max_episode_steps") is not None or steps != _registered_limit(env_id):
+        _set_limit(arguments, steps)
+    steps = steps or _registered_limit(env_id)
     env = GymnasiumEnv(env_id, **arguments)
-    if asked and arguments[_LIMIT] > registered:
+    env.outer_limit = INT32_MAX if steps == -1 else steps
+    if env.outer_limit and env.params.max_steps_in_episode > env.outer_limit:
         gymnasium.logger.warn(
-            f"gymnasium.make ends {env_id}'s episodes after {registered} steps, unless it is given "
+            f"gymnasium.make ends {env_id}'s episodes after {steps} steps, unless it is given "
             f"max_episode_steps; use that instead of {_LIMIT}"
         )
     return env
 
 
-make.metadata = GymnasiumEnv.metadata  # type: ignore[attr-defined]  # for "rgb_array_list"
+# For "rgb_array_list" and "ansi_list". Each env refuses a mode that it lacks.
+make.metadata = {"render_modes": [*GymnasiumEnv.metadata["render_modes"], "ansi"]}  # type: ignore[attr-defined]
 
 
 def make_vec(
     env_id: str, max_episode_steps: int | None = None, **arguments: Any
 ) -> GymnasiumVectorEnv:
-    """`max_episode_steps` is the spec's unless the caller gave one, and -1 means no limit."""
-    if max_episode_steps not in (None, _registered_limit(env_id)):
-        limit: Any = INT32_MAX if max_episode_steps == -1 else max_episode_steps
+    """`max_episode_steps` is the spec's unless the caller gave one."""
+    if max_episode_steps != _registered_limit(env_id):
+        _set_limit(arguments, max_episode_steps)
+    return GymnasiumVectorEnv(env_id, **arguments)
+
+
+def _set_limit(arguments: dict[str, Any], max_episode_steps: int | None) -> None:
+    """-1 means no limit. It replaces that of any `params`, but not a lower one given by name."""
+    if max_episode_steps is not None:
+        limit = INT32_MAX if max_episode_steps == -1 else max_episode_steps
         check_count("max_episode_steps", limit)
         arguments[_LIMIT] = min(limit, arguments.get(_LIMIT, limit))
-    return GymnasiumVectorEnv(env_id, **arguments)
 
 
 def _registered_limit(env_id: str) -> int | None:

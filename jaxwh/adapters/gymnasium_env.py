@@ -3,31 +3,36 @@
 from typing import Any
 
 import gymnasium
+import jax
 import numpy as np
 
-from jaxwh.adapters import host
+from jaxwh.adapters import host, namesakes
 from jaxwh.adapters.values import info_row, observation_rows, row
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.render.window import Window
 
 
-class GymnasiumEnv(gymnasium.Env[Any, Any]):
+class GymnasiumEnv(namesakes.ParamsAsAttributes, gymnasium.Env[Any, Any]):
     """`env` is an id, with `settings` as for `jaxwh.make`; or any jaxwh or gymnax env.
 
-    It never resets by itself, and it raises for an invalid action.
+    It never resets by itself, and it raises for an invalid action. Each param is an attribute too.
     """
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 30}  # noqa: RUF012
+    # The steps of a `TimeLimit` round this env. While the params have that limit, it is the wrapper
+    # that truncates, so that as in Gymnasium `env.unwrapped` has none.
+    outer_limit: int | None = None
 
     def __init__(
         self, env: Any, params: Any = None, *, render_mode: str | None = None, **settings: Any
     ) -> None:
-        host.check_render_mode(render_mode, self.metadata["render_modes"])
         self.jax_env, params = host.resolve(env, params, settings)
+        modes = namesakes.render_modes(self.jax_env, self.metadata["render_modes"])
+        host.check_render_mode(render_mode, modes)
         self._batch = host.HostBatch(self.jax_env, params, 1, drawn=render_mode is not None)
         self.action_space = self._batch.action_space
         self.observation_space = self._batch.observation_space
-        self.render_mode, self.metadata = render_mode, dict(self.metadata)
+        self.render_mode, self.metadata = render_mode, self.metadata | {"render_modes": modes}
         if render_mode is not None:
             self.metadata["render_fps"] = self._batch.frames_per_second()
         self._window = Window(self.jax_env.name)
@@ -44,19 +49,25 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     @property
     def state(self) -> Any:
-        """The env's state, as NumPy values."""
+        """The env's state, as NumPy values. Set it to another, or as Gymnasium's to its numbers."""
         return row(self._batch.env_state, 0)
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        if not isinstance(state, type(now := self.state)):
+            state = namesakes.with_numbers(now, state)
+        self._batch.env_state = jax.tree.map(lambda x: jax.numpy.asarray(x)[None], state)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        host.check_no_options(options)
+        namesakes.start_mover(self.jax_env, options)  # raises before anything has changed
         super().reset(seed=None if seed is None else host.seed_number(seed))
         # The stream starts afresh with each new `np_random`: seeded, from entropy, or assigned.
         if self._seeded_by is not self.np_random:
             self._seeded_by, assigned = self.np_random, self.np_random_seed < 0
             seed = int(self.np_random.integers(2**63)) if assigned else self.np_random_seed
-        obs, info = self._batch.reset(seed)
+        obs, info = self._batch.reset(seed, options=[options])
         self._show_if_human()
         return observation_rows(self.observation_space, obs)[0], info_row(info, 0)
 
@@ -66,12 +77,15 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         self._show_if_human()
         (obs,) = observation_rows(self.observation_space, seen.obs)
         info = info_row(info | seen.info, 0)
-        return obs, float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+        timed_out = bool(truncated[0] and self.params.max_steps_in_episode != self.outer_limit)
+        return obs, float(reward[0]), bool(terminated[0]), timed_out, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             gymnasium.logger.warn("render() draws nothing unless make is given a render_mode")
-        return self._batch.frames()[0] if self.render_mode == "rgb_array" else None
+        return (
+            None if self.render_mode in (None, "human") else self._batch.frames(self.render_mode)[0]
+        )
 
     def close(self) -> None:
         self._window.close()

@@ -8,14 +8,16 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from jaxwh.adapters import host
+from jaxwh.adapters import host, namesakes
 from jaxwh.adapters.values import observation_rows
 from jaxwh.core.errors import InputError, unknown_name
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, np.ndarray]):
+class GymnasiumVectorEnv(
+    namesakes.ParamsAsAttributes, gymnasium.vector.VectorEnv[Any, Any, np.ndarray]
+):
     """What `SyncVectorEnv` gives over `GymnasiumEnv`s, seed for seed, from one jitted call a step.
 
     `env` is an id, with `settings` as for `jaxwh.make`; or any jaxwh or gymnax env. Each param is
@@ -34,16 +36,20 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, np.ndarray]):
         render_mode: str | None = None,
         **settings: Any,
     ) -> None:
-        host.check_render_mode(render_mode, self.metadata["render_modes"])
         self.autoreset_mode, self.render_mode = _read_mode(autoreset_mode), render_mode
         self.jax_env, params = host.resolve(env, params, settings)
+        modes = namesakes.render_modes(self.jax_env, self.metadata["render_modes"])
+        host.check_render_mode(render_mode, modes)
         self._batch = batch = host.HostBatch(self.jax_env, params, num_envs, bool(render_mode))
         self.num_envs = num_envs
         self.single_action_space = batch.action_space
         self.single_observation_space = batch.observation_space
         self.action_space = batch_space(batch.action_space, num_envs)
         self.observation_space = batch_space(batch.observation_space, num_envs)
-        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.metadata = self.metadata | {
+            "autoreset_mode": self.autoreset_mode,
+            "render_modes": modes,
+        }
         if render_mode is not None:
             self.metadata["render_fps"] = batch.frames_per_second()
         self._ended = np.zeros(num_envs, bool)
@@ -57,6 +63,16 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, np.ndarray]):
     def params(self, params: Any) -> None:
         self._batch.params = params
 
+    @property
+    def state(self) -> Any:
+        """With leaves [num_envs, ...]. Set it to another, or as Gymnasium's to [n, num_envs]."""
+        return self._batch.env_state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        same_kind = isinstance(state, type(now := self.state))
+        self._batch.env_state = state if same_kind else namesakes.with_numbers(now, state)
+
     def reset(
         self,
         *,
@@ -66,10 +82,9 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, np.ndarray]):
         """One `seed` gives instance i the seed + i. `options["reset_mask"]` picks the instances."""
         options = dict(options or {})  # a copy: wrappers read the mask after this returns
         which = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
-        host.check_no_options(options)
         if which.shape != (self.num_envs,) or which.dtype != bool or not which.any():
             raise InputError(f"reset_mask must be {self.num_envs} booleans, at least one true")
-        obs, info = self._batch.reset(seed, which)
+        obs, info = self._batch.reset(seed, which, [options])
         if seed is not None and not np.iterable(seed):
             super().reset(seed=host.seed_number(seed))  # for wrappers that draw from `np_random`
         self._ended = self._ended & ~which
@@ -102,7 +117,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, np.ndarray]):
         if self.render_mode is None:
             gymnasium.logger.warn("render() draws nothing unless make_vec is given a render_mode")
             return None
-        return tuple(self._batch.frames())
+        return tuple(self._batch.frames(self.render_mode))
 
     def _finals(self, obs: Any, info: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
         if not ended.any():

@@ -8,7 +8,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxwh.adapters import dispatch, kernels
+from jaxwh.adapters import dispatch, kernels, namesakes
 from jaxwh.adapters.kernels import Outcome, Seen
 from jaxwh.adapters.values import checked_actions, row
 from jaxwh.batch.vector import VectorEnv, VectorState
@@ -40,11 +40,6 @@ def check_render_mode(mode: str | None, known: Sequence[str]) -> None:
         raise unknown_name("render mode", mode, known)
 
 
-def check_no_options(options: Mapping[str, Any] | None) -> None:
-    if options:
-        raise InputError(f"reset takes no option {next(iter(options))!r}; set the env's params")
-
-
 def seed_number(seed: Any) -> int:
     """A seed of any size, as 64 bits."""
     if not isinstance(seed, numbers.Integral) or seed < 0:
@@ -74,6 +69,7 @@ class HostBatch:
         self.action_space, self.observation_space = map(to_gymnasium, (self.actions, observations))
         self._dtypes = map_parts(lambda part: to_gymnasium(part).dtype, observations)
         self._observations = observations
+        self._constant_info = namesakes.constant_info(env)
 
     @property
     def params(self) -> Any:
@@ -90,13 +86,26 @@ class HostBatch:
         """As NumPy values, each [num_envs, ...]."""
         return jax.device_get(dispatch.unpack(self._started()).env_state)
 
+    @env_state.setter
+    def env_state(self, env_state: Any) -> None:
+        old = dispatch.unpack(self._started())
+        new = jax.tree.map(_like, old.env_state, env_state)
+        self._state = dispatch.pack_if_small(old.replace(env_state=new), self.envs.num_envs)
+        for index, episode in self.episodes.items():
+            episode.move_to(row(new, index))
+
     def reset(
-        self, seed: int | Sequence[int | None] | None, which: np.ndarray | None = None
+        self,
+        seed: int | Sequence[int | None] | None,
+        which: np.ndarray | None = None,
+        options: Sequence[Mapping[str, Any] | None] = (),
     ) -> Seen:
         """Reset `which` instances, or all. One with no seed goes on with its stream.
 
-        A single `seed` gives instance i the seed + i.
+        A single `seed` gives instance i the seed + i. `options` are Gymnasium's: one set for all,
+        or one for each instance.
         """
+        movers = [namesakes.start_mover(self.envs.env, each) for each in options]
         seeds, seeded = _read_seeds(seed, self.envs.num_envs)
         which = np.ones_like(seeded) if which is None else which
         if self._state is None and which.all():
@@ -110,8 +119,20 @@ class HostBatch:
             if not seeded.all():
                 fresh = select(seeded, fresh, (dispatch.unpack(self._state), seen))
             self._state, seen = dispatch.pack_if_small(fresh[0], self.envs.num_envs), fresh[1]
+        if any(movers):
+            self._move_starts(movers, which)
+            (seen,) = self._call(kernels.look)
         self._begin_drawing(which)
         return self._to_numpy(seen)
+
+    def _move_starts(self, movers: list[Any], which: np.ndarray) -> None:
+        state = self.env_state
+        if len(movers) == 1:
+            moved = movers[0](state)
+        else:
+            rows = [move(row(state, i)) if move else row(state, i) for i, move in enumerate(movers)]
+            moved = jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+        self.env_state = select(jax.numpy.asarray(which), moved, state)
 
     def step(self, actions: Any, instead: np.ndarray | None = None) -> Result:
         """A step with no reset. Where `instead` is set, a reset and no step."""
@@ -138,8 +159,13 @@ class HostBatch:
         seen, outcome, final = self._call(kernels.step_and_restart, actions)
         return Result(self._to_numpy(seen), _outcome_to_numpy(outcome), self._to_numpy(final))
 
-    def frames(self) -> list[np.ndarray]:
+    def frames(self, mode: str | None = "rgb_array") -> list[Any]:
+        """A picture of each instance, or for `"ansi"` its text."""
         self._started()
+        if mode == "ansi":
+            from jaxwh.render.taxi_text import taxi_text
+
+            return [taxi_text(live.episode) for live in self.episodes.values()]
         return [episode.frame() for episode in self.episodes.values()]
 
     def frames_per_second(self) -> float:
@@ -165,7 +191,8 @@ class HostBatch:
 
     def _to_numpy(self, seen: Seen) -> Seen:
         obs = map_parts(_copy, self._observations, seen.obs, self._dtypes)
-        return Seen(obs, seen.info and jax.tree.map(np.array, seen.info))
+        constant = {k: np.full(self.envs.num_envs, x) for k, x in self._constant_info.items()}
+        return Seen(obs, constant | (seen.info and jax.tree.map(np.array, seen.info)))
 
     def _begin_drawing(self, which: np.ndarray) -> None:
         if self.drawn and which.any():
@@ -182,6 +209,13 @@ class HostBatch:
 
 def _copy(_: Any, x: Any, dtype: Any) -> np.ndarray:
     return np.array(x, dtype)
+
+
+def _like(old: Any, new: Any) -> Any:
+    """A leaf of a state that was set from outside, in the shape and the dtype that it had."""
+    if np.shape(new) != old.shape:
+        raise InputError(f"a part of the state has shape {np.shape(new)[1:]}, not {old.shape[1:]}")
+    return new if getattr(new, "dtype", None) == old.dtype else np.asarray(new, old.dtype)
 
 
 def _outcome_to_numpy(outcome: Outcome) -> Outcome:

@@ -39,14 +39,14 @@ def start(envs: VectorEnv, seeds: random.Words, params: Any) -> tuple[VectorStat
     # Hashed, since neighbouring seeds would otherwise be one stream, a step apart.
     streams = random.threefry(seeds, (0, 0))
     state = _each(envs, envs.env.initial_state, params, random.to_key(streams))
-    return _look(envs, VectorState(state, streams), params)
+    return look(envs, VectorState(state, streams), params)
 
 
 def restart(
     envs: VectorEnv, state: VectorState, which: Array, params: Any
 ) -> tuple[VectorState, Seen]:
     """The next episode wherever `which` is set."""
-    return _look(envs, select(which, _restarted(envs, state, params), state), params)
+    return look(envs, select(which, _restarted(envs, state, params), state), params)
 
 
 def step(
@@ -63,7 +63,7 @@ def step(
     if instead is not None:
         after = select(instead, _restarted(envs, state, params), after)
         outcome = select(instead, jax.tree.map(jnp.zeros_like, outcome), outcome)
-    return *_look(envs, after, params), outcome
+    return *look(envs, after, params), outcome
 
 
 def step_and_restart(
@@ -74,16 +74,17 @@ def step_and_restart(
     return *restart(envs, state, outcome.terminated | outcome.truncated, params), outcome, final
 
 
+def look(envs: VectorEnv, state: VectorState, params: Any) -> tuple[VectorState, Seen]:
+    """Neither a step nor a reset."""
+    state = as_32_bit(state)
+    obs = _each(envs, envs.env.sense, params, random.to_key(state.streams), state.env_state)
+    return state, Seen(obs, _each(envs, envs.env.state_info, params, state.env_state))
+
+
 def _restarted(envs: VectorEnv, state: VectorState, params: Any) -> VectorState:
     streams = random.advance(state.streams)
     fresh = _each(envs, envs.env.restart, params, random.to_key(streams), state.env_state)
     return VectorState(fresh, streams)
-
-
-def _look(envs: VectorEnv, state: VectorState, params: Any) -> tuple[VectorState, Seen]:
-    state = as_32_bit(state)
-    obs = _each(envs, envs.env.sense, params, random.to_key(state.streams), state.env_state)
-    return state, Seen(obs, _each(envs, envs.env.state_info, params, state.env_state))
 
 
 def _each(envs: VectorEnv, function: Any, params: Any, *batched: Any) -> Any:

@@ -38,6 +38,27 @@ class OldGymnaxEnv(Environment):
         obs, state, reward, terminated, truncated, info = self.env.step(key, state, action, params)
         return obs, state, reward, terminated | truncated, info
 
+    def reset_env(self, key: Array, params: Any = None) -> tuple[Any, Any]:
+        return self.env.reset_env(key, params)
+
+    def step_env(
+        self, key: Array, state: Any, action: Any, params: Any = None
+    ) -> tuple[Any, Any, Array, Array, Info]:
+        """`step` with no auto-reset. As in the old gymnax, its `done` covers the time limit."""
+        params = self.default_params if params is None else params
+        action = map_parts(_unsqueezed, self.action_space(params), action)
+        obs, state, reward, terminated, info = self.env.step_env(key, state, action, params)
+        truncated = self.env.is_truncated(state, params)
+        info = info | {"terminated": terminated, "truncated": truncated}
+        return obs, state, reward, terminated | truncated, info
+
+    def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
+        return self.env.get_obs(state, self.default_params if params is None else params, key)
+
+    def is_terminal(self, state: Any, params: Any) -> Array:
+        """For an env whose state shows whether it has terminated. It covers the time limit."""
+        return self.env.is_terminated(state, params) | self.env.is_truncated(state, params)
+
     def action_space(self, params: Any = None) -> Any:
         return self.env.action_space(self.default_params if params is None else params)
 

@@ -12,6 +12,7 @@ from jaxwh.adapters.values import info_row, observation_rows
 from jaxwh.core.errors import unknown_name
 
 try:
+    from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env import VecEnv
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -47,10 +48,9 @@ class SB3VecEnv(VecEnv):
         self._actions: Any = None
 
     def reset(self) -> Any:
-        for options in self._options:
-            host.check_no_options(options)
-        obs, info = self._batch.reset(self._seeds)
+        obs, info = self._batch.reset(self._seeds, options=self._options)
         self._reset_seeds()
+        self._reset_options()
         self.reset_infos = _info_rows(info, self.num_envs)
         self._returns[:], self._lengths[:] = 0, 0
         return obs
@@ -105,7 +105,9 @@ class SB3VecEnv(VecEnv):
         return [frames[i] for i in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """True for `Monitor`, whose work this does. Else `evaluate_policy` sums rewards itself,
+        after `VecNormalize` has scaled them."""
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def close(self) -> None:
         """Nothing is open."""

@@ -7,6 +7,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 from flax import struct
+from gymnax.environments.environment import Environment as GymnaxEnvironment
 from jax import Array
 
 from jaxwh.core.actions import sanitise
@@ -27,11 +28,26 @@ def check_api(env: Any) -> None:
         raise TypeError(f"expected a jaxwh or gymnax env, got {type(env).__name__}")
 
 
+def check_time_limit(env: Any) -> None:
+    """Refuse an env that leaves truncating to gymnax's base class, and gives it no limit."""
+    leaves_it = getattr(type(env), "is_truncated", None) is GymnaxEnvironment.is_truncated
+    if leaves_it and not hasattr(env.default_params, "max_steps_in_episode"):
+        raise InputError(no_time_limit(env.default_params))
+
+
+def no_time_limit(params: Any) -> str:
+    return (
+        f"{type(params).__name__} has no max_steps_in_episode, by which gymnax 1.1 truncates an "
+        "episode. Add that field, and leave the time limit out of step_env's `done`."
+    )
+
+
 def as_environment(env: Any) -> Environment:
     """`env` itself if it is jaxwh's. Otherwise the same env with what wrappers build on."""
     if isinstance(env, Environment):
         return env
     check_api(env)
+    check_time_limit(env)
     return ForeignEnv(env)
 
 

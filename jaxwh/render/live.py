@@ -30,10 +30,19 @@ class LiveEpisode:
         self._rewards.append(reward)
         self._ending, self._info = ending_of(self._env, terminated, truncated, info), info
 
+    def move_to(self, state: Any) -> None:
+        """Put a state that was set from outside in place of the latest."""
+        self._states.count -= 1
+        self._states.append(unwrap_state(self._env, state, self._params)[0])
+
+    @property
+    def episode(self) -> Episode:
+        rows = self._states.stacked(), self._actions.stacked(), self._rewards.stacked()
+        return Episode(self._rewards.count, *rows, self._ending, self._info, self._bare_params)
+
     @property
     def painter(self) -> Painter:
-        rows = self._states.stacked(), self._actions.stacked(), self._rewards.stacked()
-        episode = Episode(self._rewards.count, *rows, self._ending, self._info, self._bare_params)
+        episode = self.episode
         self._painter = self._painter or new_painter(self._env, episode)
         self._painter.episode = episode
         return self._painter

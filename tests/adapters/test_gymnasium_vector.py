@@ -185,7 +185,7 @@ def test_results_are_the_callers_to_change():
         (lambda envs: envs.reset(seed=[1, 2]), "a list of 3, got 2"),
         (lambda envs: envs.reset(seed=-1), "a seed must be a whole number"),
         (lambda envs: envs.reset(options={"reset_mask": [1, 0, 1]}), "3 booleans"),
-        (lambda envs: envs.reset(options={"low": 0.1}), "no option 'low'"),
+        (lambda envs: envs.reset(options={"lo": 0.1}), "no option 'lo'"),
         (lambda _: gymnasium.make_vec("jaxwh/Maze-v0", autoreset_mode="same"), "'SameStep'"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import re
+from pathlib import Path
 
 import chex
 import jax
@@ -58,3 +60,32 @@ def test_old_gymnax_takes_an_id_and_can_be_copied():
     chex.assert_trees_all_equal(
         env.step(KEY, state, 0.5)[:3], new.step(KEY, state, jnp.array([0.5]), params)[:3]
     )
+
+
+def test_old_gymnax_has_the_methods_beneath_step():
+    env, (new, params) = (
+        OldGymnaxEnv("CartPole-v1"),
+        jaxwh.make("CartPole-v1", max_steps_in_episode=2),
+    )
+    obs, state = env.reset_env(KEY, params)
+    chex.assert_trees_all_close(obs, new.reset(KEY, params)[0], env.get_obs(state))
+    for last in (False, True):
+        expected = new.step(KEY, state, 1, params)[5]["final_observation"]
+        obs, state, _, done, _ = env.step_env(KEY, state, 1, params)
+        chex.assert_trees_all_close(obs, expected, atol=1e-6)
+        assert done == env.is_terminal(state, params) == last
+    assert state.time == 2  # it was not reset
+
+
+def test_the_manuals_wrappers_give_what_purejaxrl_logs():
+    manual = (Path(__file__).parents[2] / "docs" / "other-libraries.md").read_text("utf-8")
+    (recipe,) = (x for x in re.findall(r"```python\n(.*?)```", manual, re.S) if "LogWrapper" in x)
+    exec(recipe.replace("WarehouseLidar-v0", "toys:Walk"), names := {"jaxwh": jaxwh})
+    env, params, keys = names["env"], names["env_params"], jax.random.split(KEY, 2)
+    obs, state = jax.vmap(env.reset, (0, None))(keys, params)
+    for _ in range(5):
+        step = jax.vmap(env.step, (0, 0, 0, None))
+        obs, state, _, done, info = step(keys, state, jnp.array([1, 0]), params)
+    assert obs.shape == (2, *env.observation_space(params).shape)
+    assert done.tolist() == info["returned_episode"].tolist() == [True, False]
+    assert info["returned_episode_returns"].tolist() == [5, 0]

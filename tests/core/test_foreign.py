@@ -3,8 +3,11 @@
 import chex
 import gymnax
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import struct
+from gymnax.environments import environment
 from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 from toys import Fuse
 
@@ -76,3 +79,32 @@ def test_an_id_can_name_a_class_in_a_module():
 def test_mistakes_are_named(env_id, message):
     with pytest.raises(ValueError, match=message):
         jaxwh.make(env_id)
+
+
+@struct.dataclass
+class NoLimit:
+    gain: float = 1.0
+
+
+class OldStyle(environment.Environment):
+    """As written for gymnax before 1.0, where an env ended by itself."""
+
+    default_params = NoLimit()
+
+    def reset_env(self, key, params):
+        return jnp.zeros(1), environment.EnvState(0)
+
+    def step_env(self, key, state, action, params):
+        return jnp.zeros(1), state.replace(time=state.time + 1), params.gain, state.time >= 4, {}
+
+    def action_space(self, params=None):
+        return jaxwh.spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return jaxwh.spaces.Box(0.0, 1.0, (1,))
+
+
+@pytest.mark.parametrize("command", ["check", "train", "bench", "render --out a.gif"])
+def test_an_env_with_no_time_limit_is_told_what_to_add(command, jaxwh_says):
+    code, _, err = jaxwh_says(*command.split(), f"{__name__}:OldStyle")
+    assert code and "NoLimit has no max_steps_in_episode" in err.splitlines()[-1]

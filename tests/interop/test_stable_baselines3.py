@@ -87,3 +87,21 @@ def test_its_ppo_and_a2c_run(env_id, algorithm, native):
     before = weights(model)
     after = weights(model.learn(512))
     assert model.num_timesteps == 512 and after.isfinite().all() and (after != before).any()
+
+
+def test_under_vec_normalize_it_reports_the_true_return():
+    class Idle:
+        def predict(self, obs, **_):
+            return np.zeros((len(obs), 1), np.float32), None
+
+    scores = []
+    for envs in (make_vec_env("jaxwh/Pendulum-v1", 4), SB3VecEnv("Pendulum-v1", num_envs=4)):
+        envs.seed(0)
+        scores.append(evaluate_policy(Idle(), VecNormalize(envs), 8)[0])
+    assert scores[1] == pytest.approx(scores[0], rel=1e-4) and scores[1] < -800
+
+
+def test_reset_options_hold_for_one_reset():
+    envs = SB3VecEnv("MountainCar-v0", num_envs=2)
+    envs.set_options([{"low": 0.25, "high": 0.25}, {}])
+    assert (envs.reset()[:, 0] == 0.25).tolist() == [True, False] and envs.reset()[0, 0] < 0

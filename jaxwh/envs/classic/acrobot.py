@@ -8,18 +8,21 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, Transition
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos, wrap_angle
+from jaxwh.envs.classic.state import ArrayLikeState
 
 Motion = tuple[Array, ...]  # both angles and then both speeds, or the rates of change of those
 
 
-class AcrobotState(EnvState):
+class AcrobotState(ArrayLikeState):
     joint_angle1: Array  # rad of the upper link from hanging down, counter-clockwise, in [-pi, pi]
     joint_angle2: Array  # rad of the lower link from the upper
     velocity_1: Array  # rad/s
     velocity_2: Array
+
+    vector_fields = "joint_angle1", "joint_angle2", "velocity_1", "velocity_2"
 
 
 class AcrobotParams(EnvParams):

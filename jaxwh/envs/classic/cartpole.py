@@ -8,16 +8,19 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, Transition
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos
+from jaxwh.envs.classic.state import ArrayLikeState
 
 
-class CartPoleState(EnvState):
+class CartPoleState(ArrayLikeState):
     x: Array  # m, to the right
     x_dot: Array  # m/s
     theta: Array  # rad from upright, towards +x
     theta_dot: Array  # rad/s
+
+    vector_fields = "x", "x_dot", "theta", "theta_dot"
 
 
 class CartPoleParams(EnvParams):
@@ -36,13 +39,16 @@ class CartPoleParams(EnvParams):
 class CartPole(Environment):
     """Push a cart left (0) or right (1) to keep its pole up. Every step earns 1."""
 
+    # Instead, -1 for the step that ends the episode and 0 for any other.
+    sutton_barto_reward: bool = dataclasses.field(default=False, kw_only=True)
+
     @property
     def name(self) -> str:
         return "CartPole-v1"
 
     @property
-    def solved_score(self) -> float:
-        return 475.0
+    def solved_score(self) -> float | None:
+        return None if self.sutton_barto_reward else 475.0
 
     @property
     def default_params(self) -> CartPoleParams:
@@ -63,7 +69,7 @@ class CartPole(Environment):
         return spaces.Box(-high, high, (4,))
 
     def reward_range(self, params: Any) -> tuple[float, float]:
-        return 1.0, 1.0
+        return (-1.0, 0.0) if self.sutton_barto_reward else (1.0, 1.0)
 
     def initial_state(self, key: Array, params: CartPoleParams) -> CartPoleState:
         return CartPoleState(jnp.int32(0), *random.uniforms(key, 4, -0.05, 0.05))
@@ -86,7 +92,9 @@ class CartPole(Environment):
             theta=state.theta + params.tau * state.theta_dot,
             theta_dot=state.theta_dot + params.tau * theta_acc,
         )
-        return state, jnp.float32(1), self.is_terminated(state, params), {}
+        fallen = self.is_terminated(state, params)
+        reward = jnp.where(fallen, -1.0, 0.0) if self.sutton_barto_reward else jnp.float32(1)
+        return state, reward, fallen, {}
 
     def is_terminated(self, state: CartPoleState, params: CartPoleParams) -> Array:
         off_track = jnp.abs(state.x) > params.x_threshold
@@ -105,8 +113,8 @@ class CartPoleV0(CartPole):
         return "CartPole-v0"
 
     @property
-    def solved_score(self) -> float:
-        return 195.0
+    def solved_score(self) -> float | None:
+        return None if self.sutton_barto_reward else 195.0
 
     @property
     def default_params(self) -> CartPoleParams:

@@ -7,17 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, Transition
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos
+from jaxwh.envs.classic.state import ArrayLikeState
 
 _START = -0.6, -0.4
 _GOAL_REWARD, _EFFORT_COST = 100.0, 0.1  # of the continuous task
 
 
-class MountainCarState(EnvState):
+class MountainCarState(ArrayLikeState):
     position: Array  # to the right, on a road of height sin(3 position)
     velocity: Array  # position a step
+
+    vector_fields = "position", "velocity"
 
 
 class _RoadParams(EnvParams):

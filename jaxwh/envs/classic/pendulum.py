@@ -8,15 +8,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, Transition
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos, wrap_angle
+from jaxwh.envs.classic.state import ArrayLikeState
 
 
-class PendulumState(EnvState):
+class PendulumState(ArrayLikeState):
     theta: Array  # rad from upright, counter-clockwise; kept in [-pi, pi], where float32 is finest
     theta_dot: Array  # rad/s
     last_u: Array  # N m, the torque of the step that led here
+
+    vector_fields = "theta", "theta_dot"
 
 
 class PendulumParams(EnvParams):

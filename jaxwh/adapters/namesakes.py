@@ -1,0 +1,158 @@
+"""What programs written for Gymnasium's own envs do to them, done to ours of the same names.
+
+They set constants and the state as attributes, and pass options to `reset`.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxwh.core.errors import InputError, check_count, check_float32, check_number
+from jaxwh.envs.classic.acrobot import Acrobot
+from jaxwh.envs.classic.cartpole import CartPole
+from jaxwh.envs.classic.mountain_car import MountainCar, MountainCarContinuous
+from jaxwh.envs.classic.pendulum import Pendulum
+from jaxwh.envs.tabular.taxi import Taxi
+
+# Gymnasium's constants that are not params here, as they follow from them or are fixed.
+_DERIVED: dict[type, dict[str, Callable[[Any], Any]]] = {
+    CartPole: {
+        "total_mass": lambda params: params.masspole + params.masscart,
+        "polemass_length": lambda params: params.masspole * params.length,
+        "kinematics_integrator": lambda params: "euler",
+    },
+    Acrobot: {
+        "AVAIL_TORQUE": lambda params: [-params.torque, 0.0, params.torque],
+        "book_or_nips": lambda params: "book",
+    },
+    MountainCarContinuous: {"min_action": lambda params: -1.0, "max_action": lambda params: 1.0},
+}
+# For each number of the state, the range that a start is drawn from; None where it is always 0.
+_STARTS: dict[type, list[tuple[float, float] | None]] = {
+    CartPole: [(-0.05, 0.05)] * 4,
+    Acrobot: [(-0.1, 0.1)] * 4,
+    MountainCar: [(-0.6, -0.4), None],
+    MountainCarContinuous: [(-0.6, -0.4), None],
+    Pendulum: [(-math.pi, math.pi), (-1.0, 1.0)],
+}
+
+
+def _entry(table: Mapping[type, Any], env: Any, default: Any) -> Any:
+    return next((x for kind, x in table.items() if isinstance(env, kind)), default)
+
+
+class ParamsAsAttributes:
+    """For an adapter with `jax_env`, `params` and `state`: `env.length` is `env.params.length`."""
+
+    jax_env: Any
+    params: Any
+    state: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "_batch" not in vars(self):  # as `copy` and `pickle` probe
+            raise AttributeError(name)
+        if param := self._param_for(name):
+            return getattr(self.params, param)
+        if name in (derived := _entry(_DERIVED, self.jax_env, {})):
+            return derived[name](self.params)
+        if name in self._options():
+            return getattr(self.jax_env.unwrapped, name)
+        if isinstance(self.jax_env, Taxi) and name in ("encode", "decode", "action_mask"):
+            return getattr(self.jax_env, name)
+        if isinstance(self.jax_env, Taxi) and name == "s":
+            return self.state.index
+        if isinstance(self.jax_env, Taxi) and name == "P":  # kept, as loops read it entry by entry
+            return vars(self).setdefault("P", _transitions(self.jax_env, self.params))
+        return object.__getattribute__(self, name)  # which raises, with a property's own cause
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_batch" not in vars(self) or name.startswith("_") or hasattr(type(self), name):
+            super().__setattr__(name, value)
+        elif param := self._param_for(name):
+            check_float32(name, value)
+            self.jax_env.check_params(params := self.params.replace(**{param: value}))
+            self.params = params
+        elif isinstance(self.jax_env, Taxi) and name == "s":
+            check_count("s", value, 0, self.jax_env.observation_space().n - 1)
+            self.state = self.state.replace(index=np.full_like(self.state.index, value))
+        elif name in _entry(_DERIVED, self.jax_env, {}) or name in self._options():
+            now = getattr(self, name)
+            if value != now and not (isinstance(now, float) and math.isclose(value, now)):
+                raise InputError(
+                    f"{name} is {now!r} and cannot be set, as it is an option, follows from the "
+                    "params or is fixed; give options to make, and set params by their own names"
+                )
+        else:
+            super().__setattr__(name, value)
+        if name == "params":
+            vars(self).pop("P", None)
+
+    def _param_for(self, name: str) -> str | None:
+        """Gymnasium's Acrobot has its constants in capitals."""
+        name = name.lower() if isinstance(self.jax_env, Acrobot) else name
+        return name if name in getattr(self.params, "__dataclass_fields__", ()) else None
+
+    def _options(self) -> list[str]:
+        return [field.name for field in dataclasses.fields(self.jax_env.unwrapped)]
+
+
+def _transitions(taxi: Taxi, params: Any) -> dict[int, dict[int, list[tuple[Any, ...]]]]:
+    """Gymnasium's `P`."""
+    columns = (np.asarray(table).tolist() for table in taxi.tables(params)[:3])
+    return {
+        state: {action: [(1.0, *each)] for action, each in enumerate(zip(*row, strict=True))}
+        for state, row in enumerate(zip(*columns, strict=True))
+    }
+
+
+def with_numbers(state: Any, numbers: Any) -> Any:
+    """A classic task's `state`, with Gymnasium's array of it put in: [n], or [n, num_envs]."""
+    names = getattr(state, "vector_fields", None)
+    if names is None:
+        raise InputError(f"the state must be a {type(state).__name__}, as from state.replace(...)")
+    numbers = np.asarray(numbers, np.float32)
+    if numbers.shape != np.shape(state) or not np.isfinite(numbers).all():
+        raise InputError(
+            f"the state must be finite numbers of shape {np.shape(state)}, for {', '.join(names)}"
+        )
+    return state.replace(**dict(zip(names, numbers, strict=True)))
+
+
+def start_mover(env: Any, options: Mapping[str, Any] | None) -> Callable[[Any], Any] | None:
+    """For `reset`'s options: what takes a start drawn as usual to the same place in their range."""
+    if not options:
+        return None
+    usual = _entry(_STARTS, env, [])
+    known = ("x_init", "y_init") if isinstance(env, Pendulum) else ("low", "high") * bool(usual)
+    for name, value in options.items():
+        if name not in known:
+            remedy = f"it takes {' and '.join(known)}" if known else "set the env's params"
+            raise InputError(f"reset takes no option {name!r}; {remedy}")
+        check_number(name, float(value))
+    if isinstance(env, Pendulum):
+        halves = (float(options.get(k, high)) for k, (_, high) in zip(known, usual, strict=True))
+        wanted = [(-half, half) for half in halves]
+    else:
+        low, high = (float(options.get(k, end)) for k, end in zip(known, usual[0], strict=True))
+        wanted = [(low, high)] * len(usual)
+    if any(low > high for low, high in wanted):
+        raise InputError(f"reset's options {dict(options)} put a range's low end above its high")
+
+    def move(state: Any) -> Any:
+        each = zip(state, usual, wanted, strict=True)
+        return with_numbers(state, [np.interp(x, old, new) if old else x for x, old, new in each])
+
+    return move
+
+
+def render_modes(env: Any, modes: list[str]) -> list[str]:
+    """`modes`, and any more that the env has."""
+    return [*modes, "ansi"] if isinstance(env, Taxi) else modes
+
+
+def constant_info(env: Any) -> dict[str, float]:
+    """What Gymnasium's has in every `info`. Taxi's moves are certain."""
+    return {"prob": 1.0} if isinstance(env, Taxi) else {}

@@ -1,0 +1,22 @@
+"""A state that can also be read as Gymnasium's array of it."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxwh.core.environment import EnvState
+
+
+class ArrayLikeState(EnvState):
+    """So that `x, x_dot, theta, theta_dot = state` and `np.array(state)` work."""
+
+    vector_fields: ClassVar[tuple[str, ...]]  # in Gymnasium's order
+
+    def __len__(self) -> int:
+        return len(self.vector_fields)
+
+    def __getitem__(self, index: Any) -> Any:
+        return [getattr(self, name) for name in self.vector_fields][index]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self[:], dtype)
