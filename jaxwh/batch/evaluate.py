@@ -1,6 +1,6 @@
 """Score a policy over an exact number of whole episodes."""
 
-from functools import partial
+import functools
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jaxwh.batch.episodes import Tally, endings
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.environment import Info
 from jaxwh.core.errors import check_count
-from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
 from jaxwh.core.trees import select, zeros_from
 
 MAX_EPISODES = 1_000_000
@@ -29,7 +29,8 @@ def evaluate(
     Returns:
         `returns` and `lengths` (simulator steps), each [episodes]; and the scalars `episodes`,
         `mean_return`, `std_return`, `mean_length`, `timeout_rate` and a rate for each of
-        `env.outcomes`. Returns are sums of the task's own reward, without any shaping.
+        `env.outcomes`. Returns are sums of the task's own reward, without any shaping. That of
+        an episode is NaN if it had an invalid action, or an observation with a NaN.
     """
     return evaluate_keeping((), env, params, policy, key, episodes)[0]
 
@@ -39,15 +40,18 @@ def evaluate_keeping(
 ) -> tuple[dict[str, Array], Info]:
     """`evaluate`'s scores, and these entries of each episode's last `info`."""
     check_count("episodes", episodes, high=MAX_EPISODES)
-    return _evaluate(VectorEnv(env, episodes), names, params, with_memory(policy), key)
+    return _evaluate(with_memory(policy), VectorEnv(env, episodes), names, params, key)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jit_by_policy(static_argnums=(1, 2))
 def _evaluate(
-    envs: VectorEnv, names: tuple[str, ...], params: Any, policy: MemoryPolicy, key: Array
+    policy: MemoryPolicy, envs: VectorEnv, names: tuple[str, ...], params: Any, key: Array
 ) -> tuple[dict[str, Array], Info]:
     def play(actors: acting.Actors, tally: Tally) -> Any:
+        # A discrete policy acts on such an observation as on any other, and would get a score.
+        lost = _has_nan(actors.obs, envs.num_envs)
         actors, (_, reward, terminated, truncated, info) = acting.act(envs, params, policy, actors)
+        reward = jnp.where(lost, jnp.nan, info.pop("task_reward", reward))
         ended, kept = endings(envs.env, terminated, truncated, info), {k: info[k] for k in names}
         return terminated | truncated, actors, (tally.add(reward, info), ended, kept)
 
@@ -76,3 +80,10 @@ def _evaluate(
         "mean_length": mean(tally.steps),
         **{rate: mean(flags) for rate, flags in ended.items()},
     }, kept
+
+
+def _has_nan(obs: Any, num_envs: int) -> Array:
+    """bool [num_envs]."""
+    floats = [x for x in jax.tree.leaves(obs) if jnp.issubdtype(x.dtype, jnp.floating)]
+    found = [jnp.isnan(x).reshape(num_envs, -1).any(1) for x in floats]
+    return functools.reduce(jnp.logical_or, found, jnp.zeros(num_envs, bool))

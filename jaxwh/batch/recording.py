@@ -1,7 +1,6 @@
 """Whole episodes as NumPy arrays, with no room taken by the steps after each has ended."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ from jax import Array
 
 from jaxwh.batch import acting
 from jaxwh.batch.vector import VectorEnv
-from jaxwh.core.policy import Policy, with_memory
+from jaxwh.core.policy import Policy, jit_by_policy, with_memory
 
 Pick = Callable[[acting.Actors, acting.Feedback], tuple[Any, Any]]
 
@@ -29,10 +28,10 @@ def first_episodes(
         which is cut off after `limit`; and the second, with leaves [episodes, ...].
     """
     envs, remembering = VectorEnv(env, len(numbers)), with_memory(policy)
-    actors = _start(envs, params, remembering, key, np.asarray(numbers, np.int32))
+    actors = _start(remembering, envs, params, key, np.asarray(numbers, np.int32))
     live, steps, lasts = np.ones(len(numbers), bool), [], []
     for first in range(0, limit, _STEPS_A_CALL):
-        actors, results = _advance(envs, pick, params, remembering, actors)
+        actors, results = _advance(remembering, envs, pick, params, actors)
         ended, (rows, finals) = jax.device_get(results)
         ended = ended | (np.arange(first + 1, first + 1 + _STEPS_A_CALL) >= limit)[:, None]
         kept = live & (ended.cumsum(0) == ended)  # nothing has ended before this step
@@ -54,11 +53,13 @@ def _in_turn(parts: list[tuple[np.ndarray, Any]]) -> Any:
     return jax.tree.map(lambda *x: np.concatenate(x)[order], *rows)
 
 
-_start = jax.jit(acting.start, static_argnums=0)
+@jit_by_policy(static_argnums=(1,))
+def _start(policy: Any, envs: VectorEnv, params: Any, key: Array, numbers: Array) -> acting.Actors:
+    return acting.start(envs, params, policy, key, numbers)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _advance(envs: VectorEnv, pick: Pick, params: Any, policy: Any, actors: acting.Actors) -> Any:
+@jit_by_policy(static_argnums=(1, 2))
+def _advance(policy: Any, envs: VectorEnv, pick: Pick, params: Any, actors: acting.Actors) -> Any:
     def step(before: acting.Actors, _: None) -> Any:
         after, feedback = acting.act(envs, params, policy, before)
         return after, (feedback.terminated | feedback.truncated, pick(before, feedback))

@@ -1,6 +1,5 @@
 """Collect a fixed number of steps from many instances."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ from jaxwh.batch import acting
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.environment import Info
 from jaxwh.core.errors import check_count
-from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
 
 
 class Trajectory(struct.PyTreeNode):
@@ -46,17 +45,17 @@ def rollout(
     """
     check_count("num_steps", num_steps)
     envs, remembering = VectorEnv(env, num_envs), with_memory(policy)
-    return _rollout(envs, num_steps, keep_state, keep_final_observation, params, remembering, key)
+    return _rollout(remembering, envs, num_steps, keep_state, keep_final_observation, params, key)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@jit_by_policy(static_argnums=(1, 2, 3, 4))
 def _rollout(
+    policy: MemoryPolicy,
     envs: VectorEnv,
     num_steps: int,
     keep_state: bool,
     keep_final_observation: bool,
     params: Any,
-    policy: MemoryPolicy,
     key: Array,
 ) -> Trajectory:
     def step(before: acting.Actors, _: None) -> tuple[acting.Actors, Trajectory]:

@@ -14,7 +14,7 @@ from jaxwh.batch.sharding import SPLIT, WHOLE
 from jaxwh.core import random
 from jaxwh.core.environment import Step
 from jaxwh.core.errors import InputError, check_count
-from jaxwh.core.foreign import check_api
+from jaxwh.core.foreign import check_api, check_time_limit
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import HoldsEnvState
 
@@ -43,6 +43,7 @@ class VectorEnv:
 
     def __post_init__(self) -> None:
         check_api(self.env)
+        check_time_limit(self.env)
         check_count("num_envs", self.num_envs, high=MAX_ENVS)
         object.__setattr__(self, "devices", sharding.as_devices(self.devices))
         if self.num_envs % self.team.size:

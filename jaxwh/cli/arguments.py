@@ -1,16 +1,33 @@
 """The command line's grammar."""
 
 import argparse
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jaxwh
 from jaxwh.cli.values import whole_number
 from jaxwh.core.errors import InputError, unknown_name
 
 
+class _Single(argparse.Action):
+    """Stores a value, with a warning if that replaces one given earlier."""
+
+    _given = False
+
+    def __call__(self, _: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if self._given and getattr(namespace, self.dest) != value:
+            warnings.warn(f"{flag} is given twice; the last, {value}, holds", stacklevel=2)
+        self._given = True
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Single)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
@@ -37,10 +54,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sweep = command("sweep", "Train many seeds and settings at once, and compare them.")
     for each, out in ((train, "runs/ENV-N"), (sweep, "runs/ENV-sweep-N")):
         _training_flags(each, out)
-    _count(train, "--seed", None, "default: 0")
-    _count(sweep, "--seeds", 8, "how many, counting up from --seed (default: 8)")
+        _count(each, "--seed", None, "default: 0")
+    _count(sweep, "--seeds", None, "how many, counting up from --seed (default: 8)")
     _several(sweep, "--over", "over", "NAME=A,B", "try each of these values")
-    _count(sweep, "--episodes", 256, "to score each run on (default: 256)")
+    _count(sweep, "--episodes", None, "to score each run on (default: 256)")
     _count(sweep, "--stack-size", None, "runs side by side (default: as many as fit in memory)")
 
     reproduce = command("reproduce", "Train a run again, and compare the weights bit for bit.")
@@ -69,8 +86,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     plan.add_argument("file", type=Path, metavar="FILE", help="a ROS .yaml, a .map or a .txt")
     plan.add_argument("--out", type=Path, metavar="FILE", help="a .png to draw it in")
 
-    for each in (sweep, evaluate, render):
+    for each in (evaluate, render):
         _count(each, "--seed", 0, "default: 0")
+        _count(each, "--checkpoint", None, "the updates behind one to open (default: the newest)")
     for each in (bench, train, sweep, evaluate, render, check, plan):
         purpose = "change a setting; `jaxwh list ENV` shows them"
         _several(each, "--set", "assignments", "NAME=VALUE", purpose)
@@ -98,7 +116,15 @@ def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("env_id", metavar="ENV")
     parser.add_argument("--out", type=Path, metavar="DIR", help=f"default: {out}")
     _count(parser, "--total-steps", None, "simulator steps (default: the preset's)")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, in YAML or JSON")
+    parser.add_argument(
+        "--config",
+        dest="configs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="settings, in YAML or JSON; a later file overrides an earlier one",
+    )
     parser.add_argument(
         "--checkpoint-every", type=float, default=60.0, metavar="SECONDS", help="default: 60"
     )

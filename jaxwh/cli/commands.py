@@ -1,20 +1,26 @@
 """The subcommands that do not train: settings in, a library call, and the result printed."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 import jaxwh
 from jaxwh.cli.output import print_result, print_table, summarise, with_intervals
 from jaxwh.cli.training import Devices, read_changes
 from jaxwh.cli.values import as_text, read_assignments
 from jaxwh.core.errors import GUIDE, InputError, check_count
+from jaxwh.core.files import check_output
+from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import constructor, default_settings, is_gymnasium, option_defaults
 from jaxwh.runs import timing
 from jaxwh.runs.config import MAX_SEED, RunConfig
+from jaxwh.runs.effects import check_effects
 from jaxwh.runs.folder import read_config
+from jaxwh.runs.record import has_run
 
 # Matplotlib, Pillow and SciPy take seconds to import, so only the commands that need them do.
 
@@ -37,7 +43,9 @@ def bench(
 ) -> None:
     if train:
         changes = read_changes(env_id, [], assignments, num_envs=num_envs)
-        ppo, params = RunConfig.from_preset(env_id, changes=changes).trainer(devices)
+        config = RunConfig.from_preset(env_id, changes=changes)
+        check_effects([config], [changes])
+        ppo, params = config.trainer(devices)
         job, num_envs = timing.training(ppo, params), ppo.config.num_envs
         held = ppo.steps_per_update // ppo.config.batch_size
     else:
@@ -61,6 +69,7 @@ def evaluate(
     folder: Path,
     episodes: int,
     seed: int,
+    checkpoint: int | None,
     assignments: list[str],
     as_json: bool,
     report: Path | bool | None,
@@ -69,7 +78,7 @@ def evaluate(
     from jaxwh.reports import measures
     from jaxwh.reports import trajectories as saving
 
-    key, run = _key(seed), _load(folder, assignments)
+    key, run = _key(seed), _load(folder, checkpoint, assignments)
     page_path = folder / "report.html" if report is True else report
     npz_path = folder / "trajectories.npz" if trajectories is True else trajectories
     if page_path:
@@ -84,7 +93,13 @@ def evaluate(
     played = measures.assess(*playing) if measures.is_warehouse(run.env) else None
     stats = played.scores if played else jax.device_get(jaxwh.evaluate(*playing))
     scores = {name: x[()] for name, x in stats.items() if x.ndim == 0}
-    names = ("trained_steps", "trained_decisions", "weights_sha256")
+    if lost := np.isnan(stats["returns"]).sum():
+        warnings.warn(
+            f"{lost:,} of the episodes have no return: an observation, action or reward in them "
+            "was not a number",
+            stacklevel=2,
+        )
+    names = ("trained_steps", "trained_decisions", "finished", "weights_sha256")
     identity = {name: getattr(run, name) for name in names}
     scores = with_intervals(scores, played.figures) if played else scores
     print_result({"env": run.config.env_id, "seed": seed, **scores, **identity}, as_json)
@@ -99,14 +114,22 @@ def evaluate(
         print(f"Wrote {page_path}", file=sys.stderr)
 
 
-def render(source: str, out: Path, seed: int, assignments: list[str]) -> None:
+def render(
+    source: str, out: Path, seed: int, checkpoint: int | None, assignments: list[str]
+) -> None:
     from jaxwh.render import demo_policy, save_episode
 
     key, path = _key(seed), Path(source)
     has_folders = len(path.parts) > 1 and ":" not in path.name
-    if source not in jaxwh.registered() and (path.exists() or has_folders):
-        run = _load(path, assignments)
+    is_id = source in jaxwh.registered()
+    if has_run(path) or (not is_id and (path.exists() or has_folders)):
+        if is_id:
+            print(f"Drawing the run in the folder {source}, not the env's demo", file=sys.stderr)
+        run = _load(path, checkpoint, assignments)
         env, params, policy = run.env, run.params, run.policy
+        check_output(out, as_environment(run.config.env()).input_files)  # even on another floor
+    elif checkpoint is not None:
+        raise InputError(f"--checkpoint is for a run folder, and {source} is not one")
     else:
         env, params = _make(source, assignments)
         env, policy = demo_policy(env, params)
@@ -130,10 +153,11 @@ def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool
 
     if out:
         preview.check_path(out)
-    settings = _env_changes("WarehouseLidar-v0", assignments) | {"map": file}
-    env, _ = jaxwh.make("WarehouseLidar-v0", **settings)
-    if out and out.exists() and out.read_bytes() in env.map.files.values():
-        raise InputError(f"{out} is the map's own image; choose another name for the preview")
+    if "map" in (settings := _env_changes("WarehouseLidar-v0", assignments)):
+        raise InputError(f"the map is {file}, so --set cannot name another")
+    env, _ = jaxwh.make("WarehouseLidar-v0", map=file, **settings)
+    if out:
+        check_output(out, env.input_files)
     print_result(summarise_map(env), as_json)
     if out:
         preview.save_preview(env, out)
@@ -151,8 +175,9 @@ def _make(env_id: str, assignments: list[str]) -> tuple[Any, Any]:
     return jaxwh.make(env_id, **_env_changes(env_id, assignments))
 
 
-def _load(folder: Path, assignments: list[str]) -> Any:
-    return jaxwh.load(folder, **_env_changes(read_config(folder).env_id, assignments))
+def _load(folder: Path, checkpoint: int | None, assignments: list[str]) -> Any:
+    changes = _env_changes(read_config(folder).env_id, assignments)
+    return jaxwh.load(folder, checkpoint=checkpoint, **changes)
 
 
 def _key(seed: int) -> jax.Array:

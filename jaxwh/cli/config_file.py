@@ -1,35 +1,44 @@
 """Settings from a YAML or JSON file, as the text that `--set` and `--over` would be given."""
 
 import json
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from jaxwh.core.errors import InputError
-from jaxwh.core.yaml_text import load_yaml
+from jaxwh.core.yaml_text import NOT_UTF_8, Pairs, load_yaml
 
 MAX_BYTES = 2**16
 
+Config = tuple[list[str], list[tuple[str, list[str]]]]
+
 _GROUPS = "ppo", "aids"
+_FILES = "map", "keepout"  # which are relative to the file that names them
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """A mapping as it was written, so that a name given twice shows."""
+def read_config_files(paths: Sequence[Path]) -> Config:
+    """As one file. What a later one gives for a name takes the place of what earlier ones did."""
+    assignments: list[str] = []
+    over: list[tuple[str, list[str]]] = []
+    for path in paths:
+        written, listed = read_config_file(path)
+        names = {each.partition("=")[0] for each in written} | dict(listed).keys()
+        assignments = [
+            each for each in assignments if each.partition("=")[0] not in names
+        ] + written
+        over = [each for each in over if each[0] not in names] + listed
+    return assignments, over
 
 
-class _Loader(yaml.BaseLoader):
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        return _Pairs((self.construct_object(k), self.construct_object(x)) for k, x in node.value)
-
-
-def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]]:
+def read_config_file(path: Path) -> Config:
     """Its assignments, and each name under `over` with its values."""
     try:
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
         entries = dict(_named(_parse(path), "", set()))
+        if not entries:
+            warnings.warn(f"{path} has no settings", stacklevel=2)
         swept = {k[5:]: entries.pop(k) for k in list(entries) if k.startswith("over.")}
         if unlisted := [name for name, x in swept.items() if type(x) is not list]:
             raise InputError(f"over.{unlisted[0]} must be a list of values")
@@ -37,6 +46,8 @@ def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]
         return [f"{name}={_text(name, x, path)}" for name, x in entries.items()], over
     except RecursionError:
         cause = "it is nested too deeply"
+    except UnicodeDecodeError:
+        cause = NOT_UTF_8
     except (ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
     raise InputError(f"{path}: {cause}")
@@ -44,32 +55,34 @@ def read_config_file(path: Path) -> tuple[list[str], list[tuple[str, list[str]]]
 
 def _parse(path: Path) -> Any:
     if path.suffix.lower() == ".json":
-        return json.loads(path.read_bytes(), object_pairs_hook=_Pairs)
-    return load_yaml(path, _Loader) or _Pairs()
+        return json.loads(path.read_bytes(), object_pairs_hook=Pairs)
+    return load_yaml(path) or Pairs()
 
 
 def _named(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]:
-    if not isinstance(pairs, _Pairs):
+    if not isinstance(pairs, Pairs):
         raise InputError(f"{prefix.rstrip('.') or 'it'} must hold settings, as in NAME: VALUE")
     for key, value in pairs:
         if (name := f"{prefix}{key}") in seen:
             raise InputError(f"it gives {name} twice")
         seen.add(name)
         if name == "over" or name.removeprefix("over.") in _GROUPS:
-            yield from _named(value or _Pairs(), f"{name}.", seen)
+            yield from _named(value or Pairs(), f"{name}.", seen)
         else:
             yield name, value
 
 
 def _text(name: str, value: Any, path: Path, depth: int = 2) -> str:
-    if isinstance(value, _Pairs) or (isinstance(value, list) and not depth):
+    if isinstance(value, Pairs) or (isinstance(value, list) and not depth):
         raise InputError(f"{name} must be a value, or a list of them")
     if isinstance(value, list):
         if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:  # by aliases
             raise InputError(f"{name} has over {MAX_BYTES:,} values")
         return f"[{','.join(_text(name, x, path, depth - 1) for x in value)}]"
-    if value in (None, "null", "~"):
+    if value is None and name == "aids.randomize":
+        return ""
+    if value is None or (name in _FILES and value in ("", "None")):
         return "None"
-    if name == "map" and "\n" not in str(value):
+    if name in _FILES and "\n" not in str(value):
         return str(path.parent / Path(str(value)).expanduser())
     return str(value)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -22,6 +23,10 @@ _COMMANDS = {
     "check": "commands:check",
     "map": "commands:show_map",
 }
+_LESS_MEMORY = (
+    "lower ppo.num_envs or ppo.num_steps, raise ppo.num_minibatches, or where the command has "
+    "them, lower --stack-size, --num-envs or --episodes"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,6 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
+    except (MemoryError, RuntimeError, ValueError) as error:  # XLA raises either of the last two
+        cause = re.search(r"(out of memory|RESOURCE_EXHAUSTED).*", str(error), re.IGNORECASE)
+        if not (cause or isinstance(error, MemoryError)):
+            raise
+        return _fail(f"out of memory ({cause[0] if cause else error}); {_LESS_MEMORY}", 1)
 
 
 def _run(arguments: dict[str, Any]) -> int | None:

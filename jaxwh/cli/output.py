@@ -76,7 +76,8 @@ def print_sweep(results: Sequence[Mapping[str, Any]]) -> None:
         for name in scores:
             numbers = np.array([result[name], *result[name + _INTERVAL]], float)
             mean, low, high = (_readable(name, x) for x in numbers)
-            row.append(f"{mean} ({low} to {high})" if len(members) > 1 else mean)
+            interval = f" ({low} to {high})" * (len(members) - stopped > 1)
+            row.append(mean + interval if stopped < len(members) else "-")
         rows.append(row)
     print_table(rows)
 
@@ -91,8 +92,8 @@ def _for_json(value: Any) -> Any:
 
 
 def _readable(name: str, value: Any) -> str:
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | bool):
+        return as_text(value)
     if name.endswith("_rate"):
         return f"{value:.2%}"
     if name.endswith("_metres"):

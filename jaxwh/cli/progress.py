@@ -3,8 +3,10 @@
 import contextlib
 import datetime
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -36,9 +38,27 @@ def sweep_display(num_updates: int) -> Iterator[Callable[[Row], None]]:
         yield lambda row: move(done := next(count), f"{done:,} of {num_updates:,} updates")
 
 
+class _Stderr:
+    """Standard error, but a terminal that has closed does not end the training."""
+
+    def __init__(self) -> None:
+        self._file = sys.stderr  # as it is before the bar redirects it
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            self._file.write(text)
+            self._file.flush()
+
+    def flush(self) -> None:
+        """`write` has."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
 @contextlib.contextmanager
 def _bar(total: int) -> Iterator[Callable[[int, str], None]]:
-    console = Console(stderr=True)
+    console = Console(file=_Stderr())  # type: ignore[arg-type]
     columns = BarColumn(16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task("compiling", total=total)

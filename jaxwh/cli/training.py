@@ -11,7 +11,7 @@ from typing import Any
 
 import jax
 
-from jaxwh.cli.config_file import read_config_file
+from jaxwh.cli.config_file import read_config_files
 from jaxwh.cli.output import print_sweep
 from jaxwh.cli.progress import progress_display, sweep_display
 from jaxwh.cli.values import read_assignments, read_sweeps, split_values
@@ -19,6 +19,7 @@ from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import as_environment
 from jaxwh.runs import folder, hosts, record, training
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.effects import check_effects
 from jaxwh.runs.group import Single
 from jaxwh.runs.loop import Keeping, train_group
 
@@ -30,18 +31,19 @@ def train(
     out: Path | None,
     seed: int | None,
     total_steps: int | None,
-    config: Path | None,
+    configs: list[Path],
     assignments: list[str],
     devices: Devices,
     **keeping: Any,
 ) -> None:
-    how, (written, over) = _keeping(out, keeping), read_config_file(config) if config else ([], [])
+    how, (written, over) = _keeping(out, keeping), read_config_files(configs)
     if over:
-        raise InputError(f"{config}: over is for jaxwh sweep")
+        raise InputError(f"{', '.join(map(str, configs))}: over is for jaxwh sweep")
     if out is None and jax.process_count() > 1:
         raise InputError("several processes need --out, a folder that they all see")
     changes = read_changes(env_id, written, assignments, total_steps=total_steps)
     group = Single(training.configure(env_id, out, seed, changes, how.resume), devices)
+    check_effects(group.configs, [changes])
     if out is not None:
         with hosts.failing_together():
             folder.check_usable(out, group.configs[0], how.resume)
@@ -86,50 +88,49 @@ def reproduce(folder: Path, as_json: bool, devices: Devices) -> int:
 def sweep(
     env_id: str,
     out: Path | None,
-    seed: int,
-    seeds: int,
+    seed: int | None,
+    seeds: int | None,
     over: list[str],
     total_steps: int | None,
-    config: Path | None,
+    configs: list[Path],
     assignments: list[str],
-    episodes: int,
+    episodes: int | None,
     stack_size: int | None,
     as_json: bool,
     devices: Devices,
     **keeping: Any,
 ) -> None:
-    from jaxwh.batch.evaluate import MAX_EPISODES
     from jaxwh.reports import sweeps
     from jaxwh.runs import sweeping
+    from jaxwh.runs.sweep_plan import MAX_MEMBERS, SweepPlan
 
-    check_count("--seeds", seeds, high=sweeping.MAX_MEMBERS)
-    check_count("--episodes", episodes, high=MAX_EPISODES)
-    how, (written, listed) = (
-        _keeping(out, keeping),
-        read_config_file(config) if config else ([], []),
-    )
+    how, (written, listed) = _keeping(out, keeping), read_config_files(configs)
     given, known = read_changes(env_id, [], assignments, total_steps=total_steps), _known(env_id)
-    swept = read_sweeps(
-        [*(x for x in listed if x[0] not in given), *map(split_values, over)], known
-    )
-    varied = {split_values(each)[0] for each in over}  # the command line overrides the file
+    # The command line overrides the files.
+    varied = read_sweeps(map(split_values, over), known)
+    swept = read_sweeps((x for x in listed if x[0] not in given), known) | varied
     changes = {k: x for k, x in read_assignments(written, known).items() if k not in varied} | given
 
-    def plan(out: Path) -> Any:
-        return sweeping.plan(env_id, out, range(seed, seed + seeds), swept, changes, how.resume)
-
+    plan, numbers = SweepPlan.read(out) if out and how.resume else SweepPlan(), None
+    if (seed, seeds) != (None, None):
+        first = plan.seeds[0] if seed is None else seed
+        check_count(
+            "--seeds", count := len(plan.seeds) if seeds is None else seeds, high=MAX_MEMBERS
+        )
+        numbers = range(first, first + count)
+    plan = plan.updated(numbers, swept, changes, episodes)
     if out is None:
-        plan(Path())  # so that a mistake leaves no folder behind
+        plan.members(env_id, Path())  # so that a mistake leaves no folder behind
         out = folder.new_folder(env_id, "-sweep")
-    members = plan(out)
+    members = plan.members(env_id, out, how.resume)
 
     def watch(updates: int) -> Any:
         _say(f"Training {len(members):,} runs of {env_id} on {_describe(devices)}, into {out}")
         return sweep_display(updates)
 
     with _resumable(out):
-        sweeping.run_sweep(members, out, how, devices, stack_size, watch)
-    results = sweeps.report(members, out, episodes)
+        sweeping.run_sweep(plan, members, out, how, devices, stack_size, watch)
+    results = sweeps.report(members, out, plan.episodes)
     if as_json:
         print((out / sweeps.RESULTS_FILE).read_text(), end="")
     else:
@@ -164,7 +165,8 @@ def _resumable(out: Path) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
-        _say(f"To go on, repeat the command with --out {shlex.quote(str(out))} --resume")
+        with contextlib.suppress(OSError):  # the terminal may have closed
+            _say(f"To go on, repeat the command with --out {shlex.quote(str(out))} --resume")
         raise
 
 

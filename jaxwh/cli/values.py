@@ -2,26 +2,31 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from jaxwh.core.errors import InputError, unknown_name
+from jaxwh.core.errors import InputError, unknown_setting
+from jaxwh.core.yaml_text import SWITCHES
 
 
 def read_assignments(assignments: Iterable[str], current: Mapping[str, Any]) -> dict[str, Any]:
     """The changes that `assignments` make to `current`. Of two for one name, the later holds."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
         if name not in current:
-            raise unknown_name("setting", name, current)
+            raise unknown_setting(name, current)
         read, expected = _READERS.get(_kind(current[name]), (str, "text"))
         try:
-            changes[name] = read(text)
+            value = read(text)
         except ValueError:
             raise InputError(f"{name} needs {expected}, not {text!r}") from None
+        if name in changes and changes[name] != value:
+            warnings.warn(f"{name} is set twice; the last, {text}, holds", stacklevel=2)
+        changes[name] = value
     return changes
 
 
@@ -43,10 +48,12 @@ def split_values(assignment: str) -> tuple[str, list[str]]:
 def read_sweeps(
     sweeps: Iterable[tuple[str, list[str]]], current: Mapping[str, Any]
 ) -> dict[str, list[Any]]:
-    return {
-        name: [read_assignments([f"{name}={text}"], current)[name] for text in values]
-        for name, values in sweeps
-    }
+    """The values to try of each name. A name that comes again adds to its values."""
+    swept: dict[str, list[Any]] = {}
+    for name, texts in sweeps:
+        values = [read_assignments([f"{name}={text}"], current)[name] for text in texts]
+        swept.setdefault(name, []).extend(values)
+    return swept
 
 
 def as_text(value: Any) -> str:
@@ -71,7 +78,9 @@ def _kind(value: Any) -> Any:
 
 
 def _switch(text: str) -> bool:
-    return bool(["false", "true", "0", "1"].index(text.lower()) % 2)
+    if (value := SWITCHES.get(text.lower())) is None:
+        raise ValueError(text)
+    return value
 
 
 def _literal(text: str) -> Any:
@@ -84,7 +93,13 @@ def _literal(text: str) -> Any:
 
 def _several(read: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
     """Brackets are ignored, so a matrix may be typed by rows."""
-    return lambda text: tuple(read(x) for x in re.sub(r"[][()]", "", text).split(",") if x.strip())
+
+    def read_all(text: str) -> tuple[Any, ...]:
+        if re.search(r"\d,0\d", text):  # 1,024 is no 1 and 24
+            raise ValueError(text)
+        return tuple(read(x) for x in re.sub(r"[][()]", "", text).split(",") if x.strip())
+
+    return read_all
 
 
 _READERS: dict[Any, tuple[Any, str]] = {

@@ -104,6 +104,15 @@ class Environment(gymnax_environment.Environment):
         """A picture of a state as uint8 [height, width, 3], or None. Host code, given NumPy."""
         return None
 
+    @property
+    def input_files(self) -> tuple[bytes, ...]:
+        """The contents of the files that the env was made from, which no output may replace."""
+        return ()
+
+    def unused_settings(self) -> dict[str, str]:
+        """The options and params that have no effect under these options, each with the reason."""
+        return {}
+
     def check_params(self, params: Any) -> None:
         """Raise `InputError` for params that make no sense. `make` calls it; arrays pass."""
         limit = params.max_steps_in_episode

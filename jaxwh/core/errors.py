@@ -10,6 +10,8 @@ from typing import Any
 INT32_MAX = 2**31 - 1
 GUIDE = "docs/your-own-env.md"
 
+_FLOAT32 = 2.0**-126, (2 - 2.0**-23) * 2.0**127  # the least normal size, and the greatest
+
 
 class InputError(ValueError):
     """A name, value or file that jaxwh cannot use."""
@@ -37,6 +39,16 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0.0)
     hint = f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
     return InputError(f"unknown {kind} {name!r}{hint}")
+
+
+def unknown_setting(name: str, known: Iterable[str]) -> InputError:
+    """`unknown_name` for what `--set` and `--over` take."""
+    if name in ("seed", "seeds"):
+        return InputError(
+            f"{name} is not a setting: give --seed, or for a sweep --seeds N, which counts up from "
+            "it (seed= and seeds= in Python)"
+        )
+    return unknown_name("setting", name, known)
 
 
 def needs_porting(name: str) -> InputError:
@@ -83,3 +95,15 @@ def check_number(
         limits = [f" {'above' if above else 'of at least'} {low:g}"] if low > -math.inf else []
         limits += [f" at most {high:g}"] if high < math.inf else []
         raise InputError(f"{name} must be a finite number{' and'.join(limits)}, not {value!r}")
+
+
+def check_float32(name: str, value: Any) -> None:
+    """Refuse a number that would become infinite or zero, as params are held in 32 bits."""
+    if not isinstance(value, numbers.Real):
+        return
+    size: Any = abs(value)
+    if 0 < size < _FLOAT32[0] or _FLOAT32[1] < size < math.inf:
+        raise InputError(
+            f"{name} must fit in a float32, whose sizes run from {_FLOAT32[0]:.2g} to "
+            f"{_FLOAT32[1]:.2g}; {value!r} does not"
+        )

@@ -1,5 +1,7 @@
 """Policies. One acts for a single instance; `rollout` and `evaluate` batch it."""
 
+import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -8,6 +10,11 @@ import jax
 import numpy as np
 from flax import struct
 from jax import Array
+
+from jaxwh.core.spaces.kinds import Space
+from jaxwh.core.spaces.parts import bounds, map_parts
+
+_COMPILED_POLICIES = 8  # kinds of policy whose compiled code is kept, at megabytes each
 
 
 class MemoryPolicy(Protocol):
@@ -24,9 +31,51 @@ Policy = Callable[[Array, Any], Any] | MemoryPolicy
 
 
 def random_policy(env: Any, params: Any) -> Callable[[Array, Any], Any]:
-    """A policy that samples the action space."""
+    """A policy that samples the action space. Those for equal spaces share compiled code."""
     space = env.action_space(params)
-    return lambda key, obs: space.sample(key)
+    try:
+        return _sampler(_ByValue(_described(space), space))
+    except TypeError:  # bounds that are traced, or a space of the user's own
+        return lambda key, obs: space.sample(key)
+
+
+@dataclasses.dataclass(frozen=True)
+class _ByValue:
+    description: Any
+    space: Space = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _sampler(given: _ByValue) -> Callable[[Array, Any], Any]:
+    return lambda key, obs: given.space.sample(key)
+
+
+def _described(space: Space) -> Any:
+    """All that its samples depend on, in a form that hashes."""
+
+    def describe(part: Space) -> str:
+        numbers = [np.asarray(bound).tolist() for bound in bounds(part)]
+        return repr((type(part), part.shape, part.dtype, numbers))
+
+    return type(space), repr(map_parts(describe, space))
+
+
+def jit_by_policy(static_argnums: tuple[int, ...]) -> Callable[[Any], Callable[..., Any]]:
+    """`jax.jit` for a function whose first argument is a policy from `with_memory`.
+
+    A policy's function is part of its tree's structure, of which `jax.jit` keeps thousands. So a
+    loop that makes a new function each time would fill the memory. This keeps the latest few.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.lru_cache(maxsize=_COMPILED_POLICIES)
+        def jitted(_: Any) -> Callable[..., Any]:
+            # JAX holds compiled code for as long as this copy of the function lives.
+            return jax.jit(functools.partial(function), static_argnums=static_argnums)
+
+        return lambda policy, *rest: jitted(jax.tree.structure(policy))(policy, *rest)
+
+    return decorate
 
 
 def with_memory(policy: Any) -> MemoryPolicy:

@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 import pkgutil
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from jaxwh.core.errors import InputError, needs_porting, unknown_name
+from jaxwh.core.errors import InputError, check_float32, needs_porting, unknown_name
 from jaxwh.core.gymnasium_ids import register_with_gymnasium
 
 _ENTRY_POINTS: dict[str, str | Callable[..., Any]] = {
@@ -54,11 +55,18 @@ def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
         **settings: options, which fix shapes and go to the env, and params, which replace the
             defaults in the params returned.
     """
+    env, params = build(env_id, settings)
+    check_settings(env, params, settings)
+    return env, params
+
+
+def build(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
+    """`make` without `check_settings`, for those that a run has recorded: it must always open."""
     known = default_settings(env_id)
     for name in settings:
         if name not in known:
             raise unknown_name(f"option or param of {env_id}", name, known)
-    env, options = _build(env_id, settings)
+    env, options = _construct(env_id, settings)
     params = env.default_params
     numbers = {k: _like(getattr(params, k), x) for k, x in settings.items() if k not in options}
     params = params.replace(**numbers)
@@ -67,12 +75,28 @@ def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
     return env, params
 
 
+def check_settings(env: Any, params: Any, given: Mapping[str, Any]) -> None:
+    """Of those that a user has just `given`, refuse a param that float32 cannot hold, and warn of
+    any that can have no effect."""
+    unused = env.unused_settings() if hasattr(env, "unused_settings") else {}
+    for name, value in given.items():
+        if hasattr(params, name):
+            check_float32(name, value)
+        default = getattr(env.default_params, name, getattr(type(env), name, None))
+        if name in unused and not (np.isscalar(value) and value == default):
+            warn_unused(name, unused[name])
+
+
+def warn_unused(name: str, reason: str) -> None:
+    warnings.warn(f"{name} has no effect, since {reason}", stacklevel=4)
+
+
 def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
     """Every option and param of an id, with its default. An array becomes a flat tuple.
 
     A default may depend on the options, so any among `settings` are used to build the env.
     """
-    env, options = _build(env_id, settings)
+    env, options = _construct(env_id, settings)
     options |= getattr(env, "default_options", {})
     params = env.default_params
     if not dataclasses.is_dataclass(params):
@@ -81,7 +105,7 @@ def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
             f"a {type(params).__name__}"
         )
     fields = dataclasses.fields(params)
-    return options | {each.name: _plain(getattr(params, each.name), each.type) for each in fields}
+    return options | {each.name: as_plain(getattr(params, each.name), each.type) for each in fields}
 
 
 def constructor(env_id: str) -> Callable[..., Any]:
@@ -116,11 +140,11 @@ def option_defaults(env_id: str) -> dict[str, Any]:
 
 def is_gymnasium(env_id: str) -> bool:
     """Whether the id names a subclass of `gymnasium.Env`, which `make` refuses."""
-    build = constructor(env_id)
-    return isinstance(build, type) and issubclass(build, gymnasium.Env)
+    found = constructor(env_id)
+    return isinstance(found, type) and issubclass(found, gymnasium.Env)
 
 
-def _build(env_id: str, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _construct(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The env with the options among `settings`, and the defaults of all its options."""
     if is_gymnasium(env_id):
         raise needs_porting(env_id)
@@ -128,7 +152,10 @@ def _build(env_id: str, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return constructor(env_id)(**{k: x for k, x in settings.items() if k in options}), options
 
 
-def _plain(value: Any, annotation: Any) -> Any:
+def as_plain(value: Any, annotation: Any = None) -> Any:
+    """With NumPy's and JAX's numbers as Python's, and an array or a list as a tuple."""
+    if type(value) in (list, tuple):
+        return tuple(map(as_plain, value))
     if not hasattr(value, "ndim"):
         return float(value) if type(value) is int and annotation in (float, "float") else value
     array = np.asarray(value)
@@ -138,7 +165,7 @@ def _plain(value: Any, annotation: Any) -> Any:
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Undo `_plain`: as many numbers as an array param has take its shape and dtype."""
+    """Undo `as_plain`: as many numbers as an array param has take its shape and dtype."""
     if not getattr(default, "ndim", 0) or not isinstance(value, list | tuple):
         return value
     if len(value) != default.size or not all(isinstance(x, int | float) for x in value):

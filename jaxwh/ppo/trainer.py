@@ -80,8 +80,8 @@ class PPO:
     def update(self, state: TrainState, params: Any = None) -> tuple[TrainState, Metrics]:
         """One rollout and its epochs of learning, with one row of metrics.
 
-        If a reward, the loss or a weight is not finite, the state stays as it was, from then on,
-        and `failed_update` says when. The episode means are NaN when no episode ended.
+        If a reward, the loss, the gradient or a weight is not finite, the state stays as it was
+        from then on, and `failed_update` says when. The episode means are NaN if none ended.
         """
         return _update(self.envs, self.num_updates, self.config, state, params)
 
@@ -155,7 +155,9 @@ def _update_share(
     agent = agent.having_seen(seen.inputs, team).replace(weights=weights)
 
     update = state.num_updates + 1
-    watched, _ = ravel_pytree((diagnostics["loss"], agent.learned, return_moments))
+    # Clipping by a norm that has overflowed gives zeros, and learning would stop in silence.
+    numbers = diagnostics["loss"], diagnostics["grad_norm"], agent.learned, return_moments
+    watched, _ = ravel_pytree(numbers)
     healthy = jnp.isfinite(watched).all()
     healthy &= (episodes["non_finite_rewards"] == 0) & (state.failed_update == 0)
     updated = TrainState(

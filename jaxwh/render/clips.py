@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from jax import Array
 from PIL import Image
 
 from jaxwh.core.errors import unknown_name
+from jaxwh.core.files import check_output, writing
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.policy import Policy, random_policy
 from jaxwh.envs.warehouse.baselines import route_follower
@@ -34,10 +36,11 @@ def save_episode(
     path, writers = Path(path), {".gif": write_gif, ".mp4": _write_mp4, ".png": _write_png}
     if path.suffix.lower() not in writers:
         raise unknown_name("kind of picture", path.suffix or path.name, writers)
+    check_output(path, as_environment(env).unwrapped.input_files)
     episode = record(env, params, policy, key)
     painter = new_painter(as_environment(env), episode)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    writers[path.suffix.lower()](painter, episode.length, path)
+    with writing(path) as file:
+        writers[path.suffix.lower()](painter, episode.length, file)
     return episode
 
 
@@ -55,11 +58,11 @@ def _frames(painter: Painter, length: int, start: int = 0) -> tuple[Iterator[Ima
     return map(painter.frame, range(start, length, stride)), stride * painter.seconds_per_step
 
 
-def _write_png(painter: Painter, length: int, path: Path) -> None:
-    painter.frame(length).save(path)
+def _write_png(painter: Painter, length: int, file: IO[bytes]) -> None:
+    painter.frame(length).save(file, "png")
 
 
-def write_gif(painter: Painter, length: int, path: Path | IO[bytes], start: int = 0) -> None:
+def write_gif(painter: Painter, length: int, file: IO[bytes], start: int = 0) -> None:
     """Steps `start` to `length`."""
     # With one palette and no dithering, what stands still is the same in every frame, and Pillow
     # stores only what changed.
@@ -72,15 +75,21 @@ def write_gif(painter: Painter, length: int, path: Path | IO[bytes], start: int 
         for frame in itertools.chain(frames, [painter.frame(length)])
     )
     durations = [round(1000 * seconds)] * len(rest) + [round(1000 * _LAST_FRAME_SECONDS)]
-    first.save(path, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
+    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
-def _write_mp4(painter: Painter, length: int, path: Path) -> None:
+def _write_mp4(painter: Painter, length: int, file: IO[bytes]) -> None:
     frames, seconds = _frames(painter, length)
     last = [painter.frame(length)] * max(round(_LAST_FRAME_SECONDS / seconds), 1)
-    path.open("wb").close()  # so that a path that cannot be written fails here, and not in ffmpeg
-    with imageio.get_writer(path, fps=1 / seconds, quality=8) as video, warnings.catch_warnings():
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # JAX warns of every fork, but this one is followed at once by an exec of ffmpeg.
         warnings.filterwarnings("ignore", r"os\.fork", RuntimeWarning)
-        for frame in itertools.chain(frames, last):
-            video.append_data(np.asarray(frame))
+        path = Path(scratch, "episode.mp4")
+        with imageio.get_writer(path, fps=1 / seconds, quality=8) as video:
+            for frame in itertools.chain(frames, last):
+                video.append_data(np.asarray(frame))
+        content = path.read_bytes() if path.exists() else b""
+    # imageio ignores how ffmpeg ends. The last thing that it writes is its own name.
+    if b"Lavf" not in content[-64:]:
+        raise OSError(f"ffmpeg could not finish the video in {tempfile.gettempdir()}")
+    file.write(content)

@@ -29,6 +29,7 @@ NEAR_MISS_SPEED = 0.3  # m/s, of the robot
 class Assessment:
     scores: dict[str, Any]  # as from `evaluate`
     episodes: dict[str, np.ndarray]  # each [episodes]
+    has_keepout: bool = False  # whether there are such zones to run into
 
     @property
     def figures(self) -> dict[str, Estimate]:
@@ -36,7 +37,8 @@ class Assessment:
         each = self.episodes
         delivered, shortest = each["delivered"], each["shortest_metres"]
         efficiency = shortest / np.maximum(each["metres"], shortest)
-        by_kind = {f"{k.name.lower()}_collision_rate": each["hit"] == k for k in Hit if k}
+        kinds = [kind for kind in Hit if kind and (kind != Hit.KEEPOUT or self.has_keepout)]
+        by_kind = {f"{kind.name.lower()}_collision_rate": each["hit"] == kind for kind in kinds}
         rates = {
             "delivery_rate": delivered,
             "collision_rate": each["hit"] != Hit.NOTHING,
@@ -52,7 +54,9 @@ class Assessment:
 
     def where(self, chosen: np.ndarray) -> "Assessment":
         """Of some of the episodes. It has no `scores`."""
-        return Assessment({}, {name: x[chosen] for name, x in self.episodes.items()})
+        return Assessment(
+            {}, {name: x[chosen] for name, x in self.episodes.items()}, self.has_keepout
+        )
 
 
 def is_warehouse(env: Any) -> bool:
@@ -80,7 +84,8 @@ def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 10
         "timed_out": ~last["terminated"],
         "shortest_metres": jnp.maximum(route - measures.pop("dock_radius"), 1e-6),
     }
-    return Assessment(*jax.device_get((scores, each | measures)))
+    scores, each = jax.device_get((scores, each | measures))
+    return Assessment(scores, each, env.unwrapped.keepout is not None)
 
 
 class _Start(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import check_output, write_whole
 from jaxwh.core.policy import random_policy
 from jaxwh.core.registry import default_settings
 from jaxwh.envs.warehouse import baselines, scenarios
@@ -27,7 +28,7 @@ from jaxwh.reports.intervals import Estimate
 from jaxwh.reports.markup import Html, figure, gallery, page, table, tag
 from jaxwh.reports.measures import Assessment, assess
 from jaxwh.runs import checkpoint
-from jaxwh.runs.run import Run, load
+from jaxwh.runs.run import Run, open_run
 from jaxwh.wrappers import WithState
 
 _SCENARIO_EPISODES = 100
@@ -36,7 +37,7 @@ _ROWS = {  # a figure's label and format
     "delivery_rate": ("Delivered", ".1%"),
     "collision_rate": ("Collided", ".1%"),
     **{
-        f"{kind.name.lower()}_collision_rate": (f"\N{EM SPACE}with a {kind.name.lower()}", ".1%")
+        f"{kind.name.lower()}_collision_rate": (f"\N{EM SPACE}with a {kind.noun}", ".1%")
         for kind in maps.HIT_COLOURS
     },
     "timeout_rate": ("Timed out", ".1%"),
@@ -53,6 +54,7 @@ def check(run: Run, path: Path) -> None:
         raise InputError(f"a report needs a warehouse run, and this is {run.config.env_id}")
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is saved as .html, and {path} is named otherwise")
+    check_output(path)
     if run.params.max_steps_in_episode > MAX_STEPS:
         raise InputError(f"for a report, set max_steps_in_episode to at most {MAX_STEPS:,}")
 
@@ -76,7 +78,8 @@ def save_report(
     settings = _settings(run)
     changes = [f"{name}={here}" for name, trained, here in settings if here not in ("", trained)]
     about = (
-        f"{run.config.env_id}, trained for {run.trained_steps:,} steps. Scored on {count:,} "
+        f"{run.config.env_id}, trained for {run.trained_steps:,} steps"
+        f"{'' if run.finished else ', and not to the end'}. Scored on {count:,} "
         f"episodes from seed {seed}, "
         + (f"with {', '.join(changes)}." if changes else "as trained.")
     )
@@ -90,8 +93,7 @@ def save_report(
     )
     body.append(tag("details", tag("summary", "Settings"), *listed))
     text = page(f"Report on {run.path.resolve().name}", *body)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8", "replace")
+    write_whole(path, text.encode(errors="replace"))
 
 
 def _drivers(env: Any, params: Any, policy: Any) -> dict[str, tuple[Any, Any]]:
@@ -113,7 +115,8 @@ def _results(run: Run, key: Array, played: Assessment) -> list[Html]:
     drivers, count = _drivers(run.env, run.params, run.policy), len(played.episodes["return"])
     others = [assess(env, run.params, p, key, count) for env, p in list(drivers.values())[1:]]
     columns = [each.figures for each in (played, *others)]
-    rows = [(label, *(_cell(c[k], form) for c in columns)) for k, (label, form) in _ROWS.items()]
+    shown = {name: x for name, x in _ROWS.items() if name in columns[0]}
+    rows = [(label, *(_cell(c[k], form) for c in columns)) for k, (label, form) in shown.items()]
     note = (
         "Every driver starts the same episodes. Small figures are 95% intervals. A near miss is "
         f"passing within {measures.NEAR_MISS_GAP} m of a person at over "
@@ -153,10 +156,11 @@ def _collisions(run: Run, key: Array, layouts: list[int]) -> list[Html]:
         tag(
             "span",
             tag("span", "\N{BLACK CIRCLE} ", style=f"color: {colour}"),
-            kind.name.lower(),
+            kind.noun,
             class_="key",
         )
         for kind, colour in maps.HIT_COLOURS.items()
+        if kind != Hit.KEEPOUT or run.env.keepout is not None
     )
     figures = (
         figure(picture, f"Layout {layout}: {count} in {maps.EPISODES} episodes")
@@ -166,11 +170,11 @@ def _collisions(run: Run, key: Array, layouts: list[int]) -> list[Html]:
 
 
 def _coverage(run: Run, key: Array, layouts: list[int]) -> list[Html]:
-    saved = checkpoint.saved_updates(run.path)
+    saved = [x for x in checkpoint.saved_updates(run.path) if x <= run.trained_updates]
     note = f"{maps.EPISODES} episodes on each floor, with sampled actions. Darker is more time."
     parts = [tag("p", note, "" if len(saved) > 1 else " This run has one checkpoint.")]
     for update in sorted({saved[0], saved[-1]}):
-        then = load(run.path, deterministic=False, checkpoint=update)
+        then = open_run(run.path, deterministic=False, checkpoint=update)
         pictures = maps.coverage(run.env, run.params, then.policy, key, layouts)
         captions = (f"Layout {layout}, after {then.trained_steps:,} steps" for layout in layouts)
         parts.append(gallery(map(figure, pictures, captions)))
@@ -192,7 +196,7 @@ def _failures(run: Run, key: Array, played: Assessment) -> list[Html]:
         first = max(episode.length - round(_CLIP_SECONDS / DT), 0)
         write_gif(new_painter(run.env, episode), episode.length, file := io.BytesIO(), first)
         hit, speed = Hit(episode.info["hit"]), each["final_speed"][number]
-        what = f"hit a {hit.name.lower()} at {speed:.1f} m/s" if hit else "did not deliver"
+        what = f"hit a {hit.noun} at {speed:.1f} m/s" if hit else "did not deliver"
         caption = f"Episode {number}, on layout {each['layout'][number]}: {what}"
         clips.append(figure(file.getvalue(), caption, "gif"))
         if len(clips) == _CLIPS:

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxwh.batch.evaluate import MAX_EPISODES
-from jaxwh.core.errors import check_count
+from jaxwh.core.errors import TrainingFailed
+from jaxwh.core.files import write_whole
 from jaxwh.reports.intervals import bootstrap
 from jaxwh.runs import sweeping
 from jaxwh.runs.loop import Keeping
 from jaxwh.runs.metrics import Row, read_metrics
-from jaxwh.runs.record import write_whole
-from jaxwh.runs.sweeping import Member
+from jaxwh.runs.sweep_plan import Member, SweepPlan
 
 RESULTS_FILE, PLOT_FILE = "sweep.json", "sweep.png"
 
@@ -31,29 +31,37 @@ def sweep(
     env_id: str,
     out: str | os.PathLike[str],
     *,
-    seeds: Iterable[int] = range(8),
+    seeds: Iterable[int] | None = None,
     over: Mapping[str, Sequence[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
     devices: Any = None,
     stack_size: int | None = None,
-    episodes: int = 256,
+    episodes: int | None = None,
     callback: Callable[[Row], None] | None = None,
     **keeping: Any,
 ) -> list[dict[str, Any]]:
     """Train every combination of the values in `over` on each seed, as `jaxwh sweep` does.
 
-    `stack_size` is how many to train side by side, if not as many as fit in memory. Each is scored
-    on `episodes`. The other arguments are as for `jaxwh.train`.
+    `seeds` are 0 to 7 by default, and each run is scored on 256 `episodes`. With `resume`, whatever
+    is left out is as the sweep began. `stack_size` is how many to train side by side, if not as
+    many as fit in memory. The other arguments are as for `jaxwh.train`.
 
     Returns:
         For each combination: its `settings`; its `members`, each with a `folder`, `seed` and
-        scores; and each score's mean over them, with its 95% interval as `NAME_interval`.
+        scores; and each score's mean over those `finished`, or None if none is, with its 95%
+        interval as `NAME_interval`.
+
+    Raises:
+        TrainingFailed: if every run met a non-finite number.
     """
-    check_count("episodes", episodes, high=MAX_EPISODES)
-    path, how = Path(out), Keeping(**keeping)
-    members = sweeping.plan(env_id, path, list(seeds), over or {}, settings or {}, how.resume)
-    sweeping.run_sweep(members, path, how, devices, stack_size, lambda _: nullcontext(callback))
-    return report(members, path, episodes)
+    path, how = Path(out).absolute(), Keeping(**keeping)
+    plan = SweepPlan.read(path) if how.resume else SweepPlan()
+    plan = plan.updated(seeds, over or {}, settings or {}, episodes)
+    members = plan.members(env_id, path, how.resume)
+    sweeping.run_sweep(
+        plan, members, path, how, devices, stack_size, lambda _: nullcontext(callback)
+    )
+    return report(members, path, plan.episodes)
 
 
 def report(members: Sequence[Member], out: Path, episodes: int) -> list[dict[str, Any]]:
@@ -63,6 +71,17 @@ def report(members: Sequence[Member], out: Path, episodes: int) -> list[dict[str
     record = {"env": members[0].config.env_id, "episodes": episodes, "results": results}
     write_whole(out / RESULTS_FILE, (json.dumps(record, indent=2, default=str) + "\n").encode())
     write_whole(out / PLOT_FILE, _plot(groups, results))
+    failed = sum(not each["finished"] for result in results for each in result["members"])
+    if failed == len(members):
+        raise TrainingFailed(
+            f"every run of the sweep in {out} stopped at a non-finite number, so it has no scores"
+        )
+    if failed:
+        warnings.warn(
+            f"{failed:,} of the sweep's {len(members):,} runs stopped at a non-finite number, and "
+            "are left out of the means",
+            stacklevel=3,
+        )
     return results
 
 
@@ -70,7 +89,8 @@ def _result(same: Sequence[Member], out: Path, episodes: int) -> dict[str, Any]:
     scores = [sweeping.score(member, episodes) for member in same]
     result: dict[str, Any] = {"settings": dict(same[0].changes)}
     for name in list(scores[0])[1:]:
-        mean, *interval = map(float, bootstrap(np.array([each[name] for each in scores])))
+        finished = [each[name] for each in scores if each["finished"]]
+        mean, *interval = map(float, bootstrap(np.array(finished or [np.nan])))
         result |= {name: mean, f"{name}_interval": interval}
     result["members"] = [
         {"folder": member.path.relative_to(out).as_posix(), "seed": member.config.seed, **each}
@@ -87,7 +107,10 @@ def _plot(groups: Sequence[Sequence[Member]], results: Sequence[Mapping[str, Any
     figure = Figure(figsize=(10, 4.5), layout="constrained")
     axes = figure.subplots()
     for index in sorted(np.argsort(-returns, stable=True)[:_CURVES]):
-        steps, curves = _curves(groups[index])
+        each = zip(groups[index], results[index]["members"], strict=True)
+        if not (finished := [member for member, scores in each if scores["finished"]]):
+            continue
+        steps, curves = _curves(finished)
         mean, low, high = bootstrap(curves)
         words = ", ".join(f"{name}={x}" for name, x in groups[index][0].changes.items())
         words = textwrap.fill(textwrap.shorten(ascii(words)[1:-1] or "the preset", 200), 40)
@@ -100,7 +123,8 @@ def _plot(groups: Sequence[Sequence[Member]], results: Sequence[Mapping[str, Any
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    if axes.lines:
+        axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(picture := io.BytesIO(), dpi=100)
     return picture.getvalue()
 

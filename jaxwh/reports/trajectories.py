@@ -12,6 +12,7 @@ from jaxwh.batch.acting import Actors, Feedback
 from jaxwh.batch.evaluate import MAX_EPISODES
 from jaxwh.batch.recording import first_episodes
 from jaxwh.core.errors import InputError, check_count
+from jaxwh.core.files import check_output, writing
 from jaxwh.core.policy import Policy
 
 MAX_BYTES = 2**32  # of observations, were every episode to last until its time limit
@@ -21,6 +22,7 @@ _TOO_MUCH = f"observations could pass the limit of {MAX_BYTES // 2**30} GiB"
 def check_path(path: Path) -> None:
     if path.suffix.lower() != ".npz":
         raise InputError(f"trajectories are saved as .npz, and {path} is named otherwise")
+    check_output(path)
 
 
 def most_episodes(env: Any, params: Any) -> int:
@@ -52,8 +54,7 @@ def save_trajectories(
         jax.tree_util.keystr(place, simple=True, separator="/"): array
         for place, array in jax.tree.leaves_with_path(arrays)
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "wb") as file:  # given a name, NumPy would add ".npz" to one in capitals
+    with writing(path) as file:
         np.savez_compressed(file, **named)
 
 

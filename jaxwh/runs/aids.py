@@ -26,10 +26,15 @@ class Aids:
         check_number("shaping_anneal", self.shaping_anneal, 0, 1)
         _ranges(self.randomize)
 
+    @property
+    def randomized(self) -> list[str]:
+        """The names in `randomize`, as often as each is there."""
+        return [name for name, _ in _ranges(self.randomize)]
+
     def wrap(self, env: Any, config: PPOConfig) -> Any:
         """`env` as the trainer sees it."""
         if self.randomize:
-            env = RandomParams(env, _ranges(self.randomize))
+            env = RandomParams(env, dict(_ranges(self.randomize)))
         if self.action_repeat > 1:
             env = ActionRepeat(env, self.action_repeat)
         if self.shaping_weight or self.final_shaping_weight:
@@ -41,13 +46,13 @@ class Aids:
         return env
 
 
-def _ranges(text: str) -> dict[str, Any]:
-    ranges = {}
+def _ranges(text: str) -> list[tuple[str, Any]]:
+    ranges = []
     for part in filter(str.strip, text.split(",")):
         name, _, limits = part.partition("=")
         try:
             low, high = map(float, limits.split(".."))
         except ValueError:
             raise InputError(f"aids.randomize takes NAME=LOW..HIGH, not {part!r}") from None
-        ranges[name.strip()] = [int(x) if x.is_integer() else x for x in (low, high)]
+        ranges.append((name.strip(), [int(x) if x.is_integer() else x for x in (low, high)]))
     return ranges

@@ -16,8 +16,9 @@ import numpy as np
 from flax import serialization
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import PARTIAL, write_whole
 from jaxwh.ppo.agent import Agent
-from jaxwh.runs.record import PARTIAL, read_record, write_whole
+from jaxwh.runs.record import read_record
 
 T = TypeVar("T")
 Arrays = dict[str, Any]  # by their paths in a tree, as "agent/weights/params/log_std"
@@ -25,6 +26,10 @@ Arrays = dict[str, Any]  # by their paths in a tree, as "agent/weights/params/lo
 CHECKPOINTS = "checkpoints"
 
 _FILE = "state.npz"
+
+
+class Damaged(InputError):
+    """A checkpoint whose file is not whole."""
 
 
 class Progress(NamedTuple):
@@ -59,7 +64,6 @@ def save(folder: Path, arrays: Arrays, progress: Progress) -> None:
     np.savez(content := io.BytesIO(), allow_pickle=False, **arrays, **counts)
     partial = folder / CHECKPOINTS / f"{progress.updates}{PARTIAL}"
     try:
-        partial.mkdir(parents=True, exist_ok=True)
         write_whole(partial / _FILE, content.getvalue())
         partial.rename(partial.with_suffix(""))
     finally:
@@ -94,10 +98,15 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
         with open(path / _FILE, "rb") as file, np.load(file, allow_pickle=False) as saved:
             progress = Progress(*(int(saved[f"progress/{name}"]) for name in Progress._fields))
             arrays = {name: saved[name] for name in shapes if name in saved}
+    except (PermissionError, MemoryError):  # no fault of the file's
+        raise
     except Exception as error:  # a damaged archive raises many kinds
-        raise InputError(f"the checkpoint {path} is damaged") from error
+        raise Damaged(f"the checkpoint {path} is damaged") from error
     if {name: (x.shape, x.dtype) for name, x in arrays.items()} != shapes:
-        raise InputError(f"the checkpoint {path} does not fit this run's config")
+        raise InputError(
+            f"the checkpoint {path} does not fit this run's config; undo any change to its "
+            "run.json, or to the env's code"
+        )
     return arrays, progress
 
 
@@ -108,15 +117,26 @@ def restore(folder: Path, like: Agent, update: int | None = None) -> tuple[Agent
     if update not in (None, *saved):
         raise InputError(f"{folder} has no checkpoint {update!r}, only {saved}")
     update = saved[-1] if update is None else update
+    try:
+        learned, progress = _read_learned(folder, update, like.learned)
+    except Damaged as error:
+        if not (earlier := [each for each in saved if each < update]):
+            raise
+        raise Damaged(
+            f"{error}; open the one before with --checkpoint {earlier[-1]} (checkpoint="
+            f"{earlier[-1]} in Python), or train on from it with --resume"
+        ) from error
+    return jax.device_put(like.replace(**learned)), progress
+
+
+def _read_learned(folder: Path, update: int, like: Any) -> tuple[Any, Progress]:
     if read_record(folder)["format_version"] < 4:
         from jaxwh.runs.old_checkpoint import read_orbax  # slow to import
 
-        learned, counts = read_orbax(folder / CHECKPOINTS / str(update), like.learned)
-        progress = Progress(**counts)
-    else:
-        arrays, progress = read(folder, update, {"agent": like.learned})
-        learned = from_arrays({"agent": like.learned}, arrays)["agent"]
-    return jax.device_put(like.replace(**learned)), progress
+        learned, counts = read_orbax(folder / CHECKPOINTS / str(update), like)
+        return learned, Progress(**counts)
+    arrays, progress = read(folder, update, {"agent": like})
+    return from_arrays({"agent": like}, arrays)["agent"], progress
 
 
 def weights_sha256(agent: Agent) -> str:

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import jax
 
-from jaxwh.core.errors import check_count, unknown_name
-from jaxwh.core.registry import default_settings, make
+from jaxwh.core.errors import check_count, unknown_setting
+from jaxwh.core.registry import as_plain, build, default_settings
 from jaxwh.ppo.config import PPOConfig
 from jaxwh.ppo.trainer import PPO
 from jaxwh.runs.aids import Aids
@@ -44,7 +44,7 @@ class RunConfig:
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         ppo, aids = PPOConfig(**data["ppo"]), Aids(**data["aids"])
-        settings = {name: _with_tuples(x) for name, x in data["settings"].items()}
+        settings = {name: as_plain(x) for name, x in data["settings"].items()}
         return cls(data["env_id"], settings, ppo, aids, data["seed"])
 
     def __post_init__(self) -> None:
@@ -58,15 +58,16 @@ class RunConfig:
 
     def with_changes(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some of `flat()` replaced."""
-        known = self.flat()
+        # With any that are newer than the run that this config was read from.
+        defaults = default_settings(self.env_id, **self.settings)
+        known = _recordable(defaults) | self.flat()
         groups: dict[str, dict[str, Any]] = {"ppo": {}, "aids": {}, "": {}}
         for name, value in changes.items():
             if name not in known:
-                raise unknown_name("setting", name, known)
+                raise unknown_setting(name, known)
             group, _, field = name.rpartition(".")
-            groups[group][field] = value
+            groups[group][field] = as_plain(value)
         # What was left at its default follows the options: more arms need more probabilities.
-        defaults = default_settings(self.env_id, **self.settings)
         chosen = {name: x for name, x in self.settings.items() if x != defaults[name]} | groups[""]
         return dataclasses.replace(
             self,
@@ -77,14 +78,14 @@ class RunConfig:
 
     def with_seed(self, seed: int) -> Self:
         """A copy that has the very same env, as one of gymnax's is equal only to itself."""
-        copy = dataclasses.replace(self, seed=seed)
+        copy = dataclasses.replace(self, seed=as_plain(seed))
         vars(copy)["made"] = self.made
         return copy
 
     @functools.cached_property
     def made(self) -> tuple[Any, Any]:
         """The bare env and its params."""
-        return make(self.env_id, **self.settings)
+        return build(self.env_id, self.settings)
 
     def env(self) -> Any:
         return self.made[0]
@@ -104,7 +105,3 @@ def _recordable(settings: Mapping[str, Any]) -> dict[str, Any]:
         return value is None or type(value) in (bool, int, float, str)
 
     return {name: value for name, value in settings.items() if plain(value)}
-
-
-def _with_tuples(value: Any) -> Any:
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -60,6 +60,7 @@ class Single:
         for _ in range(count - 1):
             previous, result = result, self.update(result[0])
             yield previous
+            del previous  # or it would outlive the caller's use of it
         yield result
 
     def results(self, state: TrainState, metrics: Metrics) -> list[tuple[Agent, Metrics]]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -50,13 +51,22 @@ def train_group(
     processes = {device.process_index for device in group.devices or jax.devices()[:1]}
     if len(processes) < jax.process_count():
         raise InputError("with several processes, train on devices of them all: jax.devices()")
+    if how.eval_every > group.ppo.num_updates:
+        warnings.warn(
+            f"eval_every is {how.eval_every:,} updates and the run has {group.ppo.num_updates:,}, "
+            "so no score will be taken",
+            stacklevel=3,
+        )
+    paths = [path.absolute() for path in paths]  # in case a callback changes directory
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
         members = _open(stack, group, paths, how)
         _run(group, members, how, signals, callback or (lambda row: None))
         with hosts.failing_together():
             for writer in filter(None, (member.writer for member in members)):
-                writer.draw()
+                # Each takes half a second, and whoever sent a signal is waiting.
+                if len(members) == 1 or not signals:
+                    writer.draw()
         (signal,) = hosts.highest(max(signals, default=0))
     if signal:
         stopping.stop(signal)
@@ -82,7 +92,7 @@ class _Member:
         row, done = {name: value.item() for name, value in scores.items()}, self.done
         rewards = row.pop("non_finite_rewards")
         if row.pop("failed_update"):
-            cause = f"{rewards:,} rewards were" if rewards else "the loss or the weights were"
+            cause = f"{rewards:,} rewards were" if rewards else "the loss, gradient or weights were"
             self.failure = (
                 f"training stopped in update {done.updates + 1:,}, after {done.steps:,} steps: "
                 f"{cause} not finite; the checkpoint holds the weights from before it"

@@ -3,11 +3,13 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import naming
 
 METRICS_FILE = "metrics.jsonl"
 BOARD_FOLDER = "tensorboard"
@@ -18,34 +20,43 @@ Row = dict[str, Any]
 def append_metrics(folder: Path, row: Mapping[str, float]) -> None:
     """Add one line. JSON has no NaN or infinity, so those become null."""
     finite = {name: value if math.isfinite(value) else None for name, value in row.items()}
-    with open(folder / METRICS_FILE, "ab") as file:
+    with naming(path := folder / METRICS_FILE), open(path, "ab") as file:
         file.write(json.dumps(finite).encode() + b"\n")
 
 
 def flush_metrics(folder: Path) -> None:
     """To the disk itself, so that after a power cut no checkpoint is ahead of them."""
-    with open(folder / METRICS_FILE, "ab") as file:
+    with naming(path := folder / METRICS_FILE), open(path, "ab") as file:
         os.fsync(file.fileno())
 
 
 def count_updates(folder: Path) -> int:
-    """Those that have a row of metrics, which may be more than any checkpoint holds."""
+    """The update of the last row, which may be later than any checkpoint's."""
     path = folder / METRICS_FILE
-    return path.read_bytes().count(b"}") if path.is_file() else 0
+    numbers = re.findall(rb'"update": *(\d+)[^\n]*}', path.read_bytes()) if path.is_file() else ()
+    return int(numbers[-1]) if numbers else 0
 
 
-def cut_metrics(folder: Path, updates: int) -> None:
-    """Drop the rows after so many, which a resumed run will write again."""
-    with open(folder / METRICS_FILE, "a+b") as file:
-        file.seek(0)
-        kept = b"}".join(file.read().split(b"}")[:updates])
-        file.truncate(len(kept) + bool(kept))
+def cut_metrics(folder: Path, update: int) -> None:
+    """Drop the rows after that of `update`, which a resumed run will write again."""
+    kept = 0
+    for row, end in _rows(folder) if update else ():
+        kept = end if row["update"] <= update else kept
+        if row["update"] >= update:  # what follows may be anything, after a power cut
+            break
+    with naming(path := folder / METRICS_FILE), open(path, "ab") as file:
+        file.truncate(kept)
         file.write(b"\n" * bool(kept))
 
 
 def read_metrics(folder: Path) -> list[Row]:
     """One dict for each update, with NaN for null."""
-    path, rows = folder / METRICS_FILE, []
+    return [{k: math.nan if x is None else x for k, x in row.items()} for row, _ in _rows(folder)]
+
+
+def _rows(folder: Path) -> Iterator[tuple[Row, int]]:
+    """Each row, and the offset in the file at which it ends."""
+    path, start = folder / METRICS_FILE, 0
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     for number, line in enumerate(lines, 1):
         try:
@@ -53,10 +64,12 @@ def read_metrics(folder: Path) -> list[Row]:
         except ValueError as error:
             if number == len(lines) and not line.endswith(b"\n"):  # cut short, or being written
                 break
-            raise InputError(f"cannot read line {number} of {path}: it is not JSON") from error
+            raise InputError(
+                f"cannot read line {number} of {path}: it is not JSON; mend or delete that line"
+            ) from error
         if row is not None:
-            rows.append({name: math.nan if x is None else x for name, x in row.items()})
-    return rows
+            yield row, start + len(line.rstrip())
+        start += len(line)
 
 
 class Board:

@@ -1,17 +1,17 @@
 """`run.json` as plain data. It needs no JAX, so a command can read it before setting devices."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import MEMBERS, RUN_FILE, write_whole
 
-FORMAT_VERSION = 4
-RUN_FILE = "run.json"
-PARTIAL = ".partial"  # ends the name of whatever is still being written
+FORMAT_VERSION = 5
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
+
+_NOT_SETUP = "format_version", "config", "digests"
 
 
 def has_run(folder: Path) -> bool:
@@ -19,11 +19,20 @@ def has_run(folder: Path) -> bool:
 
 
 def member_folder(sweep: Path, number: int) -> Path:
-    return sweep / "members" / f"{number:03}"
+    return sweep / MEMBERS / f"{number:03}"
+
+
+def has_sweep(folder: Path) -> bool:
+    return has_run(member_folder(folder, 0))
 
 
 def read_record(folder: Path) -> dict[str, Any]:
     path = folder / RUN_FILE
+    if has_sweep(folder) and not path.is_file():
+        raise InputError(
+            f"{folder} is a sweep's folder; name one of its runs, such as "
+            f"{member_folder(folder, 0)}"
+        )
     if not path.is_file():
         cause = f"it has no {RUN_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run folder: {cause}")
@@ -48,22 +57,9 @@ def write_record(folder: Path, record: Mapping[str, Any]) -> None:
     write_whole(folder / RUN_FILE, (json.dumps(record, indent=2) + "\n").encode())
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Whenever this fails or is killed, `path` is either as it was or complete."""
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with open(partial, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def setups(record: Mapping[str, Any]) -> list[dict[str, Any]]:
     """What the run began on, and then whatever else it went on on, each `after` so many updates."""
-    first = {k: x for k, x in record.items() if k not in ("format_version", "config", "resumed")}
+    first = {k: x for k, x in record.items() if k not in (*_NOT_SETUP, "resumed")}
     return [{"after": 0, **first}, *record.get("resumed", ())]
 
 
@@ -73,7 +69,7 @@ def with_setup(record: Mapping[str, Any], setup: Mapping[str, Any], after: int) 
     if not earlier or earlier[-1] | {"after": after} != {"after": after, **setup}:
         earlier.append({"after": after, **setup})
     first = {name: x for name, x in earlier[0].items() if name != "after"}
-    return {**{k: record[k] for k in ("format_version", "config")}, **first, "resumed": earlier[1:]}
+    return {**{k: x for k, x in record.items() if k in _NOT_SETUP}, **first, "resumed": earlier[1:]}
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 
-from jaxwh.runs import checkpoint, record
+from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.group import Single, Stack
 from jaxwh.runs.metrics import Row
-from jaxwh.runs.run import load
+from jaxwh.runs.run import open_run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +33,11 @@ def reproduce(
     Nothing is written. By default it uses as many `devices` as the run began on, if there are.
     `callback` is given the run's row for each update that agrees.
     """
-    run = load(path)
-    setups, rows = record.setups(record.read_record(Path(path))), run.metrics
+    run = open_run(Path(path))
+    setups, rows = (
+        record.setups(record.read_record(run.path)),
+        {x["update"]: x for x in run.metrics},
+    )
     if devices is None and 1 < setups[0].get("device_count", 1) <= jax.device_count():
         devices = jax.devices()[: setups[0]["device_count"]]
     # Members of a sweep do not affect each other, but their number and place affect the rounding.
@@ -42,11 +45,11 @@ def reproduce(
     copies, place = [run.config] * stack["size"], stack["place"]
     group = Stack(copies, devices) if copies else Single(run.config, devices)
 
-    total, first, state = checkpoint.saved_updates(run.path)[-1], None, group.init()
+    total, first, state = run.trained_updates, None, group.init()
     agent = group.results(state, {})[place][0]
     for update, result in enumerate(group.updates(state, total) if total else (), 1):
         agent, scores = group.results(*result)[place]
-        row = rows[update - 1] if update <= len(rows) else {}
+        row = rows.get(update, {})
         now = {"loss": scores["loss"].item(), "weights_crc": checkpoint.weights_crc(agent)}
         if any(row.get(name, x) != x for name, x in now.items()):  # old formats have only the loss
             first = update
@@ -56,7 +59,7 @@ def reproduce(
     if first is None and checkpoint.weights_sha256(agent) != run.weights_sha256:
         first = total
 
-    here, found = group.setup(place), []
+    here, found = group.setup(place), folder.changed_copies(run.path, run.config)
     for then in setups:
         when = f"after update {after:,}, " if (after := then.pop("after")) else ""
         then["versions"].pop("orbax-checkpoint", None)  # which only stored the result

@@ -4,17 +4,18 @@ import dataclasses
 import math
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.registry import make
+from jaxwh.core.registry import build, check_settings
 from jaxwh.core.spaces.parts import choice_counts
 from jaxwh.core.trees import zeros_from
 from jaxwh.ppo.agent import action_bounds, new_agent, new_policy
-from jaxwh.runs import folder, metrics
+from jaxwh.runs import folder, metrics, record
 from jaxwh.runs.checkpoint import restore, weights_sha256
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.floors import moved
@@ -25,7 +26,7 @@ from jaxwh.wrappers import unwrap_policy
 class Run:
     """A trained policy, with the env it was trained for."""
 
-    path: Path
+    path: Path  # absolute
     config: RunConfig
     env: Any  # bare: no training aid is left on it
     params: Any
@@ -33,10 +34,13 @@ class Run:
     trained_steps: int  # simulator steps
     trained_decisions: int
     weights_sha256: str
+    trained_updates: int = 0
+    finished: bool = True  # whether these are the weights at the end of its training
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """One dict for each update."""
+        record.read_record(self.path)  # raises if the folder has gone, where no rows would mislead
         return metrics.read_metrics(self.path)
 
 
@@ -56,24 +60,33 @@ def load(
         **settings: options and params that differ from those of training, to test the policy in
             another world. They must leave the shapes of observations and actions as they were.
     """
-    path = Path(path)
+    run = open_run(Path(path), deterministic, checkpoint, settings)
+    for phrase in folder.changed_copies(run.path, run.config):
+        warnings.warn(f"{path}: {phrase}", stacklevel=2)
+    if checkpoint is None and not run.finished:
+        warnings.warn(f"{path} is unfinished: {_how_far(run)}", stacklevel=2)
+    return run
+
+
+def open_run(
+    path: Path,
+    deterministic: bool = True,
+    checkpoint: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Run:
+    """`load`, without its warnings on the state of the folder."""
     config = folder.read_config(path)
     ppo, trained_params = config.trainer()
     env, params = config.made
     if settings:
-        env, params = make(config.env_id, **moved(config.env_id, config.settings, settings))
+        env, params = build(config.env_id, moved(config, settings))
+        check_settings(env, params, settings)
         _check_fits(config.env(), env)
     blank = zeros_from(lambda key: new_agent(ppo.env, config.ppo, key), jax.random.key(0))
     blank = blank.replace(action_bounds=action_bounds(ppo.envs, trained_params))
     agent, progress = restore(path, blank, checkpoint)
-    if checkpoint is None and progress.updates < (ran := metrics.count_updates(path)):
-        warnings.warn(
-            f"{path} is still training, or was killed: its newest checkpoint is from update "
-            f"{progress.updates:,} of the {ran:,} that it has run",
-            stacklevel=2,
-        )
     return Run(
-        path=path,
+        path=path.absolute(),
         config=config,
         env=env,
         params=params,
@@ -81,7 +94,19 @@ def load(
         trained_steps=progress.steps,
         trained_decisions=progress.decisions,
         weights_sha256=weights_sha256(agent),
+        trained_updates=progress.updates,
+        finished=progress.updates >= ppo.num_updates,
     )
+
+
+def _how_far(run: Run) -> str:
+    saved, planned = run.trained_updates, run.config.trainer()[0].num_updates
+    if saved < (ran := metrics.count_updates(run.path)):
+        return (
+            f"it is still training, or was killed, and its newest checkpoint is from update "
+            f"{saved:,} of the {ran:,} that it has run, out of {planned:,}"
+        )
+    return f"its weights are from update {saved:,} of {planned:,}"
 
 
 def _check_fits(trained_on: Any, env: Any) -> None:

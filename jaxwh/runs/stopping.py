@@ -1,7 +1,8 @@
-"""Put off Ctrl-C and SIGTERM until there is a whole update to save."""
+"""Put off Ctrl-C, SIGTERM and SIGHUP until there is a whole update to save."""
 
 import contextlib
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -21,9 +22,12 @@ def deferred_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has none, and under `nohup` it is to be ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     allowed = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if allowed else ()
-    before = {number: signal.signal(number, note) for number in numbers}
+    before = {number: signal.signal(number, note) for number in numbers if allowed}
     try:
         yield received
     finally:

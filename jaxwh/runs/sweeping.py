@@ -1,10 +1,8 @@
 """Many runs at once: every combination of some settings, each on several seeds."""
 
 import contextlib
-import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,52 +12,17 @@ import numpy as np
 from jaxwh.batch.evaluate import evaluate
 from jaxwh.batch.sharding import as_devices
 from jaxwh.core.errors import InputError, TrainingFailed, check_count
-from jaxwh.runs import folder, record
+from jaxwh.core.files import MEMBERS
+from jaxwh.runs import folder
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Stack
 from jaxwh.runs.loop import Keeping, train_group
 from jaxwh.runs.metrics import Row
-from jaxwh.runs.run import load
-from jaxwh.runs.training import configure
-
-MAX_MEMBERS = 4096
+from jaxwh.runs.run import open_run
+from jaxwh.runs.sweep_plan import Member, SweepPlan
 
 _CPU_BYTES = 2**30  # for each device; a larger stack is no faster there
 _MAX_STACK = 128  # unless asked for: each member keeps a few files open
-
-
-@dataclasses.dataclass(frozen=True)
-class Member:
-    path: Path
-    changes: Mapping[str, Any]  # its values of what is swept
-    config: RunConfig
-
-
-def plan(
-    env_id: str,
-    out: Path,
-    seeds: Sequence[int],
-    over: Mapping[str, Sequence[Any]],
-    settings: Mapping[str, Any],
-    resume: bool = False,
-) -> list[Member]:
-    """Each combination in turn, with its seeds."""
-    count = len(seeds) * math.prod(map(len, over.values()))
-    check_count("the number of runs in a sweep", count, high=MAX_MEMBERS)
-    for name, values in {"seed": seeds, **over}.items():
-        if name in settings:
-            raise InputError(f"{name} is both set and swept")
-        if len(set(map(repr, values))) < len(values):
-            raise InputError(f"the sweep has a value of {name} twice")
-    members: list[Member] = []
-    for values in itertools.product(*over.values()):
-        changes = dict(zip(over, values, strict=True))
-        first = record.member_folder(out, len(members))
-        config = configure(env_id, first, None, {**settings, **changes}, resume)
-        for seed in seeds:
-            path = record.member_folder(out, len(members))
-            members.append(Member(path, changes, config.with_seed(seed)))
-    return members
 
 
 def stacks(
@@ -86,6 +49,7 @@ def stacks(
 
 
 def run_sweep(
+    plan: SweepPlan,
     members: Sequence[Member],
     out: Path,
     how: Keeping,
@@ -98,13 +62,14 @@ def run_sweep(
         raise InputError("a sweep runs in one process; give each host a sweep of its own")
     if stack_size is not None:
         check_count("stack_size", stack_size)
-    if not (how.resume and members[0].path.parent.is_dir()):
-        folder.check_usable(out, members[0].config, resume=False)
+    plan.check_usable(members, out, how.resume)
     groups = list(stacks(members, as_devices(devices), stack_size))
-    for group, some in groups:
-        for member in some:
-            folder.check_usable(member.path, member.config, how.resume)
+    for group, _ in groups:
         group.check()
+    for path in set(out.glob(f"{MEMBERS}/*/")) - {member.path for member in members}:
+        if folder.is_untrained(path):  # left by a larger sweep that never got going
+            folder.discard(path)
+    plan.write(out)
     with watch(sum(group.ppo.num_updates * len(some) for group, some in groups)) as callback:
         for group, some in groups:
             with contextlib.suppress(TrainingFailed):  # `score` reports it
@@ -113,11 +78,10 @@ def run_sweep(
 
 def score(member: Member, episodes: int) -> Row:
     """Its greedy policy, as `jaxwh eval` scores it, and whether it was trained to the end."""
-    run = load(member.path)
+    run = open_run(member.path)
     scores = evaluate(run.env, run.params, run.policy, jax.random.key(0), episodes)
-    finished = len(run.metrics) == member.config.trainer()[0].num_updates
     named = {k: float(x) for k, x in scores.items() if k == "mean_return" or k.endswith("_rate")}
-    return {"finished": finished, **named}
+    return {"finished": run.finished, **named}
 
 
 def _budget(devices: Any) -> int:

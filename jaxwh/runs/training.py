@@ -8,6 +8,7 @@ from typing import Any
 from jaxwh.core.errors import InputError
 from jaxwh.runs import folder
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.effects import check_effects
 from jaxwh.runs.group import Single
 from jaxwh.runs.loop import Keeping, train_group
 from jaxwh.runs.metrics import Row
@@ -34,8 +35,9 @@ def train(
         callback: is given each update's row of metrics.
         **keeping: `resume`, `checkpoint_every` (seconds), `eval_every` (updates), `tensorboard`.
     """
-    path, how = Path(out), Keeping(**keeping)
+    path, how = Path(out).absolute(), Keeping(**keeping)
     group = Single(configure(env_id, path, seed, settings or {}, how.resume), devices)
+    check_effects(group.configs, [settings or {}])
     group.check()
     train_group(group, [path], how, callback)
     return load(path)

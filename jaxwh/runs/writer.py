@@ -1,15 +1,13 @@
 """The one process that may write a run folder."""
 
 import contextlib
-import io
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from jaxwh.core.errors import InputError
+from jaxwh.core.files import writing
 from jaxwh.runs import checkpoint, folder, metrics, record
 from jaxwh.runs.checkpoint import Arrays, Progress
 from jaxwh.runs.config import RunConfig
@@ -30,15 +28,18 @@ class RunWriter(contextlib.ExitStack):
         """Start the run, or take it back to its newest checkpoint that is whole."""
         folder.check_usable(self.path, self._config, resume)
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self.enter_context(filelock.FileLock(self.path / folder.LOCK_FILE, blocking=False))
-        except filelock.Timeout:
-            raise InputError(f"another process is training in {self.path}") from None
-        if not record.has_run(self.path):
-            folder.create(self.path, self._config, setup)
-        else:  # checked again, as it may have been started just before the lock was taken
+        self.enter_context(folder.locked(self.path))
+        if record.has_run(self.path):  # again, as it may have begun just before the lock was taken
             folder.check_usable(self.path, self._config, resume)
+        if folder.is_untrained(self.path):
+            folder.create(self.path, self._config, setup)
         updates = self._last_whole(like)
+        if (last := metrics.count_updates(self.path)) < updates:
+            warnings.warn(
+                f"{self.path / metrics.METRICS_FILE} has lost the rows of updates {last + 1:,} to "
+                f"{updates:,}; training goes on from the checkpoint, without them",
+                stacklevel=2,
+            )
         metrics.cut_metrics(self.path, updates)
         if updates < self._config.trainer()[0].num_updates:
             noted = record.with_setup(record.read_record(self.path), setup, updates)
@@ -62,18 +63,16 @@ class RunWriter(contextlib.ExitStack):
         from jaxwh.render.curves import save_learning_curve  # Matplotlib is slow to import
 
         rows = metrics.read_metrics(self.path)
-        save_learning_curve(rows, self._config.env_id, picture := io.BytesIO())
-        record.write_whole(self.path / folder.CURVE_FILE, picture.getvalue())
+        with writing(self.path / folder.CURVE_FILE) as file:
+            save_learning_curve(rows, self._config.env_id, file)
 
     def _last_whole(self, like: Any) -> int:
         """The updates behind it, or 0 if none was saved. Damaged ones after it are set aside."""
-        faults, rows = {}, metrics.count_updates(self.path)
+        faults = {}
         for update in reversed(checkpoint.saved_updates(self.path)):
             try:
                 checkpoint.read(self.path, update, like)
-                if update > rows:
-                    raise InputError(f"{self.path} has lost metrics from before update {update}")
-            except InputError as error:
+            except checkpoint.Damaged as error:
                 faults[update] = error
                 continue
             for damaged, fault in faults.items():
@@ -82,7 +81,7 @@ class RunWriter(contextlib.ExitStack):
             return update
         if faults:
             raise InputError(
-                f"{faults[max(faults)]}, and none before it is whole; to start again, delete "
-                f"{self.path / checkpoint.CHECKPOINTS}"
+                f"{faults[max(faults)]}, and none before it is whole; restore one from a copy, or "
+                "train into another folder"
             )
         return 0

@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -95,3 +97,42 @@ def test_bad_arguments_are_refused():
         jaxwh.evaluate(Toy(), PARAMS, always(0), KEY, 0)
     with pytest.raises(TypeError, match="a policy is a function"):
         jaxwh.rollout(Toy(), PARAMS, "greedy", KEY, 1, 1)
+
+
+def test_random_policies_for_equal_spaces_share_one_compilation():
+    class Pushed(Toy):
+        def action_space(self, params):
+            return jaxwh.spaces.Box(-params.reward, params.reward, (1,))
+
+    def largest(bound):
+        env, params = Pushed(), ToyParams(reward=bound)
+        return abs(
+            jaxwh.rollout(env, params, jaxwh.random_policy(env, params), KEY, 50, 4).action
+        ).max()
+
+    assert 0.9 < largest(1.0) <= 1 < 2.7 < largest(3.0) <= 3
+    compiled = []
+    jax.monitoring.register_event_duration_secs_listener(
+        note := lambda event, _, **k: compiled.append(event)
+    )
+    try:
+        largest(1.0)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert compiled == []
+
+
+def test_the_code_for_a_new_function_in_each_call_is_not_kept_for_ever():
+    def programs_after(calls):
+        for _ in range(calls):
+            jaxwh.rollout(Toy(), ToyParams(), always(0), KEY, 2, 2)
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    assert programs_after(10) >= programs_after(10)
+
+
+def test_an_episode_that_observes_a_nan_has_no_return():
+    env, params = jaxwh.make("CartPole-v1", max_steps_in_episode=20)
+    params = params.replace(gravity=np.float32([9.8, np.nan]))
+    assert np.isnan(jaxwh.evaluate(env, params, always(0), KEY, 2)["returns"]).tolist() == [0, 1]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import jax
@@ -74,6 +75,14 @@ def test_format_4_opens_whole_with_its_own_map():
     assert run.trained_steps == run.metrics[-1]["steps"] == 506
     assert run.env.map.cells.shape == (7, 12) and run.env.waypoint == 2.5
     np.testing.assert_allclose(run.env.floor.docks, [[11.5, 0.5]])
+
+
+def test_format_5_opens_whole_with_its_map_and_mask_as_they_were():
+    with warnings.catch_warnings(action="error"):
+        run = jaxwh.load(RELEASED / "format-5")
+    assert run.weights_sha256 == "bd53691715cada5cad4481b65b916f0a9f75dafe00c08b458858029610346f88"
+    assert run.finished and run.trained_steps == run.metrics[-1]["steps"]
+    assert run.env.map.cells.shape == run.env.keepout.cells.shape == (5, 12)
 
 
 def test_a_policy_can_be_tried_in_another_world_with_the_same_senses(folder):

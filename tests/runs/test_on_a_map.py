@@ -11,6 +11,7 @@ from PIL import Image
 import jaxwh
 from jaxwh.runs import folder, training
 
+RELEASED = Path(__file__).parent / "released"
 KEYS = "resolution: 0.1\norigin: [3, 4, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196"
 
 
@@ -51,10 +52,9 @@ def test_a_run_keeps_its_own_copy_and_knows_another_map(site):
 
 
 def test_a_policy_moves_between_maps_and_generated_floors(site):
-    released = Path(__file__).parent / "released"
-    there = jaxwh.load(released / "format-1", map=site).env
+    there = jaxwh.load(RELEASED / "format-1", map=site).env
     assert (there.map.name, there.num_pedestrians, there.num_forklifts) == (site, 2, 1)
-    back = jaxwh.load(released / "format-4", layouts="test").env
+    back = jaxwh.load(RELEASED / "format-4", layouts="test").env
     assert (back.map, back.waypoint, len(back.floors)) == (None, 2.5, 256)
 
 
@@ -63,3 +63,33 @@ def test_an_episode_is_drawn_on_its_map(site, jaxwh_says):
     code, out, _ = jaxwh_says("render", "WarehouseLidar-v0", "--out", "a.png", "--set", *settings)
     pixels = np.asarray(Image.open("a.png"))
     assert code == 0 and "delivered" in out and (pixels == (236, 238, 239)).all(-1).mean() > 0.4
+
+
+def test_naming_a_runs_own_map_again_changes_nothing(jaxwh_says):
+    run = Path(shutil.copytree(RELEASED / "format-5", "run"))
+    shutil.copy(run / "map" / "map.txt", "again.txt")
+    trained = jaxwh.load(run).env
+    assert (trained.cell_size, trained.docks) == (1.5, ((16.0, 1.0),)) and trained.keepout
+    assert jaxwh.load(run, map="again.txt").env == trained
+    with pytest.warns(UserWarning, match="does not get the run's cell_size or docks or keepout"):
+        assert jaxwh.load(run, map=("." * 12 + "\n") * 6).env.cell_size == 1
+
+
+@pytest.mark.parametrize("copy", ["map/map.txt", "map/keepout/map.txt"])
+def test_a_change_to_a_runs_copy_is_noticed(jaxwh_says, copy):
+    path = Path(shutil.copytree(RELEASED / "format-5", "run"), copy)
+    path.write_text("; a comment\n" + path.read_text(), newline="\r\n")
+    assert folder.changed_copies(Path("run"), folder.read_config(Path("run"))) == []
+    path.write_text(path.read_text().replace("..\n", ".#\n", 1))
+    with pytest.warns(UserWarning, match="has changed since training began"):
+        jaxwh.load("run")
+    code, _, err = jaxwh_says("train", "WarehouseLidar-v0", "--out", "run", "--resume")
+    assert code == 2 and f"{copy}, has changed" in err
+
+
+def test_a_run_from_before_a_setting_existed_is_not_resumed_with_it(jaxwh_says):
+    shutil.copytree(RELEASED / "format-4", "run")
+    Path("zones.txt").write_text(("." * 12 + "\n") * 3 + ".#..........\n" + ("." * 12 + "\n") * 3)
+    words = "train WarehouseLidar-v0 --out run --resume --set keepout=zones.txt"
+    code, _, err = jaxwh_says(*words.split())
+    assert code == 2 and "keepout was null" in err

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -164,7 +165,7 @@ def test_the_step_counter_passes_two_to_the_31(stopped):
 def test_no_array_piles_up(tmp_path):
     counts = []
     train(tmp_path, checkpoint_every=0, callback=lambda _: counts.append(len(jax.live_arrays())))
-    assert max(counts[20:-1]) <= max(counts[:10])  # the last row outlives one more state
+    assert max(counts[20:]) <= max(counts[:10])
 
 
 def test_the_released_sample_holds_a_whole_train_state():
@@ -174,3 +175,62 @@ def test_the_released_sample_holds_a_whole_train_state():
     assert group.start([arrays]).num_updates == progress.updates < group.ppo.num_updates
     with pytest.raises(ValueError, match="in format 3 it has only its weights"):
         folder.resumable_config(path.with_name("format-3"))
+
+
+@pytest.mark.parametrize("rows_left", [0, 7])
+def test_lost_metrics_cost_no_checkpoint(stopped, whole, jaxwh_says, rows_left):
+    lines = (stopped / "metrics.jsonl").read_text().splitlines(keepends=True)
+    (stopped / "metrics.jsonl").unlink()
+    if rows_left:
+        (stopped / "metrics.jsonl").write_text("".join(lines[:rows_left]))
+    code, _, err = jaxwh_says("train", "CartPole-v1", "--out", stopped, "--resume")
+    assert code == 0 and f"lost the rows of updates {rows_left + 1} to 20" in err
+    assert rows(stopped) == rows(whole.path)[:rows_left] + rows(whole.path)[20:]
+    assert jaxwh.load(stopped).finished and jaxwh.reproduce(stopped).identical
+    assert not list(stopped.rglob("*.damaged"))
+
+
+def test_a_checkpoint_that_does_not_fit_is_not_taken_for_damaged(stopped, jaxwh_says):
+    record = json.loads((stopped / "run.json").read_text())
+    record["config"]["ppo"]["hidden_sizes"] = [9]
+    (stopped / "run.json").write_text(json.dumps(record))
+    before = contents(stopped)
+    code, _, err = jaxwh_says("train", "CartPole-v1", "--out", stopped, "--resume")
+    assert code == 2 and "undo any change" in err and "delete" not in err
+    assert contents(stopped) == before
+
+
+def test_eval_says_that_a_run_is_unfinished(stopped, whole, jaxwh_says):
+    _, out, err = jaxwh_says("eval", stopped, "--episodes", 4, "--json")
+    assert "unfinished: its weights are from update 20 of 40" in err
+    assert json.loads(out)["finished"] is False
+    _, out, err = jaxwh_says("eval", whole.path, "--episodes", 4, "--json")
+    assert json.loads(out)["finished"] is True and err == ""
+
+
+def test_a_damaged_newest_checkpoint_names_the_way_round_it(stopped, jaxwh_says):
+    (stopped / "checkpoints" / "20" / "state.npz").write_text("?")
+    code, _, err = jaxwh_says("eval", stopped)
+    assert code == 2 and "--checkpoint 19" in err and "--resume" in err
+    _, out, _ = jaxwh_says("eval", stopped, "--checkpoint", 19, "--episodes", 4, "--json")
+    assert json.loads(out)["trained_steps"] == 19 * 256
+
+
+def test_a_run_is_found_after_the_directory_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("elsewhere").mkdir()
+    train("a", callback=at(3, lambda: os.chdir("elsewhere")))
+    run = jaxwh.load("../a")
+    os.chdir(tmp_path)
+    assert len(run.metrics) == 40 and not any(Path("elsewhere").iterdir())
+    Path("a").rename("b")
+    with pytest.raises(ValueError, match="does not exist"):
+        assert run.metrics
+
+
+def test_under_nohup_a_hangup_is_still_ignored(tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert train(tmp_path, callback=at(3, lambda: signal.raise_signal(signal.SIGHUP))).finished
+    finally:
+        signal.signal(signal.SIGHUP, before)

@@ -1,6 +1,7 @@
 """Sweeps, and settings from a file."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from small_run import FLAGS, SETTINGS, rows
+from small_run import FLAGS, SETTINGS, contents, rows
 from toys import Toy, ToyParams
 
 import jaxwh
@@ -19,6 +20,7 @@ from jaxwh.cli.config_file import read_config_file
 from jaxwh.cli.training import read_changes
 from jaxwh.reports.intervals import bootstrap
 from jaxwh.runs import sweeping
+from jaxwh.runs.sweep_plan import SweepPlan
 
 OVER = {"ppo.learning_rate": [0.0, 0.01], "max_steps_in_episode": [5, 50]}
 
@@ -91,10 +93,91 @@ def test_a_sweep_resumes_with_its_members_at_different_updates(swept, tmp_path, 
         assert rows(tmp_path / "s" / "members" / member.name) == rows(member)
 
 
-def test_a_member_that_fails_leaves_the_rest_to_finish(tmp_path):
-    over = {"ppo.learning_rate": [1e-3, 1e38, 2e-3, 3e-3]}
-    results = jaxwh.sweep("CartPole-v1", tmp_path, seeds=[0], over=over, settings=SETTINGS)
+@pytest.fixture(scope="module")
+def _interrupted(tmp_path_factory):
+    """By SIGTERM, in the first of its two stacks."""
+    path = tmp_path_factory.mktemp("interrupted")
+    with pytest.raises(SystemExit):
+        sweep(path, stack_size=4, callback=lambda _: signal.raise_signal(signal.SIGTERM))
+    return path
+
+
+@pytest.fixture
+def interrupted(_interrupted, jaxwh_says):
+    return Path(shutil.copytree(_interrupted, "s"))
+
+
+def test_a_signal_saves_a_sweep_and_draws_nothing(interrupted):
+    assert len(list(interrupted.rglob("state.npz"))) == 4 and not list(interrupted.rglob("*.png"))
+
+
+def test_a_resumed_sweep_keeps_all_that_is_left_out(interrupted, swept, jaxwh_says):
+    code, out, _ = jaxwh_says(
+        "sweep", "CartPole-v1", "--out=s", "--resume", "--stack-size=4", "--json"
+    )
+    assert code == 0 and json.loads(out)["results"] == swept[1]
+    assert len(list(interrupted.rglob("learning_curve.png"))) == 8
+
+
+def test_without_its_plan_a_sweep_asks_for_the_settings_that_it_had(interrupted, jaxwh_says):
+    (interrupted / "plan.json").unlink()  # as release 0.2.0 left it
+    words = "sweep CartPole-v1 --out=s --resume --seed=3 --seeds=2 --stack-size=4 --over"
+    words += " ppo.learning_rate=0,0.01 max_steps_in_episode=5,50"
+    before = contents(interrupted)
+    code, _, err = jaxwh_says(*words.split())
+    assert code == 2 and "ppo.num_envs was 16 and is 64" in err and contents(interrupted) == before
+    assert jaxwh_says(*words.split(), *FLAGS)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("sweep CartPole-v1 --out s --resume --seeds 1", "leaves out s/members/004"),
+        ("sweep CartPole-v1 --out s --resume --over ppo.learning_rate=0", "leaves out"),
+        ("sweep CartPole-v1 --out s --resume --seed 4", "seed was 3 and is 4"),
+        ("sweep CartPole-v1 --out s --resume --set gravity=5", "gravity was 9.8 and is 5.0"),
+        ("sweep CartPole-v1 --out s", "add --resume"),
+        ("train CartPole-v1 --out s --resume", "already exists with a sweep"),
+        ("eval s", "a sweep's folder; name one of its runs, such as s/members/000"),
+        ("render s/members/000 --out s/sweep.png", "belongs to the training"),
+    ],
+)
+def test_a_finished_sweep_loses_nothing(swept, jaxwh_says, words, message):
+    before = contents(Path(shutil.copytree(swept[0], "s")))
+    code, _, err = jaxwh_says(*words.split())
+    assert code == 2 and message in err and contents(Path("s")) == before
+
+
+@pytest.mark.parametrize(
+    "over",
+    [{"ppo.value_coef": [0.5, 1e38, 0.4, 0.3]}, {"ppo.learning_rate": [1e-3, 1e38, 2e-3, 3e-3]}],
+    ids=str,
+)
+def test_a_member_that_fails_leaves_the_rest_to_finish(tmp_path, over):
+    with pytest.warns(UserWarning, match="1 of the sweep's 4 runs stopped"):
+        results = jaxwh.sweep("CartPole-v1", tmp_path, seeds=[0], over=over, settings=SETTINGS)
     assert [x["members"][0]["finished"] for x in results] == [True, False, True, True]
+    assert [x["mean_return"] is None for x in results] == [False, True, False, False]
+
+
+def test_a_sweep_in_which_every_run_fails_has_no_scores(jaxwh_says):
+    words = "sweep CartPole-v1 --out s --seeds 4 --set ppo.learning_rate=1e38"
+    code, out, err = jaxwh_says(*words.split(), *FLAGS)
+    assert (code, out) == (1, "") and "every run of the sweep in s stopped" in err
+    assert json.loads(Path("s/sweep.json").read_text())["results"][0]["mean_return"] is None
+
+
+def test_numpys_values_are_swept_as_numbers(tmp_path):
+    over = {
+        "ppo.learning_rate": np.float32([0.001, 0.01]),
+        "max_steps_in_episode": np.array([5, 9]),
+    }
+    settings = SETTINGS | {"ppo.hidden_sizes": np.array([64, 64])}
+    results = jaxwh.sweep("CartPole-v1", tmp_path, seeds=np.arange(1), over=over, settings=settings)
+    assert results[1]["settings"] == {"ppo.learning_rate": 0.001, "max_steps_in_episode": 9}
+    assert results[1]["members"][0]["seed"] == 0
+    with pytest.raises(ValueError, match="needs a list of values"):
+        jaxwh.sweep("CartPole-v1", tmp_path / "b", over={"ppo.activation": "relu"})
 
 
 def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
@@ -102,7 +185,7 @@ def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
         return [(len(x.configs), len(some)) for x, some in sweeping.stacks(members, devices, None)]
 
     over = {"ppo.hidden_sizes": [(8,), (16,)]}
-    members = sweeping.plan("CartPole-v1", Path("s"), range(5), over, SETTINGS)
+    members = SweepPlan(range(5), over, SETTINGS).members("CartPole-v1", Path("s"))
     assert sizes(None) == [(5, 5)] * 2 and sizes(tuple(jax.devices()[:2])) == [(6, 5)] * 2
     monkeypatch.setattr(sweeping, "_bytes", lambda config: sweeping._CPU_BYTES // 4)
     assert sizes(None) == [(3, 3), (3, 2)] * 2
@@ -116,7 +199,7 @@ def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
     ],
 )
 def test_params_that_are_arrays_stack_by_their_shapes(env_id, over, expected):
-    members = sweeping.plan(env_id, Path("s"), range(2), over, SETTINGS)
+    members = SweepPlan(range(2), over, SETTINGS).members(env_id, Path("s"))
     assert [len(some) for _, some in sweeping.stacks(members, None, None)] == expected
 
 
@@ -151,6 +234,10 @@ def test_a_file_gives_settings_that_the_command_line_overrides(tmp_path, name, t
         ("- gravity", "a.yaml: it must hold settings"),
         ("gravity: [", "a.yaml: it is not valid YAML at line 1"),
         ("gravity: {a: 1}", "a.yaml: gravity must be a value"),
+        ("ppo.hidden_sizes:", "ppo.hidden_sizes needs whole numbers"),
+        ("ppo.hidden_sizes: 1,024", "ppo.hidden_sizes needs whole numbers"),
+        ("ppo:\n\tgamma: 1", "at line 2: it has a tab; use spaces"),
+        ("seed: 3", "give --seed"),
         ("gravty: 1", "did you mean 'gravity'"),
         ("over:\n  gravity: 1", "over.gravity must be a list"),
         ("over:\n  gravity: [1, 1.0]", "a value of gravity twice"),

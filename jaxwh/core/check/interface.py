@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxwh.core.check.blame import explain
 from jaxwh.core.errors import GUIDE
+from jaxwh.core.foreign import no_time_limit
 from jaxwh.core.spaces.parts import map_parts
 
 
@@ -23,7 +24,10 @@ def declarations(env: Any, params: Any) -> Iterator[str]:
             "number, a string or a tuple."
         )
     is_pytree = dataclasses.is_dataclass(params) and not jax.tree_util.all_leaves([params])
-    if not is_pytree or not hasattr(params, "max_steps_in_episode"):
+    if is_pytree and not hasattr(params, "max_steps_in_episode"):
+        yield no_time_limit(params)
+        return
+    if not is_pytree:
         yield (
             f"The params are a {type(params).__name__}. Subclass jaxwh.EnvParams, and make "
             "`default_params` a property that gives one."

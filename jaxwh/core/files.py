@@ -1,0 +1,78 @@
+"""Write files so that nothing is lost: never in part, and never over an input or a run's own."""
+
+import contextlib
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from jaxwh.core.errors import InputError
+
+PARTIAL = ".partial"  # ends the name of whatever is still being written
+
+RUN_FILE, MEMBERS = "run.json", "members"
+
+# By the file that marks a run's or a sweep's folder, what is kept there that an output could hit.
+_KEPT = {
+    RUN_FILE: ("checkpoints", "map", "tensorboard", "learning_curve.png"),
+    f"{MEMBERS}/000/{RUN_FILE}": ("sweep.png",),
+}
+
+
+def check_output(path: Path, inputs: Iterable[bytes] = ()) -> None:
+    """Refuse a path that a run or sweep keeps, or a file that holds one of the `inputs`.
+
+    Going by content also guards the original of a map that a run has copied.
+    """
+    target = path.resolve()
+    for folder in target.parents:
+        for mark, kept in _KEPT.items():
+            if target.relative_to(folder).parts[0] in kept and (folder / mark).exists():
+                raise InputError(f"{path} belongs to the training in {folder}; choose another name")
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is not an ordinary file; choose another name")
+    size = target.stat().st_size if target.exists() else None
+    if any(len(content) == size and target.read_bytes() == content for content in inputs):
+        raise InputError(f"{path} is the map's own image; choose another name")
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write to. Whenever that fails or is killed, `path` is as it was or complete.
+
+    Raises:
+        OSError: that names `path`.
+    """
+    target = path.resolve()  # so that a link stays one
+    partial = target.with_name(target.name + PARTIAL)
+    with naming(path):
+        if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(partial, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with writing(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put `path` in any `OSError`, since that of a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error).strip().partition("\n")[0]
+        raise OSError(error.errno or errno.EIO, cause, str(path)) from error

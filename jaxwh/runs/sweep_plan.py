@@ -1,0 +1,137 @@
+"""Which runs a sweep has, and the record by which a resumed one has the same."""
+
+import dataclasses
+import itertools
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.core.errors import InputError, check_count, unknown_setting
+from jaxwh.core.files import MEMBERS, PARTIAL, write_whole
+from jaxwh.core.registry import as_plain
+from jaxwh.runs import folder, record
+from jaxwh.runs.config import RunConfig
+from jaxwh.runs.effects import check_effects
+from jaxwh.runs.training import configure
+
+PLAN_FILE = "plan.json"
+MAX_MEMBERS = 4096
+DEFAULT_SEEDS, DEFAULT_EPISODES = 8, 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    path: Path
+    changes: Mapping[str, Any]  # its values of what is swept
+    config: RunConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepPlan:
+    seeds: Sequence[int] = range(DEFAULT_SEEDS)
+    over: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    episodes: int = DEFAULT_EPISODES  # to score each member on
+
+    @classmethod
+    def read(cls, out: Path) -> "SweepPlan":
+        """That of the sweep in `out`. Without one, the defaults."""
+        if not (record.has_sweep(out) and (out / PLAN_FILE).exists()):
+            return cls()
+        # The first member has the values of the settings, and its own copy of any map.
+        values = folder.read_config(record.member_folder(out, 0)).flat()
+        try:
+            saved = json.loads((out / PLAN_FILE).read_bytes())
+            settings = {name: values[name] for name in saved["set"]}
+            return cls().updated(saved["seeds"], saved["over"], settings, saved["episodes"])
+        except (KeyError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"cannot read {out / PLAN_FILE} ({error}); delete it, and give the sweep's first "
+                "command again with --resume"
+            ) from error
+
+    def write(self, out: Path) -> None:
+        saved = {"seeds": list(self.seeds), "over": self.over, "set": list(self.settings)}
+        text = json.dumps(saved | {"episodes": self.episodes}, default=str)
+        write_whole(out / PLAN_FILE, f"{text}\n".encode())
+
+    def updated(
+        self,
+        seeds: Iterable[int] | None,
+        over: Mapping[str, Iterable[Any]],
+        settings: Mapping[str, Any],
+        episodes: int | None,
+    ) -> "SweepPlan":
+        """With whatever is given in place of its own."""
+        swept = {name: _values(name, values) for name, values in over.items()}
+        return SweepPlan(
+            self.seeds if seeds is None else _values("seeds", seeds),
+            {**self.over, **swept},
+            {**self.settings, **settings},
+            self.episodes if episodes is None else as_plain(episodes),
+        )
+
+    def members(self, env_id: str, out: Path, resume: bool = False) -> list[Member]:
+        """Each combination in turn, with its seeds."""
+        self._check()
+        members: list[Member] = []
+        for values in itertools.product(*self.over.values()):
+            changes = dict(zip(self.over, values, strict=True))
+            first = record.member_folder(out, len(members))
+            config = configure(env_id, first, None, {**self.settings, **changes}, resume)
+            for seed in self.seeds:
+                path = record.member_folder(out, len(members))
+                members.append(Member(path, changes, config.with_seed(seed)))
+        firsts = members[:: len(self.seeds)]
+        check_effects([x.config for x in firsts], [{**self.settings, **x.changes} for x in firsts])
+        return members
+
+    def check_usable(self, members: Sequence[Member], out: Path, resume: bool) -> None:
+        """Refuse a folder that holds anything, unless it is this sweep and is to be resumed."""
+        trained = [path for path in out.glob(f"{MEMBERS}/*/") if not folder.is_untrained(path)]
+        names = {path.name for path in out.iterdir()} if out.is_dir() else set()
+        if not (resume and trained):
+            if trained or out.is_file() or names - {MEMBERS, PLAN_FILE, PLAN_FILE + PARTIAL}:
+                raise folder.taken(out, "add --resume to go on with it" if trained else "")
+            return
+        if dropped := {x for x in trained if x.name.isdecimal()} - {x.path for x in members}:
+            raise InputError(
+                f"cannot resume {out} with {len(members):,} runs: that leaves out {min(dropped)}; "
+                "give the seeds and the values that it began with"
+            )
+        for member in members:
+            folder.check_usable(member.path, member.config, resume)
+        started = [member for member in members if record.has_run(member.path)]
+        if 0 < len(started) < len(members):
+            self._check_alike(started[0], out)
+
+    def _check_alike(self, started: Member, out: Path) -> None:
+        """The runs yet to start come from the preset, which must give what it gave the others."""
+        then, changes = started.config, {**self.settings, **started.changes}
+        now = RunConfig.from_preset(then.env_id, then.seed, changes)
+        if found := folder.changes_between(then, now):
+            raise InputError(
+                f"cannot resume {out}: its other runs would differ from those that have begun, as "
+                f"{'; '.join(found)}; give the earlier values with --set"
+            )
+
+    def _check(self) -> None:
+        check_count("episodes", self.episodes, high=MAX_EPISODES)
+        count = len(self.seeds) * math.prod(map(len, self.over.values()))
+        check_count("the number of runs in a sweep", count, high=MAX_MEMBERS)
+        if "seed" in {**self.over, **self.settings}:
+            raise unknown_setting("seed", ())
+        for name, values in {"seed": self.seeds, **self.over}.items():
+            if name in self.settings:
+                raise InputError(f"{name} is both set and swept")
+            if len(set(map(repr, values))) < len(values):
+                raise InputError(f"the sweep has a value of {name} twice")
+
+
+def _values(name: str, values: Any) -> tuple[Any, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"{name} needs a list of values to sweep, not {values!r}")
+    return tuple(map(as_plain, itertools.islice(values, MAX_MEMBERS + 1)))
