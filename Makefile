@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-interop test-slow lint bench benchmark bench-quick
+.PHONY: demo test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -23,9 +23,24 @@ test: $(VENV)/.has-dev
 test-interop: $(VENV)/.has-interop
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" tests/interop
 
-# The costliest variants, which would take CI past 20 minutes on two slow cores.
+# The costliest cases, which would take `make test` past 15 minutes on two slow cores.
 test-slow: $(VENV)/.has-interop
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist loadfile -m slow --ignore tests/test_learning.py
+
+# The others compile unoptimised, to save time. These run as a user's code does: what rounding or
+# fusion could change, and a short training of the warehouse.
+AS_COMPILED := test_learning.py test_golden.py release core/test_sparse.py core/test_numerics.py \
+	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py
+test-optimised: $(VENV)/.has-dev
+	XLA_FLAGS= $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,$(AS_COMPILED))
+
+# `make test` on the lowest versions that pyproject.toml allows, in an environment of its own.
+test-lowest: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(PYTHON) -m venv $(VENV)-lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct --editable .
+	$(VENV)-lowest/bin/pip install --quiet --editable '.[dev]'
+	$(VENV)-lowest/bin/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -23,6 +23,7 @@ def cost(plan):
 
 
 @jax.jit
+@jax.vmap
 def optimise(plan):
     def descend(carry, _):
         gradient, _ = jax.grad(cost, has_aux=True)(carry[0])
@@ -30,10 +31,14 @@ def optimise(plan):
         return (optax.apply_updates(carry[0], change), opt_state), None
 
     (better, _), _ = jax.lax.scan(descend, (plan, optimiser.init(plan)), length=1000)
-    return cost(plan)[0], *cost(better)
+    return cost(better)
 
 
-before, after, end = optimise(jnp.zeros((70, 1)))
+# Descent finds only the nearest minimum, so start from pushes to and fro in several rhythms.
+seconds, rates = params.dt * jnp.arange(70)[:, None], jnp.linspace(-4, 4, 16)[:, None, None]
+costs, ends = optimise(2 * jnp.sin(rates * seconds))
+before, _ = cost(jnp.zeros((70, 1)))
+after, end = jax.tree.map(lambda x: x[costs.argmin()], (costs, ends))
 print(
     f"cost {before:.0f} with no torque, {after:.0f} with the plan; it ends at {end.theta:.2f} rad"
 )

@@ -179,4 +179,5 @@ def test_importing_jaxwh_does_not_import_jax():
 
 
 def test_every_export_resolves():
+    """tests/release has those that may never go."""
     assert all(getattr(jaxwh, name) is not None for name in jaxwh.__all__)

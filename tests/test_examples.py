@@ -47,4 +47,4 @@ def test_the_controller_always_climbs_the_hill():
 
 def test_gradient_descent_swings_the_pendulum_up():
     names = run("pendulum_gradients.py")
-    assert names["after"] < 0.7 * names["before"] and abs(names["end"].theta) < 0.2
+    assert names["after"] < 0.6 * names["before"] and abs(names["end"].theta) < 0.2

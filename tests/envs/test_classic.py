@@ -42,12 +42,19 @@ def test_a_step_agrees_with_gymnasium(env_id):
     expected_obs, expected_reward, expected_ends = reference_steps(env_id, starts, actions)
 
     np.testing.assert_array_equal(ended, expected_ends)
-    assert env_id == "Pendulum-v1" or 0.05 < expected_ends.mean() < 0.7
+    assert env_id == "Pendulum-v1" or 0.1 < expected_ends.mean() < 0.7
     np.testing.assert_allclose(reward, expected_reward, rtol=1e-5, atol=1e-5)
-    tolerance = np.full((len(starts), 1), 1e-5)
-    if env_id == "Acrobot-v1":  # above 10 rad/s, one long Runge-Kutta step magnifies rounding
-        tolerance[(abs(starts[:, 2:]) > 10).any(axis=1)] = 1e-3
-    np.testing.assert_array_less(abs(obs - expected_obs), tolerance * (1 + abs(expected_obs)))
+    tolerance = 1e-5 * (1 + abs(expected_obs))
+    if env_id == "Acrobot-v1":
+        # 1e-5 alone cannot be met in float32. At high speed one long Runge-Kutta step magnifies a
+        # change in the last bit of the state 1,000 times, in Gymnasium's float64 too. So allow for
+        # a few such roundings, at what each is measured to do to Gymnasium's own result.
+        last_bits = np.spacing(np.maximum(abs(starts), 1))[:, None] * np.eye(4)
+        nudged = (reference_steps(env_id, starts + last_bits[:, i], actions) for i in range(4))
+        change = sum(abs(next(each) - expected_obs) for each in nudged).max(1, keepdims=True)
+        tolerance += 3 * change
+        assert np.median(change) < 3e-6
+    np.testing.assert_array_less(abs(obs - expected_obs), tolerance)
 
 
 @pytest.mark.parametrize("env_id", [*TASKS, "Taxi-v4"])

@@ -39,6 +39,7 @@ def test_rewards_and_their_gradients_follow_the_equations():
 
 
 def test_the_solved_score_is_five_percent_short_of_the_optimal_controls():
+    # Not all 100 controls at once: the search then strays to where the equations overflow.
     best = optimize.minimize(lambda u: costs(u).sum(), np.full(10, -0.2), bounds=[(-1, 1)] * 10)
     assert costs(best.x)[-1] < 1e-6  # at the origin, so the other 90 steps are free
     assert ENV.solved_score == pytest.approx(-1.05 * best.fun, abs=1e-3)

@@ -4,7 +4,7 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 import jaxwh
 from jaxwh.envs.tabular.taxi import TaxiState
@@ -72,7 +72,7 @@ def test_a_walk_on_a_grid_worked_by_hand():
     ("env_id", "settings", "best"),
     [
         ("GridWorld-v0", {}, 1 - 7 * 0.01),
-        ("Maze-v0", {}, -24),
+        ("Maze-v0", {}, -24),  # as a flood fill finds, below
         ("Maze-v0", {"layout": "G..S/.##./S#.G"}, -2),
         ("Maze-v0", {"layout": "SG"}, -1),
     ],
@@ -88,6 +88,12 @@ def test_a_grids_tables_predict_its_steps_and_its_optimum(env_id, settings, best
         np.testing.assert_array_equal(table[move], seen)
     starts = np.bincount(move[0][0], minlength=len(tables.start)) / 200
     np.testing.assert_allclose(starts, tables.start, atol=0.1)
+
+
+def test_the_mazes_shortest_way_is_24_steps_by_a_flood_fill():
+    cells = np.array([list(row) for row in jaxwh.make("Maze-v0")[0].layout.split("/")])
+    reached = [ndimage.binary_dilation(cells == "S", None, n, cells != "#") for n in (23, 24)]
+    assert [each[cells == "G"].any() for each in reached] == [False, True]
 
 
 @pytest.mark.parametrize(

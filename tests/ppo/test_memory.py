@@ -59,10 +59,10 @@ class Secret(Wage):
         return state.value[None]
 
 
-def train(env, params=PARAMS, **changes):
+def train(env, params=PARAMS, key=KEY, **changes):
     """An update at a time, so that equal sizes share one compilation."""
     ppo = jaxwh.PPO(env, CONFIG.replace(**changes))
-    state = ppo.init(KEY, params)
+    state = ppo.init(key, params)
     for _ in range(ppo.num_updates):
         state, _ = ppo.update(state, params)
     return ppo, state
@@ -92,9 +92,11 @@ def test_the_unit_is_flaxs_and_forgets_where_an_episode_ends():
 
 
 @pytest.mark.parametrize(("memory_size", "low", "high"), [(16, 1, 1), (0, -0.1, 0.1)])
-def test_only_memory_recalls_though_the_critic_knows_the_sign(memory_size, low, high):
-    # Once it is solved the advantages are noise, and at a higher rate one seed in eight forgets.
-    changes = {"critic_sees_state": True, "learning_rate": 0.001}
+@pytest.mark.parametrize("seed", range(4))
+def test_only_memory_recalls_though_the_critic_knows_the_sign(memory_size, low, high, seed):
+    # At CONFIG's rate the bound holds only on lucky seeds: 9 in 12, against all 12 at this one.
+    # Once the task is solved the advantages are noise, which PPO scales up to full size.
+    changes = {"critic_sees_state": True, "learning_rate": 0.001, "key": jax.random.key(seed)}
     ppo, state = train(Recall(), memory_size=memory_size, **changes)
     assert (
         low <= jaxwh.evaluate(Recall(), PARAMS, ppo.policy(state), KEY, 2000)["mean_return"] <= high
@@ -122,22 +124,21 @@ def test_learning_replays_the_memory_that_acted():
         assert abs(metrics["kl"]) < 1e-6
 
 
-@pytest.mark.parametrize("limit", [3, 11])
 @pytest.mark.parametrize(
     ("env", "changes"),
     [(Wage(), {}), (Secret(), {"memory_size": 0, "critic_sees_state": True})],
     ids=["memory", "state"],
 )
-def test_truncation_bootstraps_from_what_the_old_episode_knew(env, changes, limit):
+def test_truncation_bootstraps_from_what_the_old_episode_knew(env, changes):
     # From a blank memory or the next episode's state, the last step would be worth its reward.
-    params = PARAMS.replace(max_steps_in_episode=limit)
+    # Episodes are shorter and longer than a rollout, side by side. With only the short ones, no
+    # value would ever be fitted to the memory after their last step.
+    params = PARAMS.replace(max_steps_in_episode=np.resize([3, 11], CONFIG.num_envs))
     ppo, state = train(env, params, gamma=0.5, **changes)
-    _, seen, _ = collect(ppo.envs, params, state.agent, state.instances, 2 * limit, ppo.envs.team)
-    assert seen.truncated.sum() == 128
-    # No value is ever fitted to the memory after the last step, so there the critic extrapolates.
-    slack = 3 if ppo.config.memory_size and limit == 3 else 1
-    np.testing.assert_allclose(seen.value, 2 * seen.reward, atol=0.15 * slack)
-    np.testing.assert_allclose(seen.next_value, 2 * seen.reward, atol=0.25 * slack)
+    _, seen, _ = collect(ppo.envs, params, state.agent, state.instances, 33, ppo.envs.team)
+    assert seen.truncated.sum() == 32 * (11 + 3)
+    np.testing.assert_allclose(seen.value, 2 * seen.reward, atol=0.15)
+    np.testing.assert_allclose(seen.next_value, 2 * seen.reward, atol=0.25)
 
 
 def test_a_gymnax_envs_state_is_refused():
