@@ -13,7 +13,7 @@ import machine
 import numpy as np
 
 import jaxwh
-from jaxwh.envs.warehouse.maps.plan import FREE
+from jaxwh.envs.warehouse.floors.maps.plan import FREE
 
 NUM_ENVS, CAMERA_NUM_ENVS = 4096, 1024
 

@@ -6,15 +6,20 @@ Exports are lazy, because importing gymnax starts a JAX backend and `import jaxw
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# Not lazy: importing the registry is what gives Gymnasium the ids.
+# Not lazy: registering the ids is what gives them to Gymnasium.
+from jaxwh.core import registry as _registry
 from jaxwh.core.registry import make, register, registered
+from jaxwh.envs import catalogue as _catalogue
 
 if TYPE_CHECKING:
     from jaxwh import adapters as adapters
+    from jaxwh import networks as networks
+    from jaxwh import render as render
     from jaxwh import wrappers as wrappers
     from jaxwh.batch.evaluate import evaluate as evaluate
     from jaxwh.batch.rollout import Trajectory as Trajectory
     from jaxwh.batch.rollout import rollout as rollout
+    from jaxwh.batch.runner import Transition as Transition
     from jaxwh.batch.vector import VectorEnv as VectorEnv
     from jaxwh.core import spaces as spaces
     from jaxwh.core.check import check_env as check_env
@@ -23,24 +28,35 @@ if TYPE_CHECKING:
     from jaxwh.core.environment import EnvState as EnvState
     from jaxwh.core.errors import EnvCheckFailed as EnvCheckFailed
     from jaxwh.core.policy import random_policy as random_policy
-    from jaxwh.envs.warehouse.maps.reading import read_map as read_map
-    from jaxwh.ppo.config import PPOConfig as PPOConfig
-    from jaxwh.ppo.returns import discounted_returns as discounted_returns
-    from jaxwh.ppo.returns import gae as gae
-    from jaxwh.ppo.returns import n_step_targets as n_step_targets
-    from jaxwh.ppo.returns import td_targets as td_targets
-    from jaxwh.ppo.trainer import PPO as PPO
+    from jaxwh.envs.warehouse.floors.maps.reading import read_map as read_map
+    from jaxwh.experiments.sweeps import sweep as sweep
+    from jaxwh.experiments.training import train as train
+    from jaxwh.learners.base import Learner as Learner
+    from jaxwh.learners.hooks import Hook as Hook
+    from jaxwh.learners.ppo.config import PPOConfig as PPOConfig
+    from jaxwh.learners.ppo.trainer import PPO as PPO
+    from jaxwh.learners.returns import discounted_returns as discounted_returns
+    from jaxwh.learners.returns import gae as gae
+    from jaxwh.learners.returns import n_step_targets as n_step_targets
+    from jaxwh.learners.returns import td_targets as td_targets
+    from jaxwh.learners.types import Decision as Decision
+    from jaxwh.learners.types import LearnerConfig as LearnerConfig
+    from jaxwh.learners.types import Spaces as Spaces
+    from jaxwh.learners.types import TrainState as TrainState
+    from jaxwh.learners.types import static as static
     from jaxwh.reports.measures import assess as assess
-    from jaxwh.reports.sweeps import sweep as sweep
     from jaxwh.reports.trajectories import save_trajectories as save_trajectories
     from jaxwh.runs.reproducing import reproduce as reproduce
     from jaxwh.runs.run import Run as Run
     from jaxwh.runs.run import load as load
-    from jaxwh.runs.training import train as train
 
 __version__ = "0.2.0"
 
-_MODULES = {"adapters": "adapters", "spaces": "core.spaces", "wrappers": "wrappers"}
+for _spec in _catalogue.SPECS:
+    _registry.add_spec(_spec)
+
+_MODULES = {name: name for name in ("adapters", "networks", "render", "wrappers")}
+_MODULES["spaces"] = "core.spaces"
 _HOMES = {
     "Environment": "core.environment",
     "EnvParams": "core.environment",
@@ -48,24 +64,32 @@ _HOMES = {
     "check_env": "core.check",
     "EnvCheckFailed": "core.errors",
     "random_policy": "core.policy",
-    "read_map": "envs.warehouse.maps.reading",
+    "read_map": "envs.warehouse.floors.maps.reading",
     "VectorEnv": "batch.vector",
     "Trajectory": "batch.rollout",
+    "Transition": "batch.runner",
     "rollout": "batch.rollout",
     "evaluate": "batch.evaluate",
-    "PPO": "ppo.trainer",
-    "PPOConfig": "ppo.config",
-    "discounted_returns": "ppo.returns",
-    "n_step_targets": "ppo.returns",
-    "td_targets": "ppo.returns",
-    "gae": "ppo.returns",
+    "Learner": "learners.base",
+    "LearnerConfig": "learners.types",
+    "Decision": "learners.types",
+    "Spaces": "learners.types",
+    "TrainState": "learners.types",
+    "static": "learners.types",
+    "Hook": "learners.hooks",
+    "PPO": "learners.ppo.trainer",
+    "PPOConfig": "learners.ppo.config",
+    "discounted_returns": "learners.returns",
+    "n_step_targets": "learners.returns",
+    "td_targets": "learners.returns",
+    "gae": "learners.returns",
     "assess": "reports.measures",
     "save_trajectories": "reports.trajectories",
     "Run": "runs.run",
     "load": "runs.run",
-    "train": "runs.training",
     "reproduce": "runs.reproducing",
-    "sweep": "reports.sweeps",
+    "train": "experiments.training",
+    "sweep": "experiments.sweeps",
 }
 __all__ = ["make", "register", "registered", *_MODULES, *_HOMES]
 

@@ -8,7 +8,7 @@ import gymnasium
 from jaxwh.adapters.gymnasium_env import GymnasiumEnv
 from jaxwh.adapters.gymnasium_vector import GymnasiumVectorEnv
 from jaxwh.core.errors import INT32_MAX, check_count
-from jaxwh.core.gymnasium_ids import SPECS
+from jaxwh.core.registry import SPECS
 
 _LIMIT = "max_steps_in_episode"
 
@@ -57,4 +57,4 @@ def _set_limit(arguments: dict[str, Any], max_episode_steps: int | None) -> None
 
 
 def _registered_limit(env_id: str) -> int | None:
-    return SPECS[env_id][0] if env_id in SPECS else None
+    return SPECS[env_id].max_episode_steps if env_id in SPECS else None

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from gymnax.environments.environment import Environment
 from jax import Array
 
+from jaxwh.core.delegation import Delegating
 from jaxwh.core.environment import Info
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import make
@@ -17,7 +18,7 @@ from jaxwh.core.spaces.parts import map_parts
 
 
 @dataclasses.dataclass(frozen=True)
-class OldGymnaxEnv(Environment):
+class OldGymnaxEnv(Delegating, Environment):
     """`env` with a five-value `step`. It is pure, and goes outside all of jaxwh's wrappers."""
 
     env: Any
@@ -45,7 +46,7 @@ class OldGymnaxEnv(Environment):
         self, key: Array, state: Any, action: Any, params: Any = None
     ) -> tuple[Any, Any, Array, Array, Info]:
         """`step` with no auto-reset. As in the old gymnax, its `done` covers the time limit."""
-        params = self.default_params if params is None else params
+        params = self._or_default(params)
         action = map_parts(_unsqueezed, self.action_space(params), action)
         obs, state, reward, terminated, info = self.env.step_env(key, state, action, params)
         truncated = self.env.is_truncated(state, params)
@@ -53,25 +54,11 @@ class OldGymnaxEnv(Environment):
         return obs, state, reward, terminated | truncated, info
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
-        return self.env.get_obs(state, self.default_params if params is None else params, key)
+        return self.env.get_obs(state, self._or_default(params), key)
 
     def is_terminal(self, state: Any, params: Any) -> Array:
         """For an env whose state shows whether it has terminated. It covers the time limit."""
         return self.env.is_terminated(state, params) | self.env.is_truncated(state, params)
-
-    def action_space(self, params: Any = None) -> Any:
-        return self.env.action_space(self.default_params if params is None else params)
-
-    def observation_space(self, params: Any = None) -> Any:
-        return self.env.observation_space(self.default_params if params is None else params)
-
-    @property
-    def default_params(self) -> Any:
-        return self.env.default_params
-
-    @property
-    def name(self) -> str:
-        return self.env.name
 
     @property
     def num_actions(self) -> int:

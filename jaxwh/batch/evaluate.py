@@ -7,20 +7,33 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwh.batch import acting
-from jaxwh.batch.episodes import Tally, endings
+from jaxwh.batch import runner
+from jaxwh.batch.episodes import episode_scores
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.environment import Info
 from jaxwh.core.errors import check_count
 from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
+from jaxwh.core.reprs import brief
 from jaxwh.core.trees import select, zeros_from
 
 MAX_EPISODES = 1_000_000
 
 
-def evaluate(
-    env: Any, params: Any, policy: Policy, key: Array, episodes: int = 1000
-) -> dict[str, Array]:
+class Scores(dict[str, Any]):
+    """A dict, and a pytree, whose repr leaves out the long arrays."""
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{name!r}: {brief(x)}" for name, x in self.items()) + "}"
+
+
+jax.tree_util.register_pytree_with_keys(
+    Scores,
+    lambda x: ([(jax.tree_util.DictKey(k), x[k]) for k in sorted(x)], tuple(sorted(x))),
+    lambda names, values: Scores(zip(names, values, strict=True)),
+)
+
+
+def evaluate(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 1000) -> Scores:
     """Run `episodes` instances side by side and score the first episode of each, to its end.
 
     Taking the first episodes to finish instead would over-count short ones. Episode i is the first
@@ -28,16 +41,17 @@ def evaluate(
 
     Returns:
         `returns` and `lengths` (simulator steps), each [episodes]; and the scalars `episodes`,
-        `mean_return`, `std_return`, `mean_length`, `timeout_rate` and a rate for each of
-        `env.outcomes`. Returns are sums of the task's own reward, without any shaping. That of
-        an episode is NaN if it had an invalid action, or an observation with a NaN.
+        `mean_return`, `std_return`, `mean_length`, `timeout_rate`, a rate for each of
+        `env.outcomes`, and `info/NAME` for each of `env.summed_info`. Returns are sums of the
+        task's own reward, without any shaping. That of an episode is
+        NaN if it had an invalid action, or an observation with a NaN.
     """
     return evaluate_keeping((), env, params, policy, key, episodes)[0]
 
 
 def evaluate_keeping(
     names: tuple[str, ...], env: Any, params: Any, policy: Policy, key: Array, episodes: int
-) -> tuple[dict[str, Array], Info]:
+) -> tuple[Scores, Info]:
     """`evaluate`'s scores, and these entries of each episode's last `info`."""
     check_count("episodes", episodes, high=MAX_EPISODES)
     return _evaluate(with_memory(policy), VectorEnv(env, episodes), names, params, key)
@@ -46,24 +60,25 @@ def evaluate_keeping(
 @jit_by_policy(static_argnums=(1, 2))
 def _evaluate(
     policy: MemoryPolicy, envs: VectorEnv, names: tuple[str, ...], params: Any, key: Array
-) -> tuple[dict[str, Array], Info]:
-    def play(actors: acting.Actors, tally: Tally) -> Any:
+) -> tuple[Scores, Info]:
+    acting = runner.batched(policy)
+
+    def play(now: runner.RunnerState) -> Any:
         # A discrete policy acts on such an observation as on any other, and would get a score.
-        lost = _has_nan(actors.obs, envs.num_envs)
-        actors, (_, reward, terminated, truncated, info) = acting.act(envs, params, policy, actors)
-        reward = jnp.where(lost, jnp.nan, info.pop("task_reward", reward))
-        ended, kept = endings(envs.env, terminated, truncated, info), {k: info[k] for k in names}
-        return terminated | truncated, actors, (tally.add(reward, info), ended, kept)
+        so_far = jnp.where(_has_nan(now.obs, envs.num_envs), jnp.nan, now.episode.reward)
+        now = now.replace(episode=now.episode._replace(reward=so_far))
+        after, row = runner.step(envs, params, acting, now)
+        return row.ended, after, (episode_scores(envs.env, row), {k: row.info[k] for k in names})
 
     def step(carry: Any) -> Any:
-        finished, actors, score = carry
-        over, actors, new_score = play(actors, score[0])
-        return finished | over, actors, select(finished, score, new_score)
+        finished, now, results = carry
+        ended, after, latest = play(now)
+        return finished | ended, after, select(finished, results, latest)
 
-    actors = acting.start(envs, params, policy, key)
-    never, _, blank = zeros_from(play, actors, Tally.zeros(envs.num_envs))
-    finished, _, (tally, ended, kept) = jax.lax.while_loop(
-        lambda carry: ~carry[0].all(), step, (never, actors, blank)
+    start = runner.start(envs, acting, *envs.reset(key, params))
+    never, _, blank = zeros_from(play, start)
+    finished, _, (each, kept) = jax.lax.while_loop(
+        lambda carry: ~carry[0].all(), step, (never, start, blank)
     )
     # Counted, because XLA would turn a constant divisor into a rounded reciprocal: 500.00003.
     episodes = finished.sum(dtype=jnp.int32)
@@ -71,15 +86,14 @@ def _evaluate(
     def mean(values: Array) -> Array:
         return values.sum(dtype=jnp.float32) / episodes
 
-    return {
-        "episodes": episodes,
-        "returns": tally.reward,
-        "lengths": tally.steps,
-        "mean_return": mean(tally.reward),
-        "std_return": jnp.sqrt(mean((tally.reward - mean(tally.reward)) ** 2)),
-        "mean_length": mean(tally.steps),
-        **{rate: mean(flags) for rate, flags in ended.items()},
-    }, kept
+    returns = each["mean_return"]
+    return Scores(
+        episodes=episodes,
+        returns=returns,
+        lengths=each["mean_length"],
+        std_return=jnp.sqrt(mean((returns - mean(returns)) ** 2)),
+        **{name: mean(values) for name, values in each.items()},
+    ), kept
 
 
 def _has_nan(obs: Any, num_envs: int) -> Array:

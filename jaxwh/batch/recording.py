@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxwh.batch import acting
+from jaxwh.batch import runner
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.policy import Policy, jit_by_policy, with_memory
 
-Pick = Callable[[acting.Actors, acting.Feedback], tuple[Any, Any]]
+Pick = Callable[[runner.Transition], tuple[Any, Any]]
 
 _STEPS_A_CALL = 25
 
@@ -21,17 +21,20 @@ def first_episodes(
 ) -> tuple[Any, np.ndarray, Any]:
     """The episodes with these `numbers` among those that `evaluate` scores with the same key.
 
-    `pick` gives what to keep of every step, and what to keep only of an episode's last.
+    Args:
+        pick: takes a step to `(row, final)`. `row` is kept for every step, and `final` only for
+            the last of an episode.
+        limit: the steps after which an episode is cut off.
 
     Returns:
-        The first, with leaves [steps of all the episodes in turn, ...]; the steps in each episode,
-        which is cut off after `limit`; and the second, with leaves [episodes, ...].
+        The rows of all the episodes in turn [steps, ...], the length of each episode, and the
+        finals [episodes, ...].
     """
     envs, remembering = VectorEnv(env, len(numbers)), with_memory(policy)
-    actors = _start(remembering, envs, params, key, np.asarray(numbers, np.int32))
+    state = _start(remembering, envs, params, key, np.asarray(numbers, np.int32))
     live, steps, lasts = np.ones(len(numbers), bool), [], []
     for first in range(0, limit, _STEPS_A_CALL):
-        actors, results = _advance(remembering, envs, pick, params, actors)
+        state, results = _advance(remembering, envs, pick, params, state)
         ended, (rows, finals) = jax.device_get(results)
         ended = ended | (np.arange(first + 1, first + 1 + _STEPS_A_CALL) >= limit)[:, None]
         kept = live & (ended.cumsum(0) == ended)  # nothing has ended before this step
@@ -54,14 +57,14 @@ def _in_turn(parts: list[tuple[np.ndarray, Any]]) -> Any:
 
 
 @jit_by_policy(static_argnums=(1,))
-def _start(policy: Any, envs: VectorEnv, params: Any, key: Array, numbers: Array) -> acting.Actors:
-    return acting.start(envs, params, policy, key, numbers)
+def _start(policy: Any, envs: VectorEnv, params: Any, key: Array, numbers: Array) -> Any:
+    return runner.start(envs, runner.batched(policy), *envs.reset_numbered(key, numbers, params))
 
 
 @jit_by_policy(static_argnums=(1, 2))
-def _advance(policy: Any, envs: VectorEnv, pick: Pick, params: Any, actors: acting.Actors) -> Any:
-    def step(before: acting.Actors, _: None) -> Any:
-        after, feedback = acting.act(envs, params, policy, before)
-        return after, (feedback.terminated | feedback.truncated, pick(before, feedback))
+def _advance(policy: Any, envs: VectorEnv, pick: Pick, params: Any, state: Any) -> Any:
+    def step(before: runner.RunnerState, _: None) -> Any:
+        after, transition = runner.step(envs, params, runner.batched(policy), before)
+        return after, (transition.ended, pick(transition))
 
-    return jax.lax.scan(step, actors, length=_STEPS_A_CALL)
+    return jax.lax.scan(step, state, length=_STEPS_A_CALL)

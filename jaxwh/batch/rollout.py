@@ -3,17 +3,17 @@
 from typing import Any
 
 import jax
-from flax import struct
 from jax import Array
 
-from jaxwh.batch import acting
+from jaxwh.batch import runner
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.environment import Info
 from jaxwh.core.errors import check_count
 from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
+from jaxwh.core.reprs import Node
 
 
-class Trajectory(struct.PyTreeNode):
+class Trajectory(Node):
     """Steps as [time, env, ...]. Row t holds what the policy saw and did, and what followed."""
 
     obs: Any
@@ -58,12 +58,15 @@ def _rollout(
     params: Any,
     key: Array,
 ) -> Trajectory:
-    def step(before: acting.Actors, _: None) -> tuple[acting.Actors, Trajectory]:
-        after, feedback = acting.act(envs, params, policy, before)
-        if not keep_final_observation:
-            del feedback.info["final_observation"]
-        state = before.state.env_state if keep_state else None
-        return after, Trajectory(before.obs, *feedback, state=state, last_obs=None)
+    acting = runner.batched(policy)
 
-    end, rows = jax.lax.scan(step, acting.start(envs, params, policy, key), length=num_steps)
+    def step(before: runner.RunnerState, _: None) -> tuple[runner.RunnerState, Trajectory]:
+        after, row = runner.step(envs, params, acting, before)
+        info = row.info | ({"final_observation": row.next_obs} if keep_final_observation else {})
+        state = row.state if keep_state else None
+        results = row.reward, row.terminated, row.truncated, info
+        return after, Trajectory(row.obs, row.action, *results, state, last_obs=None)
+
+    start = runner.start(envs, acting, *envs.reset(key, params))
+    end, rows = jax.lax.scan(step, start, length=num_steps)
     return rows.replace(last_obs=end.obs)

@@ -1,7 +1,8 @@
-"""Share instances out over devices, and pool what they find."""
+"""Shard instances over devices, and reduce across them."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,7 +16,9 @@ T = TypeVar("T")
 Devices = tuple[Any, ...] | None
 
 _AXIS = "instances"
-SPLIT, WHOLE = PartitionSpec(_AXIS), PartitionSpec()  # along the first axis, or a copy on each
+REPLICATED = PartitionSpec()
+SHARDED = PartitionSpec(_AXIS)  # for arrays [num_envs, ...]
+SHARDED_ROLLOUT = PartitionSpec(None, _AXIS)  # for arrays [time, num_envs, ...]
 
 
 def as_devices(devices: Any) -> Devices:
@@ -30,8 +33,10 @@ def as_devices(devices: Any) -> Devices:
     return flat
 
 
-def on_each(function: Callable[..., T], devices: Devices, ins: Any, outs: Any) -> Callable[..., T]:
-    """`function`, which each device runs on its share. `ins` and `outs` say what is `SPLIT`."""
+def per_device(
+    function: Callable[..., T], devices: Devices, ins: Any, outs: Any
+) -> Callable[..., T]:
+    """`function`, which each device runs on its shard. `ins` and `outs` say what is sharded."""
     if devices is None:
         return function
     # Unchecked, or every loop in a user's env would have to say which of its values vary.
@@ -43,13 +48,14 @@ def shardings(devices: tuple[Any, ...], specs: Any) -> Any:
     return jax.tree.map(lambda spec: NamedSharding(Mesh(devices, _AXIS), spec), specs)
 
 
-class Team(NamedTuple):
-    """The devices, as code within `on_each` sees them. With one, nothing is exchanged."""
+@dataclasses.dataclass(frozen=True)
+class DeviceAxis:
+    """The devices, as code within `per_device` sees them. With one, nothing is exchanged."""
 
     size: int = 1
 
     @property
-    def rank(self) -> Array | int:
+    def index(self) -> Array | int:
         return jax.lax.axis_index(_AXIS) if self.size > 1 else 0
 
     def sum(self, tree: T) -> T:
@@ -62,10 +68,10 @@ class Team(NamedTuple):
     def mean(self, tree: T) -> T:
         return jax.tree.map(lambda x: x / self.size, self.sum(tree)) if self.size > 1 else tree
 
-    def moments(self, batch: Array) -> tuple[Array, Array]:
+    def mean_and_variance(self, batch: Array) -> tuple[Array, Array]:
         """The mean and variance over the first two axes, and over the devices."""
         mean = self.mean(batch.mean((0, 1)))
         return mean, self.mean(((batch - mean) ** 2).mean((0, 1)))
 
 
-ALONE = Team()
+ONE_DEVICE = DeviceAxis()

@@ -6,22 +6,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
 from jaxwh.batch import sharding
-from jaxwh.batch.sharding import SPLIT, WHOLE
+from jaxwh.batch.sharding import REPLICATED, SHARDED
 from jaxwh.core import random
 from jaxwh.core.environment import Step
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import check_api, check_time_limit
+from jaxwh.core.reprs import Node
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import HoldsEnvState
 
 MAX_ENVS = 2**24
 
 
-class VectorState(HoldsEnvState, struct.PyTreeNode):
+class VectorState(HoldsEnvState, Node):
     """The instances' states, whose fields can be read directly, and their random streams."""
 
     env_state: Any  # every leaf [num_envs, ...]
@@ -46,29 +46,33 @@ class VectorEnv:
         check_time_limit(self.env)
         check_count("num_envs", self.num_envs, high=MAX_ENVS)
         object.__setattr__(self, "devices", sharding.as_devices(self.devices))
-        if self.num_envs % self.team.size:
+        if self.num_envs % (count := self.device_axis.size):
             raise InputError(
-                f"num_envs ({self.num_envs}) must divide evenly among the {self.team.size} devices"
+                f"num_envs ({self.num_envs}) must divide evenly among the {count} devices"
             )
 
     @property
-    def team(self) -> sharding.Team:
-        return sharding.Team(len(self.devices) if self.devices else 1)
+    def device_axis(self) -> sharding.DeviceAxis:
+        return sharding.DeviceAxis(len(self.devices) if self.devices else 1)
 
     @property
-    def share(self) -> "VectorEnv":
+    def shard(self) -> "VectorEnv":
         """One device's instances."""
-        return VectorEnv(self.env, self.num_envs // self.team.size)
+        return VectorEnv(self.env, self.num_envs // self.device_axis.size)
+
+    team, share = device_axis, shard  # their earlier names
 
     @partial(jax.jit, static_argnames="self")
     def reset(self, key: Array, params: Any = None) -> tuple[Any, VectorState]:
         """Start every instance: `(obs, state)`, with a leading axis of `num_envs`."""
         params, specs = self.param_specs(params)
-        reset = sharding.on_each(self.share._reset_as, self.devices, (WHOLE, SPLIT, specs), SPLIT)
+        reset = sharding.per_device(
+            self.shard.reset_numbered, self.devices, (REPLICATED, SHARDED, specs), SHARDED
+        )
         return reset(key, jnp.arange(self.num_envs), params)
 
-    def _reset_as(self, key: Array, numbers: Array, params: Any) -> tuple[Any, VectorState]:
-        """`reset`, as the instances with these numbers in a larger batch."""
+    def reset_numbered(self, key: Array, numbers: Array, params: Any) -> tuple[Any, VectorState]:
+        """`reset` on one device, as the instances with these numbers in a larger batch."""
         streams = random.threefry(random.to_words(key), (0, numbers))
         params, axes = self.param_axes(params)
         obs, state = jax.vmap(self.env.reset, (0, axes))(random.to_key(streams), params)
@@ -79,7 +83,9 @@ class VectorEnv:
         """Step every instance, with auto-reset: `env.step`'s six values, batched."""
         params, specs = self.param_specs(params)
         actions = map_parts(self._batch, self.env.action_space(self.env.default_params), actions)
-        step = sharding.on_each(self.share._step, self.devices, (SPLIT, SPLIT, specs), SPLIT)
+        step = sharding.per_device(
+            self.shard._step, self.devices, (SHARDED, SHARDED, specs), SHARDED
+        )
         return step(state, actions, params)
 
     def _step(self, state: VectorState, actions: Any, params: Any) -> Step:
@@ -91,9 +97,11 @@ class VectorEnv:
         return obs, VectorState(env_state, streams), reward, terminated, truncated, info
 
     def param_specs(self, params: Any) -> tuple[Any, Any]:
-        """As `param_axes`, for sharing out over the devices."""
+        """As `param_axes`, for sharding over the devices."""
         params, axes = self.param_axes(params)
-        return params, jax.tree.map(lambda _, axis: WHOLE if axis is None else SPLIT, params, axes)
+        return params, jax.tree.map(
+            lambda _, axis: REPLICATED if axis is None else SHARDED, params, axes
+        )
 
     def param_axes(self, params: Any) -> tuple[Any, Any]:
         """`params` (the defaults for None) and its `in_axes` for a `vmap` over the instances."""

@@ -48,7 +48,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     bench = command("bench", "Measure steps a second.")
     bench.add_argument("env_id", metavar="ENV")
     _count(bench, "--num-envs", None, "instances (default: 4096, or the preset's with --train)")
-    bench.add_argument("--train", action="store_true", help="time whole PPO updates")
+    bench.add_argument("--train", action="store_true", help="time whole updates of training")
 
     train = command("train", "Train with the env's preset, into a run folder.")
     sweep = command("sweep", "Train many seeds and settings at once, and compare them.")
@@ -123,8 +123,22 @@ def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="settings, in YAML or JSON; a later file overrides an earlier one",
+        help="settings, in YAML or JSON, or a run.json; a later file overrides an earlier one",
     )
+    _count(parser, "--extend-to", None, "steps in all, to train the finished run in --out on to")
+    for flag, form, purpose in (
+        ("--algo", "NAME", "ppo, or module:Name for a learner of your own (default: ppo)"),
+        (
+            "--preset",
+            "ID",
+            "whose preset to use, or none (default: the env's, or its base class's)",
+        ),
+        ("--encoder", "module:Name", "a flax module from an observation to features"),
+        ("--hook", "module:Name", "a jaxwh.Hook, to run between updates"),
+        ("--init-from", "RUN", "start from its weights, normalisers and settings"),
+        ("--wandb", "PROJECT", "also send the metrics to Weights & Biases"),
+    ):
+        parser.add_argument(flag, metavar=form, help=purpose)
     parser.add_argument(
         "--checkpoint-every", type=float, default=60.0, metavar="SECONDS", help="default: 60"
     )
@@ -132,6 +146,7 @@ def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
     for flag, purpose in (
         ("--resume", "go on from the newest checkpoint in --out, if there is one"),
         ("--tensorboard", "also write the metrics for TensorBoard"),
+        ("--csv", "also write the metrics as metrics.csv"),
         ("--deterministic", "on a GPU, use only kernels that repeat bit for bit"),
     ):
         parser.add_argument(flag, action="store_true", help=purpose)

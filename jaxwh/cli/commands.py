@@ -1,5 +1,6 @@
 """The subcommands that do not train: settings in, a library call, and the result printed."""
 
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -10,14 +11,16 @@ import numpy as np
 
 import jaxwh
 from jaxwh.cli.output import print_result, print_table, summarise, with_intervals
-from jaxwh.cli.training import Devices, read_changes
+from jaxwh.cli.settings import read_settings
+from jaxwh.cli.training import Devices
 from jaxwh.cli.values import as_text, read_assignments
 from jaxwh.core.errors import GUIDE, InputError, check_count
 from jaxwh.core.files import check_output
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import constructor, default_settings, is_gymnasium, option_defaults
 from jaxwh.runs import timing
-from jaxwh.runs.config import MAX_SEED, RunConfig
+from jaxwh.runs.config import CHOICES, MAX_SEED, RunConfig
+from jaxwh.runs.configuring import configure
 from jaxwh.runs.effects import check_effects
 from jaxwh.runs.folder import read_config
 from jaxwh.runs.record import has_run
@@ -42,12 +45,12 @@ def bench(
     devices: Devices,
 ) -> None:
     if train:
-        changes = read_changes(env_id, [], assignments, num_envs=num_envs)
-        config = RunConfig.from_preset(env_id, changes=changes)
+        changes = read_settings(env_id, (), assignments, num_envs=num_envs).changes
+        config = configure(env_id, None, None, changes, resume=False)
         check_effects([config], [changes])
-        ppo, params = config.trainer(devices)
-        job, num_envs = timing.training(ppo, params), ppo.config.num_envs
-        held = ppo.steps_per_update // ppo.config.batch_size
+        learner, params = config.trainer(devices)
+        job, num_envs = timing.training(learner, params), learner.config.num_envs
+        held = learner.steps_per_update // learner.decisions_per_update
     else:
         env, params = _make(env_id, assignments)
         num_envs = 4096 if num_envs is None else num_envs
@@ -75,8 +78,8 @@ def evaluate(
     report: Path | bool | None,
     trajectories: Path | bool | None,
 ) -> None:
-    from jaxwh.reports import measures
     from jaxwh.reports import trajectories as saving
+    from jaxwh.reports.scoring import score
 
     key, run = _key(seed), _load(folder, checkpoint, assignments)
     page_path = folder / "report.html" if report is True else report
@@ -89,9 +92,7 @@ def evaluate(
         saving.check_path(npz_path)
         saved = min(episodes, saving.most_episodes(run.env, run.params))
 
-    playing = run.env, run.params, run.policy, key, episodes
-    played = measures.assess(*playing) if measures.is_warehouse(run.env) else None
-    stats = played.scores if played else jax.device_get(jaxwh.evaluate(*playing))
+    stats, played = score(run.env, run.params, run.policy, key, episodes)
     scores = {name: x[()] for name, x in stats.items() if x.ndim == 0}
     if lost := np.isnan(stats["returns"]).sum():
         warnings.warn(
@@ -148,7 +149,7 @@ def check(env_id: str, assignments: list[str]) -> None:
 
 
 def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool) -> None:
-    from jaxwh.envs.warehouse.maps.summary import summarise_map
+    from jaxwh.envs.warehouse.floors.maps.summary import summarise_map
     from jaxwh.render import preview
 
     if out:
@@ -165,10 +166,13 @@ def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool
 
 
 def _env_changes(env_id: str, assignments: list[str]) -> dict[str, Any]:
-    for assignment in assignments:
-        if assignment.startswith(("ppo.", "aids.")):
-            raise InputError(f"{assignment.partition('=')[0]} applies only to training")
-    return read_assignments(assignments, default_settings(env_id))
+    known = default_settings(env_id) | dict.fromkeys(
+        getattr(constructor(env_id), "part_options", ())
+    )
+    for name in (each.partition("=")[0].strip() for each in assignments):
+        if name not in known and (name in CHOICES or re.fullmatch(r"\w+\.\w+", name)):
+            raise InputError(f"{name} applies only to training")
+    return read_assignments(assignments, known)
 
 
 def _make(env_id: str, assignments: list[str]) -> tuple[Any, Any]:

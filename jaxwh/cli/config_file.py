@@ -8,13 +8,24 @@ from typing import Any
 
 from jaxwh.core.errors import InputError
 from jaxwh.core.yaml_text import NOT_UTF_8, Pairs, load_yaml
+from jaxwh.learners import ALGORITHMS
 
 MAX_BYTES = 2**16
+MAX_RECORD_BYTES = 2**24
 
 Config = tuple[list[str], list[tuple[str, list[str]]]]
 
-_GROUPS = "ppo", "aids"
-_FILES = "map", "keepout"  # which are relative to the file that names them
+_GROUPS = *ALGORITHMS, "aids"  # which may be left empty
+_FILES = "map", "keepout", "init_from"  # which are relative to the file that names them
+
+
+def is_run_record(path: Path) -> bool:
+    """Whether the file is a run's `run.json`, under any name."""
+    try:
+        small = path.suffix.lower() == ".json" and path.stat().st_size <= MAX_RECORD_BYTES
+        return small and path.is_file() and "format_version" in json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError, RecursionError):  # which reading it as settings reports
+        return False
 
 
 def read_config_files(paths: Sequence[Path]) -> Config:
@@ -66,7 +77,8 @@ def _named(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]
         if (name := f"{prefix}{key}") in seen:
             raise InputError(f"it gives {name} twice")
         seen.add(name)
-        if name == "over" or name.removeprefix("over.") in _GROUPS:
+        group = isinstance(value, Pairs) and "." not in name.removeprefix("over.")
+        if name == "over" or group or (value is None and name.removeprefix("over.") in _GROUPS):
             yield from _named(value or Pairs(), f"{name}.", seen)
         else:
             yield name, value
@@ -79,7 +91,7 @@ def _text(name: str, value: Any, path: Path, depth: int = 2) -> str:
         if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:  # by aliases
             raise InputError(f"{name} has over {MAX_BYTES:,} values")
         return f"[{','.join(_text(name, x, path, depth - 1) for x in value)}]"
-    if value is None and name == "aids.randomize":
+    if value is None and name in ("aids.randomize", "aids.log_info"):
         return ""
     if value is None or (name in _FILES and value in ("", "None")):
         return "None"

@@ -61,7 +61,7 @@ def _run(arguments: dict[str, Any]) -> int | None:
         machine = Machine(**{name: arguments.pop(name) for name in names if name in arguments})
         if command == "reproduce":
             machine = machine.like_run(arguments["folder"], latest=False)
-        elif arguments.get("resume") and (out := arguments["out"]):
+        elif (arguments.get("resume") or arguments.get("extend_to")) and (out := arguments["out"]):
             first = record.member_folder(out, 0) if command == "sweep" else out
             machine = machine.like_run(first, latest=True) if record.has_run(first) else machine
         arguments["devices"] = machine.start()

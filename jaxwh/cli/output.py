@@ -64,7 +64,8 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
 
 def print_sweep(results: Sequence[Mapping[str, Any]]) -> None:
     """A row for each combination, with each score's mean and interval over its seeds."""
-    scores = [name.removesuffix(_INTERVAL) for name in results[0] if name.endswith(_INTERVAL)]
+    names = dict.fromkeys(name for result in results for name in result)
+    scores = [name.removesuffix(_INTERVAL) for name in names if name.endswith(_INTERVAL)]
     rows = [[*results[0]["settings"], "members", *scores]]
     for result in results:
         members = result["members"]
@@ -74,10 +75,10 @@ def print_sweep(results: Sequence[Mapping[str, Any]]) -> None:
         row = [*(as_text(x) for x in result["settings"].values()), span]
         row[-1] += f" ({stopped} stopped by a non-finite number)" * bool(stopped)
         for name in scores:
-            numbers = np.array([result[name], *result[name + _INTERVAL]], float)
+            numbers = np.array([result.get(name), *result.get(name + _INTERVAL, [None] * 2)], float)
             mean, low, high = (_readable(name, x) for x in numbers)
-            interval = f" ({low} to {high})" * (len(members) - stopped > 1)
-            row.append(mean + interval if stopped < len(members) else "-")
+            interval = f" ({low} to {high})" * bool(np.isfinite(numbers[1]))
+            row.append(mean + interval if np.isfinite(numbers[0]) else "-")
         rows.append(row)
     print_table(rows)
 

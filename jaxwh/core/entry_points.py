@@ -1,7 +1,6 @@
 """Ids with a colon, which name someone else's env: `gymnax:ID` and `module:Name`."""
 
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -40,20 +39,6 @@ def _shared(factory: Callable[..., Any], /, **options: Any) -> Any:
     """gymnax compiles for each env object, so equal `make` calls get the same one."""
     with jax.ensure_compile_time_eval():  # or one built inside `jit` would hold tracers
         return factory(**options)
-
-
-def import_module_of(env_id: str) -> Any:
-    """Import the module in `module:Name`."""
-    name = env_id.partition(":")[0]
-    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
-        raise InputError(
-            f"in {env_id!r}, name the module as `import` does: envs.my_env:MyEnv for the class "
-            "MyEnv in envs/my_env.py"
-        )
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise InputError(f"cannot import {name} for {env_id}: {error}") from error
 
 
 def from_module(module: Any, name: str) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +16,18 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.actions import sanitise
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
+from jaxwh.core.reprs import Node, brief, keep_repr
 from jaxwh.core.sparse import rarely
 from jaxwh.core.trees import as_32_bit, select
 
 Info = dict[str, Any]
-Transition = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
+StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
 _RESET_KEY, _OBSERVE_KEY = 1, 2  # siblings of a step's key; the transition gets the key itself
 
 
-class EnvState(struct.PyTreeNode, gymnax_environment.EnvState):
+class EnvState(Node, gymnax_environment.EnvState):
     """What changes during an episode. Subclasses add fields and need no decorator."""
 
     time: Array  # int32 steps taken in this episode; `Environment` advances it
@@ -53,13 +54,19 @@ class Environment(gymnax_environment.Environment):
 
     _has_costly_reset = False  # if so, a large batch resets only the instances that ended
 
+    # The options that name a file, each with the folder of a run that keeps its copy. The env holds
+    # each as an object with `files` (their contents by name; the first opens it) and `sha256`.
+    file_options: ClassVar[Mapping[str, str]] = {}
+    # The options that hold a user's objects, each with their base class. Runs record their names.
+    part_options: ClassVar[Mapping[str, type]] = {}
+
     # What a subclass writes.
 
     def initial_state(self, key: Array, params: Any) -> Any:
         """Draw the first state of an episode, with `time` 0."""
         raise NotImplementedError
 
-    def transition(self, key: Array, state: Any, action: Array, params: Any) -> Transition:
+    def transition(self, key: Array, state: Any, action: Array, params: Any) -> StepResult:
         """Apply a valid action and return `(state, reward, terminated, info)`. Leave `time` be."""
         raise NotImplementedError
 
@@ -71,6 +78,14 @@ class Environment(gymnax_environment.Environment):
     def outcomes(self) -> Mapping[str, str]:
         """The ways an episode can terminate, as {name of its rate: boolean key in `info`}."""
         return {}
+
+    @property
+    def summed_info(self) -> tuple[str, ...]:
+        """The keys of `info` whose numbers add up over steps, as rewards do.
+
+        Held actions sum them, and metrics and scores have each one's mean sum over an episode.
+        """
+        return ()
 
     @property
     def solved_score(self) -> float | None:
@@ -107,7 +122,19 @@ class Environment(gymnax_environment.Environment):
     @property
     def input_files(self) -> tuple[bytes, ...]:
         """The contents of the files that the env was made from, which no output may replace."""
-        return ()
+        inputs = (getattr(self, name) for name in self.file_options)
+        return tuple(x for each in inputs if each is not None for x in each.files.values())
+
+    @property
+    def observation_settings(self) -> dict[str, Any]:
+        """The options that give the observation its meaning, which its shape does not show."""
+        return {}
+
+    def changed_settings(
+        self, settings: Mapping[str, Any], changes: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """This env's `settings` with `changes`, less any that belong to what is being replaced."""
+        return {**settings, **changes}
 
     def unused_settings(self) -> dict[str, str]:
         """The options and params that have no effect under these options, each with the reason."""
@@ -124,7 +151,7 @@ class Environment(gymnax_environment.Environment):
 
     # What wrappers build on: moving without observing, so that they observe only when they must.
 
-    def advance(self, key: Array, state: Any, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         """`transition` for any action, valid or not, with the clock moved on."""
         action, invalid = sanitise(self.action_space(params), action)
         moved, reward, terminated, info = self.transition(key, state, action, params)
@@ -216,6 +243,22 @@ class Environment(gymnax_environment.Environment):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+    def __repr__(self) -> str:
+        """With the options that are not at their defaults."""
+        usual = {field.name: field.default for field in dataclasses.fields(self) if field.repr}
+        usual |= self.default_options
+        changed = []
+        for name, default in usual.items():
+            value = getattr(self, name, default)
+            text = brief(value) if hasattr(value, "ndim") else repr(value)
+            if text not in (repr(default), "()"):
+                changed.append(f"{name}={text}")
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        keep_repr(cls)
 
     def _resolve(self, params: Any) -> Any:
         return as_32_bit(self.default_params if params is None else params)

@@ -6,13 +6,14 @@ from typing import Any, Self
 import gymnasium
 import jax
 import jax.numpy as jnp
-from flax import struct
 from gymnax.environments.environment import Environment as GymnaxEnvironment
 from jax import Array
 
 from jaxwh.core.actions import sanitise
-from jaxwh.core.environment import Environment, Transition
+from jaxwh.core.delegation import Delegating
+from jaxwh.core.environment import Environment, StepResult
 from jaxwh.core.errors import InputError, needs_porting
+from jaxwh.core.reprs import Node
 from jaxwh.core.trees import HoldsEnvState, select
 
 API = "reset", "step", "default_params", "action_space", "observation_space"
@@ -51,7 +52,7 @@ def as_environment(env: Any) -> Environment:
     return ForeignEnv(env)
 
 
-class ForeignState(HoldsEnvState, struct.PyTreeNode):
+class ForeignState(HoldsEnvState, Node):
     env_state: Any  # already the next episode's once `over`
     obs: Any
     next_obs: Any  # of `env_state`: the next episode's first once `over`, and else `obs`
@@ -60,7 +61,7 @@ class ForeignState(HoldsEnvState, struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class ForeignEnv(Environment):
+class ForeignEnv(Delegating, Environment):
     """Built on `reset` and `step` alone, with the auto-reset held back until `restart`.
 
     `step_env` would be simpler, but gymnax's wrappers pass it straight to the env inside them, and
@@ -78,7 +79,7 @@ class ForeignEnv(Environment):
         held = fresh.replace(env_state=state.env_state, obs=state.next_obs, next_obs=state.next_obs)
         return select(state.over, held, fresh)
 
-    def advance(self, key: Array, state: ForeignState, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: ForeignState, action: Any, params: Any) -> StepResult:
         action, invalid = sanitise(self.action_space(params), action)
         obs, moved, reward, terminated, truncated, info = self.env.step(
             key, state.env_state, action, params
@@ -104,26 +105,12 @@ class ForeignEnv(Environment):
             "that ends an episode, and a truncation is valued from that"
         )
 
-    def action_space(self, params: Any) -> Any:
-        return self.env.action_space(params)
-
-    def observation_space(self, params: Any) -> Any:
-        return self.env.observation_space(params)
-
     def check_params(self, params: Any) -> None:
         """gymnax has no rules for params."""
-
-    @property
-    def default_params(self) -> Any:
-        return self.env.default_params
-
-    @property
-    def name(self) -> str:
-        return getattr(self.env, "name", type(self.env).__name__)
 
     def __deepcopy__(self, memo: Any) -> Self:
         # It never changes. A true copy would recompile, and a gymnax wrapper's recurses for ever.
         return self
 
     def _resolve(self, params: Any) -> Any:
-        return jax.tree.map(jnp.asarray, self.default_params if params is None else params)
+        return jax.tree.map(jnp.asarray, self._or_default(params))

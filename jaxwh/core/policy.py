@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core.spaces.kinds import Space
-from jaxwh.core.spaces.parts import bounds, map_parts
+from jaxwh.core.spaces.parts import concrete
 
 _COMPILED_POLICIES = 8  # kinds of policy whose compiled code is kept, at megabytes each
 
@@ -34,7 +34,7 @@ def random_policy(env: Any, params: Any) -> Callable[[Array, Any], Any]:
     """A policy that samples the action space. Those for equal spaces share compiled code."""
     space = env.action_space(params)
     try:
-        return _sampler(_ByValue(_described(space), space))
+        return _sampler(_ByValue((type(space), concrete(space)), space))
     except TypeError:  # bounds that are traced, or a space of the user's own
         return lambda key, obs: space.sample(key)
 
@@ -48,16 +48,6 @@ class _ByValue:
 @functools.lru_cache(maxsize=64)
 def _sampler(given: _ByValue) -> Callable[[Array, Any], Any]:
     return lambda key, obs: given.space.sample(key)
-
-
-def _described(space: Space) -> Any:
-    """All that its samples depend on, in a form that hashes."""
-
-    def describe(part: Space) -> str:
-        numbers = [np.asarray(bound).tolist() for bound in bounds(part)]
-        return repr((type(part), part.shape, part.dtype, numbers))
-
-    return type(space), repr(map_parts(describe, space))
 
 
 def jit_by_policy(static_argnums: tuple[int, ...]) -> Callable[[Any], Callable[..., Any]]:

@@ -1,5 +1,6 @@
 """Environment ids. Entry points are strings, so listing the ids imports no JAX."""
 
+import contextlib
 import dataclasses
 import inspect
 import pkgutil
@@ -10,40 +11,45 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from jaxwh.core import naming
 from jaxwh.core.errors import InputError, check_float32, needs_porting, unknown_name
-from jaxwh.core.gymnasium_ids import register_with_gymnasium
+from jaxwh.core.specs import EnvSpec, register_with_gymnasium
 
-_ENTRY_POINTS: dict[str, str | Callable[..., Any]] = {
-    "Acrobot-v1": "jaxwh.envs.classic.acrobot:Acrobot",
-    "Bandit-v0": "jaxwh.envs.tabular.bandit:Bandit",
-    "CartPole-v0": "jaxwh.envs.classic.cartpole:CartPoleV0",
-    "CartPole-v1": "jaxwh.envs.classic.cartpole:CartPole",
-    "GridWorld-v0": "jaxwh.envs.tabular.grid:GridWorld",
-    "Maze-v0": "jaxwh.envs.tabular.grid:Maze",
-    "MountainCar-v0": "jaxwh.envs.classic.mountain_car:MountainCar",
-    "MountainCarContinuous-v0": "jaxwh.envs.classic.mountain_car:MountainCarContinuous",
-    "NonLinear-v0": "jaxwh.envs.classic.nonlinear:NonLinear",
-    "Pendulum-v1": "jaxwh.envs.classic.pendulum:Pendulum",
-    "Taxi-v3": "jaxwh.envs.tabular.taxi:Taxi",  # Gymnasium's v4 changed only variants we lack
-    "Taxi-v4": "jaxwh.envs.tabular.taxi:Taxi",
-    "Warehouse-v0": "jaxwh.envs.warehouse.camera_env:Warehouse",
-    "WarehouseLidar-v0": "jaxwh.envs.warehouse.env:WarehouseLidar",
-}
+SPECS: dict[str, EnvSpec] = {}
 
 
 def registered() -> list[str]:
-    """Every id that `make` knows, sorted, apart from those with a colon."""
-    return sorted(_ENTRY_POINTS)
+    """Every id that `make` knows, sorted, apart from `gymnax:ID` and `module:Name`."""
+    return sorted(spec.id for spec in SPECS.values() if spec.entry_point)
 
 
-def register(env_id: str, entry_point: str | Callable[..., Any]) -> None:
+def register(
+    env_id: str, entry_point: str | Callable[..., Any], *, preset: Mapping[str, Any] | None = None
+) -> None:
     """Give an id to an environment class, or to its import path as `"module:Class"`.
 
-    Gymnasium knows it too from then on, as `jaxwh/<id>`.
+    Gymnasium knows it too from then on, as `jaxwh/<id>`. `preset` has the settings that it trains
+    with by default, by the names that `--set` takes.
     """
-    if _ENTRY_POINTS.setdefault(env_id, entry_point) != entry_point:
-        raise InputError(f"the id {env_id!r} is taken; new dynamics need a new id or version")
-    register_with_gymnasium(env_id)
+    add_spec(EnvSpec(env_id, entry_point, preset))
+
+
+def add_spec(spec: EnvSpec) -> None:
+    if (taken := SPECS.get(spec.id)) and taken.entry_point not in (None, spec.entry_point):
+        raise InputError(f"the id {spec.id!r} is taken; new dynamics need a new id or version")
+    if not (taken and taken.entry_point) or spec.preset is not None:
+        SPECS[spec.id] = spec
+    if spec.entry_point:
+        register_with_gymnasium(spec)
+
+
+def nearest_spec(field: str, env: Any, env_id: str = "") -> EnvSpec | None:
+    """The spec to take `field` from: that of `env_id`, or else of the env's nearest class."""
+    having = [spec for spec in SPECS.values() if getattr(spec, field) is not None]
+    found = [spec for spec in having if spec.id == _own_id(env_id)]
+    classes = type(getattr(env, "unwrapped", env)).__mro__
+    found += [spec for cls in classes for spec in having if spec.builds(cls)]
+    return found[0] if found else None
 
 
 def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
@@ -98,6 +104,9 @@ def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
     """
     env, options = _construct(env_id, settings)
     options |= getattr(env, "default_options", {})
+    for name in getattr(env, "part_options", ()):
+        with contextlib.suppress(InputError):  # one that has no name stays the class's default
+            options[name] = part_text(env, name, options[name])
     params = env.default_params
     if not dataclasses.is_dataclass(params):
         raise InputError(
@@ -108,21 +117,25 @@ def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
     return options | {each.name: as_plain(getattr(params, each.name), each.type) for each in fields}
 
 
+def part_text(env: Any, name: str, value: Any) -> str | None:
+    """A value of one of the env's `part_options`, as a run records it."""
+    return naming.as_text(value, env.part_options[name], name)
+
+
 def constructor(env_id: str) -> Callable[..., Any]:
     """What builds the env with this id, from its options."""
-    if env_id in _ENTRY_POINTS:
-        entry = _ENTRY_POINTS[env_id]
+    if entry := getattr(SPECS.get(env_id), "entry_point", None):
         return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     from jaxwh.core import entry_points  # imports JAX
 
     source, colon, name = env_id.partition(":")
     if not colon:
         theirs = [each for each in entry_points.gymnax_ids() if each == f"gymnax:{env_id}"]
-        raise unknown_name("environment", env_id, theirs or _ENTRY_POINTS)
+        raise unknown_name("environment", env_id, theirs or registered())
     if source == "gymnax":
         return entry_points.from_gymnax(env_id)
-    module = entry_points.import_module_of(env_id)
-    if name in _ENTRY_POINTS and not hasattr(module, name):
+    module = naming.import_module(env_id)
+    if name in registered() and not hasattr(module, name):
         return constructor(name)
     return entry_points.from_module(module, name)
 
@@ -142,6 +155,12 @@ def is_gymnasium(env_id: str) -> bool:
     """Whether the id names a subclass of `gymnasium.Env`, which `make` refuses."""
     found = constructor(env_id)
     return isinstance(found, type) and issubclass(found, gymnasium.Env)
+
+
+def _own_id(env_id: str) -> str:
+    """In `module:ID`, the id that importing the module registers."""
+    source, _, name = env_id.partition(":")
+    return name if source != "gymnax" and name in SPECS else env_id
 
 
 def _construct(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -172,7 +191,3 @@ def _like(default: Any, value: Any) -> Any:
         return value
     arrays = default.__array_namespace__()  # NumPy's or JAX's
     return arrays.asarray(value, dtype=default.dtype).reshape(default.shape)
-
-
-for _id in _ENTRY_POINTS:
-    register_with_gymnasium(_id)

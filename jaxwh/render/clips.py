@@ -1,10 +1,14 @@
-"""Write an episode as a GIF, a video or a still."""
+"""An episode as frames in memory, a GIF, a video or a still."""
 
+import base64
+import dataclasses
+import html
+import io
 import itertools
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,15 +17,17 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
-from jaxwh.core.errors import unknown_name
+from jaxwh.core.errors import InputError, check_count, unknown_name
 from jaxwh.core.files import check_output, writing
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.policy import Policy, random_policy
 from jaxwh.envs.warehouse.baselines import route_follower
-from jaxwh.envs.warehouse.env import WarehouseLidar
+from jaxwh.envs.warehouse.single import WarehouseLidar
 from jaxwh.render.episode import Episode, record
 from jaxwh.render.painters import Painter, new_painter
 from jaxwh.wrappers import WithState
+
+MAX_FRAME_BYTES = 2**32
 
 _FRAME_SECONDS = 0.04  # at least; browsers slow down a GIF whose frames are much shorter
 _MAX_FRAMES = 500  # a longer episode skips steps, since a GIF is built in memory
@@ -29,19 +35,65 @@ _LAST_FRAME_SECONDS = 1.5
 _PALETTE_FRAMES = 8  # spread over the episode, since colours come and go
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class Clip(Episode):
+    """An episode that can be drawn. A notebook shows it as an animation."""
+
+    env: Any = None
+
+    def frames(self) -> np.ndarray:
+        """uint8 [length + 1, height, width, 3]: the first state, and the one after each step."""
+        painter = new_painter(self.env, self)
+        first = np.asarray(painter.frame(0))
+        if (size := first.nbytes * (self.length + 1)) > MAX_FRAME_BYTES:
+            raise InputError(
+                f"{self.length + 1:,} frames would take {size / 2**30:.1f} GiB, and the limit is "
+                f"{MAX_FRAME_BYTES // 2**30}; take each from frame(index), or save a video"
+            )
+        frames = np.empty((self.length + 1, *first.shape), np.uint8)
+        for index in range(len(frames)):
+            frames[index] = np.asarray(painter.frame(index))
+        return frames
+
+    def frame(self, index: int) -> np.ndarray:
+        """One of `frames()`."""
+        return np.array(new_painter(self.env, self).frame(range(self.length + 1)[index]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a `.gif` or `.mp4`, or its end as a `.png`."""
+        write = _writer(Path(path), self.env)
+        painter = new_painter(self.env, self)
+        with writing(Path(path)) as file:
+            write(painter, self.length, file)
+
+    def _repr_html_(self) -> str:
+        write_gif(new_painter(self.env, self), self.length, file := io.BytesIO())
+        source = "data:image/gif;base64," + base64.b64encode(file.getvalue()).decode()
+        return f'<img src="{source}" alt="{html.escape(repr(self))}">'
+
+
+def record_episode(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -> Clip:
+    """Run one episode: the one with that `number` among those that `evaluate` scores."""
+    check_count("number", number, 0)
+    params = env.default_params if params is None else params
+    return Clip(**vars(record(env, params, policy, key, number)), env=as_environment(env))
+
+
 def save_episode(
     env: Any, params: Any, policy: Policy, key: Array, path: str | os.PathLike[str]
-) -> Episode:
+) -> Clip:
     """Run one episode and draw it: as a `.gif` or `.mp4`, or its end as a `.png`."""
-    path, writers = Path(path), {".gif": write_gif, ".mp4": _write_mp4, ".png": _write_png}
+    _writer(Path(path), as_environment(env))  # to refuse a bad name first
+    (clip := record_episode(env, params, policy, key)).save(path)
+    return clip
+
+
+def _writer(path: Path, env: Any) -> Callable[[Painter, int, IO[bytes]], None]:
+    writers: dict[str, Any] = {".gif": write_gif, ".mp4": _write_mp4, ".png": _write_png}
     if path.suffix.lower() not in writers:
         raise unknown_name("kind of picture", path.suffix or path.name, writers)
-    check_output(path, as_environment(env).unwrapped.input_files)
-    episode = record(env, params, policy, key)
-    painter = new_painter(as_environment(env), episode)
-    with writing(path) as file:
-        writers[path.suffix.lower()](painter, episode.length, file)
-    return episode
+    check_output(path, env.unwrapped.input_files)
+    return writers[path.suffix.lower()]
 
 
 def demo_policy(env: Any, params: Any) -> tuple[Any, Policy]:

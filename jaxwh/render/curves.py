@@ -1,6 +1,5 @@
 """The learning curve of a run."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -13,11 +12,13 @@ _POINTS = 120  # neighbouring updates are pooled down to about this many
 
 
 def save_learning_curve(
-    rows: Sequence[Mapping[str, float]], title: str, path: Path | IO[bytes]
+    rows: Sequence[Mapping[str, float]], endings: Sequence[str], title: str, path: Path | IO[bytes]
 ) -> None:
-    """Plot the return, length and endings of the training episodes against simulator steps."""
-    names = rows[0] if rows else ()
-    rates = [name for name in names if re.fullmatch("(?!eval_|learning_).*_rate", name)]
+    """Plot the return, length and endings of the training episodes against simulator steps.
+
+    `endings` are the names of the rates among the metrics that say how episodes end.
+    """
+    rates = sorted(name for name in endings if rows and name in rows[0])
     panels = {"Return": ["mean_return"], "Episode length": ["mean_length"], "Endings": rates}
     figure = Figure(figsize=(12, 3.6), layout="constrained")
     figure.suptitle(f"{title}: training episodes", parse_math=False)

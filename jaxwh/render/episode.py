@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.batch.acting import Actors, Feedback
 from jaxwh.batch.recording import first_episodes
-from jaxwh.core.environment import Transition
+from jaxwh.batch.runner import Transition
+from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import Policy
 from jaxwh.wrappers.base import Wrapper, unwrap_state
@@ -18,7 +18,7 @@ from jaxwh.wrappers.base import Wrapper, unwrap_state
 MAX_STEPS = 10_000
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Episode:
     length: int  # steps
     states: Any  # of the bare env; every leaf [length + 1, ...]
@@ -27,6 +27,11 @@ class Episode:
     ending: str  # the outcome's key in `info`, "terminated" or "timed out"; "" until the end
     info: dict[str, Any]  # of the last step
     params: Any = None  # that the bare env was under
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.length:,} steps, {self.ending or 'going on'}, return {self.rewards.sum():.5g}>"
+        )
 
     def state(self, index: int) -> Any:
         return jax.tree.map(lambda leaf: leaf[index], self.states)
@@ -45,9 +50,8 @@ def record(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -
     return Episode(int(length), states, actions, rewards, ending, info, info.pop("bare_params"))
 
 
-def _pick(_: Actors, feedback: Feedback) -> tuple[Any, Any]:
-    del feedback.info["final_observation"]
-    return (feedback.info.pop("state_before"), feedback.action, feedback.reward), feedback.info
+def _pick(step: Transition) -> tuple[Any, Any]:
+    return (step.info.pop("state_before"), step.action, step.reward), step.info
 
 
 @jax.jit(static_argnums=0)
@@ -67,7 +71,7 @@ def ending_of(env: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -
 class _Revealing(Wrapper):
     """Puts the bare env's states in `info`, before auto-reset replaces the last of them."""
 
-    def advance(self, key: Array, state: Any, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state, action, params)
         before, bare_params = unwrap_state(self.env, state, params)
         after, _ = unwrap_state(self.env, moved, params)

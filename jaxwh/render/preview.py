@@ -14,8 +14,8 @@ from scipy.spatial import KDTree
 
 from jaxwh.core.errors import InputError
 from jaxwh.core.files import check_output, writing
-from jaxwh.envs.warehouse.lanes import Lanes
-from jaxwh.envs.warehouse.maps.plan import OCCUPIED, UNKNOWN
+from jaxwh.envs.warehouse.floors.lanes import Lanes
+from jaxwh.envs.warehouse.floors.maps.plan import OCCUPIED, UNKNOWN
 from jaxwh.render.plans import pooled
 
 _KINDS = {

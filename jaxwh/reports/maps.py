@@ -8,8 +8,8 @@ from jax import Array
 from matplotlib import colormaps
 from PIL import Image
 
-from jaxwh.batch.acting import Actors, Feedback
 from jaxwh.batch.recording import first_episodes
+from jaxwh.batch.runner import Transition
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.render.painters.warehouse import floor_canvas
 from jaxwh.reports.measures import assess
@@ -66,5 +66,5 @@ def _on(layouts: Sequence[int], params: Any) -> Any:
     return params.replace(only_layout=np.array(layouts, np.int32).repeat(EPISODES))
 
 
-def _place(before: Actors, _: Feedback) -> tuple[Any, None]:
-    return (before.state.layout, before.state.robot.x, before.state.robot.y), None
+def _place(step: Transition) -> tuple[Any, None]:
+    return (step.state.layout, step.state.robot.x, step.state.robot.y), None

@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 
 from jaxwh.batch.evaluate import evaluate_keeping
-from jaxwh.core.environment import Transition
+from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import Policy
 from jaxwh.core.trees import select
-from jaxwh.envs.warehouse import robot as drive
-from jaxwh.envs.warehouse.env import WarehouseLidar
+from jaxwh.envs.warehouse.single import WarehouseLidar
 from jaxwh.envs.warehouse.types import DT, PEDESTRIAN_RADIUS, ROBOT_RADIUS, Hit
+from jaxwh.envs.warehouse.world import drive
 from jaxwh.reports import intervals
 from jaxwh.reports.intervals import Estimate
 from jaxwh.wrappers.base import KeepingWrapper, Kept, unwrap_state
@@ -25,11 +25,20 @@ NEAR_MISS_GAP = 0.3  # m between the robot's body and a person's
 NEAR_MISS_SPEED = 0.3  # m/s, of the robot
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Assessment:
     scores: dict[str, Any]  # as from `evaluate`
     episodes: dict[str, np.ndarray]  # each [episodes]
     has_keepout: bool = False  # whether there are such zones to run into
+
+    def __repr__(self) -> str:
+        shown = (f"{name} {value:.4g}" for name, value in self.summary.items())
+        return f"<{len(self.episodes['return']):,} episodes: {', '.join(shown)}>"
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """The figures' values, without the collisions by kind."""
+        return {k: x.value for k, x in self.figures.items() if not k.endswith("_collision_rate")}
 
     @property
     def figures(self) -> dict[str, Estimate]:
@@ -37,7 +46,8 @@ class Assessment:
         each = self.episodes
         delivered, shortest = each["delivered"], each["shortest_metres"]
         efficiency = shortest / np.maximum(each["metres"], shortest)
-        kinds = [kind for kind in Hit if kind and (kind != Hit.KEEPOUT or self.has_keepout)]
+        absent = Hit.NOTHING, Hit.ROBOT, None if self.has_keepout else Hit.KEEPOUT
+        kinds = [kind for kind in Hit if kind not in absent]
         by_kind = {f"{kind.name.lower()}_collision_rate": each["hit"] == kind for kind in kinds}
         rates = {
             "delivery_rate": delivered,
@@ -111,7 +121,7 @@ class _Measured(KeepingWrapper):
         nobody = jnp.zeros(self.unwrapped.num_pedestrians, bool)
         return _SoFar(_Start(whole, whole, real, real), real, whole, nobody)
 
-    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)
         before, bare_params = unwrap_state(self.env, state.env_state, params)
         after, _ = unwrap_state(self.env, moved, params)

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,15 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxwh.batch.episodes import ending_rates
 from jaxwh.core.errors import InputError
 from jaxwh.core.files import check_output, write_whole
 from jaxwh.core.policy import random_policy
-from jaxwh.core.registry import default_settings
-from jaxwh.envs.warehouse import baselines, scenarios
-from jaxwh.envs.warehouse.camera_env import Warehouse
-from jaxwh.envs.warehouse.env import MAP_OPTIONS
+from jaxwh.core.registry import default_settings, part_text
+from jaxwh.envs.warehouse import baselines
+from jaxwh.envs.warehouse.floors import scenarios
+from jaxwh.envs.warehouse.options import MAP_OPTIONS
+from jaxwh.envs.warehouse.single import Warehouse
 from jaxwh.envs.warehouse.types import DT, Hit
 from jaxwh.render.clips import write_gif
 from jaxwh.render.curves import save_learning_curve
@@ -50,7 +52,7 @@ _ROWS = {  # a figure's label and format
 
 def check(run: Run, path: Path) -> None:
     """Raise what `save_report` would for its arguments, before any episode is played."""
-    if not measures.is_warehouse(run.env):
+    if not measures.is_warehouse(run.env) or run.env.steps_per_action > 1:
         raise InputError(f"a report needs a warehouse run, and this is {run.config.env_id}")
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is saved as .html, and {path} is named otherwise")
@@ -127,7 +129,8 @@ def _results(run: Run, key: Array, played: Assessment) -> list[Html]:
 
 def _scenarios(run: Run, key: Array) -> list[Html]:
     cast = {"num_pedestrians": scenarios.MIN_PEDESTRIANS, "num_forklifts": scenarios.MIN_FORKLIFTS}
-    env = dataclasses.replace(run.env, layouts="scenarios", **cast, **dict.fromkeys(MAP_OPTIONS))
+    own_floors = dict.fromkeys((*MAP_OPTIONS, "generator"))
+    env = dataclasses.replace(run.env, layouts="scenarios", **cast, **own_floors)
     numbers = np.arange(len(scenarios.SCENARIOS), dtype=np.int32).repeat(_SCENARIO_EPISODES)
     params, drivers = run.params.replace(only_layout=numbers), _drivers(env, run.params, run.policy)
     columns = [assess(e, params, policy, key, len(numbers)) for e, policy in drivers.values()]
@@ -146,7 +149,7 @@ def _scenarios(run: Run, key: Array) -> list[Html]:
 
 
 def _learning(run: Run) -> list[Html]:
-    save_learning_curve(run.metrics, run.config.env_id, file := io.BytesIO())
+    save_learning_curve(run.metrics, ending_rates(run.env), run.config.env_id, file := io.BytesIO())
     return [figure(file.getvalue(), "Training episodes, in which actions are sampled.")]
 
 
@@ -214,7 +217,12 @@ def _failures(run: Run, key: Array, played: Assessment) -> list[Html]:
 
 def _settings(run: Run) -> list[tuple[str, Any, Any]]:
     """Each one's name, its value in training, and its value here if it is the env's."""
-    now: Mapping[str, Any] = vars(run.env) | vars(run.params)
+    now: dict[str, Any] = vars(run.env) | vars(run.params)
+    now |= {
+        name: part_text(run.env, name, now[name])
+        for name in run.env.part_options
+        if name in run.config.settings
+    }
     trained = default_settings(run.config.env_id) | run.config.flat() | {"seed": run.config.seed}
     trained |= {name: getattr(run.config.env(), name) for name in MAP_OPTIONS}  # as tidied
     return [(name, x, now.get(name, "")) for name, x in trained.items()]

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxwh.batch.acting import Actors, Feedback
 from jaxwh.batch.evaluate import MAX_EPISODES
 from jaxwh.batch.recording import first_episodes
+from jaxwh.batch.runner import Transition
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import check_output, writing
 from jaxwh.core.policy import Policy
@@ -62,6 +62,6 @@ def _limit(env: Any, params: Any) -> int:
     return int(np.max((env.default_params if params is None else params).max_steps_in_episode))
 
 
-def _pick(before: Actors, feedback: Feedback) -> tuple[Any, Any]:
-    row = feedback._asdict() | {"obs": before.obs}
-    return row, row.pop("info")["final_observation"]
+def _pick(step: Transition) -> tuple[Any, Any]:
+    names = "obs", "action", "reward", "terminated", "truncated"
+    return {name: getattr(step, name) for name in names}, step.next_obs

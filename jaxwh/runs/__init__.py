@@ -1,1 +1,1 @@
-"""Presets, training runs and their folders."""
+"""Training runs and their folders, for any learner and any env."""

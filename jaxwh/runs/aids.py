@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
-from jaxwh.ppo.config import PPOConfig
-from jaxwh.wrappers import ActionRepeat, FrameStack, ProgressShaping, RandomParams
+from jaxwh.learners.types import LearnerConfig
+from jaxwh.wrappers import ActionRepeat, FrameStack, ProgressShaping, RandomParams, SumInfo
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Aids:
     final_shaping_weight: float = 0.0
     shaping_anneal: float = 1.0  # the share of the run over which one becomes the other
     randomize: str = ""  # params drawn for each episode, as "lidar_noise=0..0.05,action_delay=0..3"
+    log_info: str = ""  # keys of `info` to sum over each episode and log, with commas between them
 
     def __post_init__(self) -> None:
         check_count("action_repeat", self.action_repeat)
@@ -31,8 +32,10 @@ class Aids:
         """The names in `randomize`, as often as each is there."""
         return [name for name, _ in _ranges(self.randomize)]
 
-    def wrap(self, env: Any, config: PPOConfig) -> Any:
+    def wrap(self, env: Any, config: LearnerConfig) -> Any:
         """`env` as the trainer sees it."""
+        if names := [name.strip() for name in self.log_info.split(",") if name.strip()]:
+            env = SumInfo(env, tuple(names))
         if self.randomize:
             env = RandomParams(env, dict(_ranges(self.randomize)))
         if self.action_repeat > 1:

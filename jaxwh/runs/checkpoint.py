@@ -4,8 +4,8 @@ An `.npz` is one file, which can be replaced atomically, and its checksums show 
 """
 
 import hashlib
-import io
 import shutil
+import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,14 +16,17 @@ import numpy as np
 from flax import serialization
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.files import PARTIAL, write_whole
-from jaxwh.ppo.agent import Agent
+from jaxwh.core.files import PARTIAL, writing
+from jaxwh.learners.types import TrainState
+from jaxwh.runs import old_formats
 from jaxwh.runs.record import read_record
 
 T = TypeVar("T")
 Arrays = dict[str, Any]  # by their paths in a tree, as "agent/weights/params/log_std"
 
 CHECKPOINTS = "checkpoints"
+
+INITIAL_FILE = "initial.npz"  # the arrays that a run took from another
 
 _FILE = "state.npz"
 
@@ -61,13 +64,26 @@ def from_arrays(like: T, arrays: Mapping[str, Any]) -> T:
 def save(folder: Path, arrays: Arrays, progress: Progress) -> None:
     """Write `checkpoints/<updates>`. It gets that name only once it is whole."""
     counts = {f"progress/{name}": np.int64(count) for name, count in progress._asdict().items()}
-    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays, **counts)
     partial = folder / CHECKPOINTS / f"{progress.updates}{PARTIAL}"
     try:
-        write_whole(partial / _FILE, content.getvalue())
+        write_arrays(partial / _FILE, arrays | counts)
         partial.rename(partial.with_suffix(""))
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    with writing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_initial(folder: Path) -> Arrays:
+    """The arrays that the run began with, in place of fresh ones."""
+    try:
+        with np.load(folder / INITIAL_FILE, allow_pickle=False) as saved:
+            return dict(saved)
+    except (FileNotFoundError, ValueError, zipfile.BadZipFile) as error:
+        raise Damaged(f"{folder / INITIAL_FILE}, the run's first weights, is lost") from error
 
 
 def saved_updates(folder: Path) -> list[int]:
@@ -97,7 +113,8 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
     try:
         with open(path / _FILE, "rb") as file, np.load(file, allow_pickle=False) as saved:
             progress = Progress(*(int(saved[f"progress/{name}"]) for name in Progress._fields))
-            arrays = {name: saved[name] for name in shapes if name in saved}
+            keys = {old_formats.current_key(key, saved.files): key for key in saved.files}
+            arrays = {name: saved[keys[name]] for name in shapes if name in keys}
     except (PermissionError, MemoryError):  # no fault of the file's
         raise
     except Exception as error:  # a damaged archive raises many kinds
@@ -105,20 +122,20 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
     if {name: (x.shape, x.dtype) for name, x in arrays.items()} != shapes:
         raise InputError(
             f"the checkpoint {path} does not fit this run's config; undo any change to its "
-            "run.json, or to the env's code"
+            "run.json, or to the code that it names"
         )
     return arrays, progress
 
 
-def restore(folder: Path, like: Agent, update: int | None = None) -> tuple[Agent, Progress]:
-    """A checkpoint, by default the newest, as an agent with the structure of `like`."""
+def restore(folder: Path, like: TrainState, update: int | None) -> tuple[TrainState, Progress]:
+    """The agent and the reward normaliser of a checkpoint, by default the newest, as a state."""
     if not (saved := saved_updates(folder)):
         raise InputError(f"{folder} has no checkpoint: its training is still going, or was killed")
     if update not in (None, *saved):
         raise InputError(f"{folder} has no checkpoint {update!r}, only {saved}")
     update = saved[-1] if update is None else update
     try:
-        learned, progress = _read_learned(folder, update, like.learned)
+        learned, progress = _read_learned(folder, update, like)
     except Damaged as error:
         if not (earlier := [each for each in saved if each < update]):
             raise
@@ -126,32 +143,36 @@ def restore(folder: Path, like: Agent, update: int | None = None) -> tuple[Agent
             f"{error}; open the one before with --checkpoint {earlier[-1]} (checkpoint="
             f"{earlier[-1]} in Python), or train on from it with --resume"
         ) from error
-    return jax.device_put(like.replace(**learned)), progress
+    return jax.device_put(learned.replace(action_bounds=like.action_bounds)), progress
 
 
-def _read_learned(folder: Path, update: int, like: Any) -> tuple[Any, Progress]:
-    if read_record(folder)["format_version"] < 4:
-        from jaxwh.runs.old_checkpoint import read_orbax  # slow to import
+def _read_learned(folder: Path, update: int, like: TrainState) -> tuple[TrainState, Progress]:
+    if not has_whole_state(folder):
+        agent, counts = old_formats.read_orbax(folder / CHECKPOINTS / str(update), like.agent)
+        return TrainState(agent), Progress(**counts)
+    wanted = TrainState(like.agent, return_moments=like.return_moments)
+    arrays, progress = read(folder, update, wanted)
+    return from_arrays(wanted, arrays), progress
 
-        learned, counts = read_orbax(folder / CHECKPOINTS / str(update), like)
-        return learned, Progress(**counts)
-    arrays, progress = read(folder, update, {"agent": like})
-    return from_arrays({"agent": like}, arrays)["agent"], progress
+
+def has_whole_state(folder: Path) -> bool:
+    """Whether the run's checkpoints hold more than its agent."""
+    return read_record(folder)["format_version"] >= 4
 
 
-def weights_sha256(agent: Agent) -> str:
-    """A digest of the weights and the observation normaliser, in the order of their names."""
+def weights_sha256(agent: Any) -> str:
+    """A digest of the agent's arrays, in the order of their names."""
     return hashlib.sha256(_weight_bytes(agent)).hexdigest()
 
 
-def weights_crc(agent: Agent) -> int:
+def weights_crc(agent: Any) -> int:
     """Of the same bytes, and short enough for every row of metrics."""
     return zlib.crc32(_weight_bytes(agent))
 
 
-def _weight_bytes(agent: Agent) -> bytes:
-    arrays = jax.tree.leaves(serialization.to_state_dict(agent.learned))
-    return b"".join(np.asarray(x, "<f4").tobytes() for x in arrays)
+def _weight_bytes(agent: Any) -> bytes:
+    arrays = jax.tree.leaves(serialization.to_state_dict(agent))
+    return b"".join(np.asarray(x, "<f4").tobytes() for x in to_arrays(arrays).values())
 
 
 def _name(path: Any) -> str:

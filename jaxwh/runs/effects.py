@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
+
 from jaxwh.core.errors import check_float32
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import as_plain, warn_unused
-from jaxwh.core.spaces.parts import choice_counts, list_parts
-from jaxwh.ppo.vision import is_image
 from jaxwh.runs.config import RunConfig
 
 
@@ -18,14 +18,20 @@ def check_effects(configs: Sequence[RunConfig], given: Sequence[Mapping[str, Any
 
     `given` has the changes that made each config. A param that float32 cannot hold is refused.
     """
-    preset, unused = RunConfig.from_preset(configs[0].env_id).flat(), list(map(_unused, configs))
+    choices = {k: x for k, x in configs[0].choices().items() if k in ("algo", "preset")}
+    preset = RunConfig.from_preset(configs[0].env_id, changes=choices).flat()
+    unused = list(map(_unused, configs))
     changed = {}
     for config, changes in zip(configs, given, strict=True):
         for name, value in changes.items():
             if hasattr(config.made[1], name):
                 check_float32(name, value)
-            if all(name in each for each in unused) and as_plain(value) != preset[name]:
+            if all(name in each for each in unused) and as_plain(value) != preset.get(name):
                 changed[name] = unused[0][name]
+        if clash := _hooked(config) & set(config.aids.randomized):
+            changed[f"the hook's {min(clash)}"] = (
+                "aids.randomize draws it for each training episode"
+            )
         for name, count in Counter(config.aids.randomized).items():
             if count > 1:
                 warnings.warn(f"aids.randomize gives {name} twice; the last holds", stacklevel=3)
@@ -35,21 +41,8 @@ def check_effects(configs: Sequence[RunConfig], given: Sequence[Mapping[str, Any
 
 def _unused(config: RunConfig) -> dict[str, str]:
     """The reason for each."""
-    ppo, aids, (env, params) = config.ppo, config.aids, config.made
-    env = aids.wrap(as_environment(env), ppo)
-    discrete = all(choice_counts(x) is not None for (x,) in list_parts(env.action_space(params)))
-    images = [is_image(part) for (part,) in list_parts(env.observation_space(params))]
-    convolves = any(images) and ppo.conv_channels
+    aids, learner = config.aids, config.trainer()[0]
     rules = {
-        "ppo.initial_std": (discrete, "the actions are discrete"),
-        "ppo.conv_channels": (not any(images), "no image is observed"),
-        "ppo.normalize_observations": (convolves and all(images), "only images are observed"),
-        "ppo.activation": (
-            not (ppo.hidden_sizes or ppo.memory_size or convolves),
-            "the network has no hidden layer",
-        ),
-        "ppo.entropy_decay": (not ppo.entropy_coef, "ppo.entropy_coef is 0"),
-        "ppo.gae_lambda": (not ppo.gamma, "ppo.gamma is 0"),
         "aids.frame_differences": (aids.frame_stack == 1, "aids.frame_stack is 1"),
         "aids.shaping_anneal": (
             aids.shaping_weight == aids.final_shaping_weight,
@@ -57,7 +50,22 @@ def _unused(config: RunConfig) -> dict[str, str]:
         ),
     }
     return {
-        **env.unwrapped.unused_settings(),
+        **as_environment(config.env()).unwrapped.unused_settings(),
+        **{f"{learner.name}.{name}": why for name, why in learner.unused_settings().items()},
         **{name: reason for name, (applies, reason) in rules.items() if applies},
+        **dict.fromkeys(_hooked(config), "the hook sets it in training"),
         **dict.fromkeys(aids.randomized, "aids.randomize draws it for each training episode"),
     }
+
+
+def _hooked(config: RunConfig) -> set[str]:
+    """The params that the run's hook sets."""
+    if config.hook is None:
+        return set()
+    hook, count = config.trainer()[0].hook, config.learner.num_envs
+    env = getattr(config.env(), "unwrapped", config.env())
+
+    def first_params(key: jax.Array) -> dict[str, Any]:
+        return dict(hook.params(key, hook.init(key, env, count), count))
+
+    return set(jax.eval_shape(first_params, jax.random.key(0)))

@@ -1,7 +1,6 @@
 """A run folder's config, as docs/runs.md lays it out. Old versions must always open."""
 
 import contextlib
-import dataclasses
 import itertools
 import json
 import shutil
@@ -10,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.files import PARTIAL, RUN_FILE
-from jaxwh.runs import floors, metrics
+from jaxwh.core.files import PARTIAL, RUN_FILE, write_whole
+from jaxwh.core.registry import constructor
+from jaxwh.runs import checkpoint, loggers, metrics, old_formats
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.record import (
     FORMAT_VERSION,
@@ -29,8 +28,10 @@ from jaxwh.runs.record import (
 CURVE_FILE = "learning_curve.png"
 LOCK_FILE = ".lock"
 
-_SETTING_UP = {LOCK_FILE, floors.MAP_FOLDER, RUN_FILE + PARTIAL}
-_BEFORE_TRAINING = _SETTING_UP | {RUN_FILE, metrics.METRICS_FILE, metrics.BOARD_FOLDER}
+_INITIAL = checkpoint.INITIAL_FILE
+_SETTING_UP = {LOCK_FILE, "map", _INITIAL, _INITIAL + PARTIAL, RUN_FILE + PARTIAL}
+_LOGS = {metrics.METRICS_FILE, loggers.BOARD_FOLDER, loggers.CSV_FILE, loggers.WANDB_FOLDER}
+_BEFORE_TRAINING = _SETTING_UP | _LOGS | {RUN_FILE}
 
 
 def new_folder(env_id: str, suffix: str = "") -> Path:
@@ -83,8 +84,14 @@ def check_usable(folder: Path, config: RunConfig, resume: bool) -> None:
     recorded = resumable_config(folder)
     if changed := changed_copies(folder, recorded):
         raise InputError(f"cannot resume {folder}: {changed[0]}; restore it")
+    if len(config.extended_from) > len(recorded.extended_from):
+        recorded = recorded.extended_to(config.learner.total_steps)
     if changes := changes_between(recorded, config):
-        raise InputError(f"cannot resume {folder} with another config: {'; '.join(changes)}")
+        longer = config.learner.total_steps > recorded.learner.total_steps
+        advice = " (--extend-to trains a finished run for longer)" if longer else ""
+        raise InputError(
+            f"cannot resume {folder} with another config: {'; '.join(changes)}{advice}"
+        )
 
 
 def taken(folder: Path, remedy: str) -> InputError:
@@ -98,55 +105,63 @@ def taken(folder: Path, remedy: str) -> InputError:
 
 def create(folder: Path, config: RunConfig, setup: Mapping[str, Any]) -> None:
     """It becomes a run with its last step, so a folder that opens is whole."""
-    plain, plans = _plain(config), floors.plans(config)
-    for name, plan in plans.items():
-        plain["settings"][name] = floors.keep_copy(folder, name, plan)
-    digests = {name: plan.sha256 for name, plan in plans.items()}
+    plain = _plain(config)
+    for name, source in config.files.items():
+        for file, content in source.files.items():
+            write_whole(folder / config.file_options[name] / file, content)
+        plain["settings"][name] = f"{config.file_options[name]}/{next(iter(source.files))}"
+    digests = {name: source.sha256 for name, source in config.files.items()}
     write_record(
         folder, {"format_version": FORMAT_VERSION, "config": plain, "digests": digests, **setup}
     )
 
 
 def changed_copies(folder: Path, config: RunConfig) -> list[str]:
-    """A phrase for each of the run's own maps that no longer shows what it was trained on."""
+    """A phrase for each of the run's copies of an input file that is not what it was trained on."""
     digests = read_record(folder).get("digests", {})  # none before format 5
     return [
         f"its copy of the {name}, {config.settings[name]}, has changed since training began"
-        for name, plan in floors.plans(config).items()
-        if digests.get(name, plan.sha256) != plan.sha256
+        for name, source in config.files.items()
+        if digests.get(name, source.sha256) != source.sha256
     ]
 
 
 def read_config(folder: Path) -> RunConfig:
-    record = read_record(folder)
+    return config_in(read_record(folder), folder / RUN_FILE)
+
+
+def config_in(record: Mapping[str, Any], path: Path) -> RunConfig:
+    """From the record in the file `path`, to which the copies of input files are relative."""
     try:
         config = record["config"]
-        if record["format_version"] == 1:  # whose networks flatten images
-            config["ppo"]["conv_channels"] = ()
-        if record["format_version"] <= 2 and floors.is_warehouse(config["env_id"]):
-            config["settings"]["layouts"] = "fixed"  # the only floor there was
-        for name in floors.files_among(config["env_id"], config["settings"]):
-            config["settings"][name] = str(folder.absolute() / config["settings"][name])
+        old_formats.update_config(config, record["format_version"])
+        for name in getattr(constructor(config["env_id"]), "file_options", ()):
+            if config["settings"].get(name) is not None:
+                config["settings"][name] = str(path.absolute().parent / config["settings"][name])
         return RunConfig.from_dict(config)
     except (KeyError, ValueError, TypeError, AttributeError) as error:
-        raise unreadable(folder, error) from error
+        raise unreadable(path, error) from error
+
+
+def going_on(record: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
+    """The record of a run that will now write today's checkpoints, and may have been extended."""
+    plain = _plain(config) | {"settings": record["config"]["settings"]}
+    return {**record, "format_version": FORMAT_VERSION, "config": plain}
 
 
 def resumable_config(folder: Path) -> RunConfig:
-    if (version := read_record(folder)["format_version"]) < 4:
+    if not checkpoint.has_whole_state(folder):
+        version = read_record(folder)["format_version"]
         raise InputError(f"cannot resume {folder}: in format {version} it has only its weights")
     return read_config(folder)
 
 
 def _plain(config: RunConfig) -> dict[str, Any]:
     """As JSON gives it back."""
-    files = floors.files_among(config.env_id, config.settings)  # each may be a path or a plan
-    config = dataclasses.replace(config, settings={**config.settings, **{k: k for k in files}})
-
-    def numbers(array: Any) -> Any:
-        return np.ravel(array).tolist() if np.ndim(array) else np.asarray(array).item()
-
-    return json.loads(json.dumps(dataclasses.asdict(config), default=numbers))
+    plain = config.as_dict()
+    given = [name for name in config.file_options if config.settings.get(name) is not None]
+    plain["settings"] |= {name: name for name in given}  # each may be a path, or what was read
+    return json.loads(json.dumps(plain))
 
 
 def changes_between(then: RunConfig, now: RunConfig) -> list[str]:
@@ -156,5 +171,4 @@ def changes_between(then: RunConfig, now: RunConfig) -> list[str]:
     # With any setting that is newer than the run, at its default.
     old, new = (_plain(each.with_changes({})) for each in (then, now))
     found = [phrase.removeprefix("settings.") for phrase in differences(old, new)]
-    plans = floors.plans(then), floors.plans(now)
-    return found + [f"the {k} differs" for k, x in plans[0].items() if plans[1].get(k, x) != x]
+    return found + [f"the {k} differs" for k, x in then.files.items() if now.files.get(k, x) != x]

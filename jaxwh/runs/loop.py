@@ -10,14 +10,15 @@ from pathlib import Path
 import jax
 
 from jaxwh.batch.evaluate import evaluate
-from jaxwh.core.errors import InputError, TrainingFailed, check_count, check_number
-from jaxwh.ppo.agent import Agent, new_policy
-from jaxwh.ppo.trainer import Metrics, TrainState
+from jaxwh.core.errors import InputError, TrainingFailed
+from jaxwh.learners.base import Learner
+from jaxwh.learners.types import Metrics, Status, TrainState
 from jaxwh.runs import checkpoint, hosts, metrics, stopping
 from jaxwh.runs.checkpoint import Arrays, Progress
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Single
 from jaxwh.runs.metrics import Row
+from jaxwh.runs.options import RunOptions
 from jaxwh.runs.writer import RunWriter
 from jaxwh.wrappers import unwrap_policy
 
@@ -25,35 +26,24 @@ _EARLY = 20  # the weights from a twentieth of the way are kept too, to compare 
 _EVAL_EPISODES = 256
 
 
-@dataclasses.dataclass(frozen=True)
-class Keeping:
-    """How a run is watched and kept. None of it changes what is learned."""
-
-    resume: bool = False
-    checkpoint_every: float = 60.0  # seconds
-    eval_every: int = 0  # updates; 0 is never
-    tensorboard: bool = False
-
-    def __post_init__(self) -> None:
-        check_number("checkpoint_every", self.checkpoint_every, 0)
-        check_count("eval_every", self.eval_every, 0)
-        if self.tensorboard:
-            metrics.Board.library()
-
-
 def train_group(
-    group: Single, paths: Sequence[Path], how: Keeping, callback: Callable[[Row], None] | None
+    group: Single,
+    paths: Sequence[Path],
+    how: RunOptions,
+    callback: Callable[[Row], None],
+    on_end: Callable[[Path, RunConfig], None],
 ) -> list[Progress]:
     """Run the updates that are left, for the first `len(paths)` members of the group.
 
+    `callback` is given each row of metrics, and `on_end` each member's locked folder.
     Any that meets a non-finite number stops, and raises `TrainingFailed` when the rest are done.
     """
     processes = {device.process_index for device in group.devices or jax.devices()[:1]}
     if len(processes) < jax.process_count():
         raise InputError("with several processes, train on devices of them all: jax.devices()")
-    if how.eval_every > group.ppo.num_updates:
+    if how.eval_every > (total := group.learner.num_updates):
         warnings.warn(
-            f"eval_every is {how.eval_every:,} updates and the run has {group.ppo.num_updates:,}, "
+            f"eval_every is {how.eval_every:,} updates and the run has {total:,}, "
             "so no score will be taken",
             stacklevel=3,
         )
@@ -61,12 +51,12 @@ def train_group(
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(stopping.deferred_signals())
         members = _open(stack, group, paths, how)
-        _run(group, members, how, signals, callback or (lambda row: None))
+        _run(group, members, how, signals, callback)
         with hosts.failing_together():
-            for writer in filter(None, (member.writer for member in members)):
-                # Each takes half a second, and whoever sent a signal is waiting.
-                if len(members) == 1 or not signals:
-                    writer.draw()
+            for member in members:
+                # Each may take a while, and whoever sent a signal is waiting.
+                if member.writer and (len(members) == 1 or not signals):
+                    on_end(member.writer.path, member.config)
         (signal,) = hosts.highest(max(signals, default=0))
     if signal:
         stopping.stop(signal)
@@ -82,42 +72,45 @@ class _Member:
     place: int
     config: RunConfig
     writer: RunWriter | None
-    saved: Arrays | None = None  # the checkpoint that it starts from
+    saved: Arrays = dataclasses.field(default_factory=dict)  # what it starts from
     done: Progress = dataclasses.field(default_factory=Progress)
     earlier_seconds: float = 0.0
     failure: str = ""
 
-    def advance(self, agent: Agent, scores: Metrics, seconds: float, eval_every: int) -> Row | None:
+    def advance(
+        self, learner: Learner, state: TrainState, scores: Metrics, seconds: float, eval_every: int
+    ) -> Row | None:
         """Count one update and write its row, or else note why it failed."""
         row, done = {name: value.item() for name, value in scores.items()}, self.done
-        rewards = row.pop("non_finite_rewards")
-        if row.pop("failed_update"):
+        status = Status(*map(row.pop, Status._fields))
+        if status.failed_update:
+            rewards = status.non_finite_rewards
             cause = f"{rewards:,} rewards were" if rewards else "the loss, gradient or weights were"
             self.failure = (
                 f"training stopped in update {done.updates + 1:,}, after {done.steps:,} steps: "
                 f"{cause} not finite; the checkpoint holds the weights from before it"
             )
             return None
-        steps, decisions = row.pop("rollout_steps"), self.config.ppo.batch_size
-        done = Progress(row.pop("update"), done.steps + steps, done.decisions + decisions)
+        steps, decisions = status.rollout_steps, learner.decisions_per_update
+        done = Progress(status.update, done.steps + steps, done.decisions + decisions)
         counts = {"update": done.updates, "steps": done.steps, "decisions": done.decisions}
         row = counts | {"seconds": round(self.earlier_seconds + seconds, 3)} | row
-        row["weights_crc"] = checkpoint.weights_crc(agent)
+        row["weights_crc"] = checkpoint.weights_crc(state.agent)
         if self.writer:
             if eval_every and done.updates % eval_every == 0:
-                row |= _evaluated(self.config, agent)
+                row |= _evaluated(self.config, state)
             self.writer.add(row)
         self.done = done
         return row
 
 
 def _open(
-    stack: contextlib.ExitStack, group: Single, paths: Sequence[Path], how: Keeping
+    stack: contextlib.ExitStack, group: Single, paths: Sequence[Path], how: RunOptions
 ) -> list[_Member]:
     def writer(place: int) -> RunWriter:
-        early = group.ppo.num_updates // _EARLY
-        opened = stack.enter_context(RunWriter(paths[place], group.configs[place], early))
-        opened.open(group.setup(place), group.like, how.resume, how.tensorboard)
+        config = group.configs[place]
+        opened = stack.enter_context(RunWriter(paths[place], config, _milestones(config)))
+        opened.open(group.setup(place), group.like, how)
         return opened
 
     writers, members = hosts.on_first(lambda: list(map(writer, range(len(paths))))), []
@@ -125,6 +118,8 @@ def _open(
         member = _Member(place, group.configs[place], writers[place] if writers else None)
         if updates := checkpoint.saved_updates(path):
             member.saved, member.done = checkpoint.read(path, updates[-1], group.like)
+        elif member.config.init_from:
+            member.saved = checkpoint.read_initial(path)
         if rows := metrics.read_metrics(path):
             member.earlier_seconds = rows[-1]["seconds"]
         members.append(member)
@@ -134,12 +129,12 @@ def _open(
 def _run(
     group: Single,
     members: list[_Member],
-    how: Keeping,
+    how: RunOptions,
     signals: list[int],
     callback: Callable[[Row], None],
 ) -> None:
     """Until all are done, or a signal comes."""
-    total, started = group.ppo.num_updates, time.perf_counter()
+    total, started = group.learner.num_updates, time.perf_counter()
     if not (going := [member for member in members if member.done.updates < total]):
         return
 
@@ -151,25 +146,35 @@ def _run(
                     if member.writer:
                         member.writer.save(arrays[member.place], member.done)
 
-    saved = [member.saved for member in members] + [None] * (len(group.configs) - len(members))
-    left, last_saved = total - min(member.done.updates for member in going), started
+    # A stack may be padded with copies of its first member. The host keeps no copy of a buffer.
+    saved = [member.saved for member in members]
+    padded = saved + saved[:1] * (len(group.configs) - len(members))
+    updates = group.updates(group.start(padded), total - min(x.done.updates for x in going))
+    for arrays in saved:
+        arrays.clear()
+    milestones = [_milestones(member.config) for member in members]
+    last_saved = started
     counted = None  # the state that the members' progress is of, if they all agree
     try:
-        for state, scores in group.updates(group.start(saved), left):
+        for state, scores in updates:
             results, now, counted = group.results(state, scores), time.perf_counter(), None
             with hosts.failing_together():
-                rows = [x.advance(*results[x.place], now - started, how.eval_every) for x in going]
+                rows = [
+                    x.advance(group.learner, *results[x.place], now - started, how.eval_every)
+                    for x in going
+                ]
                 counted = state
                 for row in filter(None, rows):
                     callback(row)
             overdue = now - last_saved >= how.checkpoint_every
             due, signal = hosts.highest(overdue, max(signals, default=0))
-            marked = [x for x in going if x.failure or x.done.updates in (total // _EARLY, total)]
+            marked = [x for x in going if x.failure or x.done.updates in milestones[x.place]]
             save(state, going if due or signal else marked)
             last_saved = time.perf_counter() if due else last_saved
             going = [x for x in going if not x.failure and x.done.updates < total]
             if signal or not going:
                 break
+            counted = None if group.donates else counted  # the next update takes its memory
     except BaseException:
         if counted is not None and jax.process_count() == 1:  # no other would join in
             with contextlib.suppress(OSError):
@@ -177,8 +182,15 @@ def _run(
         raise
 
 
-def _evaluated(config: RunConfig, agent: Agent) -> Row:
+def _milestones(config: RunConfig) -> set[int]:
+    """The updates whose checkpoints are kept: an early one, and the end before each extension."""
+    ends = [stage.trainer()[0].num_updates for stage in config.stages()]
+    return {ends[0] // _EARLY, *ends}
+
+
+def _evaluated(config: RunConfig, state: TrainState) -> Row:
     """The greedy policy on the bare env, on the same episodes each time."""
-    policy, key = unwrap_policy(agent.env, new_policy(agent, True)), jax.random.key(config.seed)
+    learner, key = config.trainer()[0], jax.random.key(config.seed)
+    policy = unwrap_policy(learner.env, learner.policy(state))
     scores = evaluate(*config.made, policy, key, _EVAL_EPISODES)
     return {f"eval_{k}": x.item() for k, x in scores.items() if not x.ndim and k != "episodes"}

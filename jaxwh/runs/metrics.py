@@ -1,9 +1,9 @@
-"""A run's rows of metrics, one for each update: in JSON Lines, and in TensorBoard."""
+"""A run's rows of metrics, one for each update, in JSON Lines."""
 
+import contextlib
 import json
 import math
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.files import naming
 
 METRICS_FILE = "metrics.jsonl"
-BOARD_FOLDER = "tensorboard"
 
 Row = dict[str, Any]
 
@@ -33,8 +32,10 @@ def flush_metrics(folder: Path) -> None:
 def count_updates(folder: Path) -> int:
     """The update of the last row, which may be later than any checkpoint's."""
     path = folder / METRICS_FILE
-    numbers = re.findall(rb'"update": *(\d+)[^\n]*}', path.read_bytes()) if path.is_file() else ()
-    return int(numbers[-1]) if numbers else 0
+    for line in reversed(path.read_bytes().splitlines() if path.is_file() else []):
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # cut short, or damaged
+            return int(json.loads(line)["update"])
+    return 0
 
 
 def cut_metrics(folder: Path, update: int) -> None:
@@ -70,31 +71,3 @@ def _rows(folder: Path) -> Iterator[tuple[Row, int]]:
         if row is not None:
             yield row, start + len(line.rstrip())
         start += len(line)
-
-
-class Board:
-    """The same rows for TensorBoard. It starts from the file's, so none is lost or doubled."""
-
-    def __init__(self, folder: Path) -> None:
-        for old in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
-            old.unlink()
-        # Absolute, since it takes a name such as "s3:..." for a bucket.
-        self._writer = self.library().SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
-        for row in read_metrics(folder):
-            self.add(row)
-
-    @staticmethod
-    def library() -> Any:
-        try:
-            import tensorboardX
-        except ImportError:
-            raise InputError("TensorBoard needs an extra: pip install '.[tensorboard]'") from None
-        return tensorboardX
-
-    def add(self, row: Row) -> None:
-        for name, value in row.items():
-            if math.isfinite(value) and name not in ("steps", "weights_crc"):
-                self._writer.add_scalar(name, value, row["steps"])
-
-    def close(self) -> None:
-        self._writer.close()

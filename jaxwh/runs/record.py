@@ -8,7 +8,7 @@ from typing import Any
 from jaxwh.core.errors import InputError
 from jaxwh.core.files import MEMBERS, RUN_FILE, write_whole
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
 
 _NOT_SETUP = "format_version", "config", "digests"
@@ -36,6 +36,11 @@ def read_record(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         cause = f"it has no {RUN_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run folder: {cause}")
+    return parse_record(path)
+
+
+def parse_record(path: Path) -> dict[str, Any]:
+    """From a `run.json`, wherever it lies."""
     try:
         record = json.loads(path.read_bytes())
         if record["format_version"] > FORMAT_VERSION:
@@ -44,13 +49,13 @@ def read_record(folder: Path) -> dict[str, Any]:
                 f"{FORMAT_VERSION}; upgrade jaxwh"
             )
     except (KeyError, ValueError, TypeError) as error:
-        raise unreadable(folder, error) from error
+        raise unreadable(path, error) from error
     return record
 
 
-def unreadable(folder: Path, error: Exception) -> InputError:
+def unreadable(path: Path, error: Exception) -> InputError:
     cause = f"it has no {error}" if isinstance(error, KeyError) else error
-    return InputError(f"cannot read {folder / RUN_FILE}: {cause}")
+    return InputError(f"cannot read {path}: {cause}")
 
 
 def write_record(folder: Path, record: Mapping[str, Any]) -> None:

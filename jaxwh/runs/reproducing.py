@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jaxwh.runs import checkpoint, folder, record
+from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Single, Stack
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.run import open_run
@@ -42,20 +43,32 @@ def reproduce(
         devices = jax.devices()[: setups[0]["device_count"]]
     # Members of a sweep do not affect each other, but their number and place affect the rounding.
     stack = setups[0].get("stack", {"size": 0, "place": 0})
-    copies, place = [run.config] * stack["size"], stack["place"]
-    group = Stack(copies, devices) if copies else Single(run.config, devices)
+    place, total = stack["place"], run.trained_updates
 
-    total, first, state = run.trained_updates, None, group.init()
-    agent = group.results(state, {})[place][0]
-    for update, result in enumerate(group.updates(state, total) if total else (), 1):
-        agent, scores = group.results(*result)[place]
-        row = rows.get(update, {})
-        now = {"loss": scores["loss"].item(), "weights_crc": checkpoint.weights_crc(agent)}
-        if any(row.get(name, x) != x for name, x in now.items()):  # old formats have only the loss
-            first = update
-            break
-        if callback and row:
-            callback(row)
+    def group_for(config: RunConfig) -> Single:
+        return (
+            Stack([config] * stack["size"], devices) if stack["size"] else Single(config, devices)
+        )
+
+    stages = run.config.stages()
+    group, first, done = group_for(stages[0]), None, 0
+    initial = checkpoint.read_initial(run.path) if run.config.init_from else {}
+    state = group.start([initial] * len(group.configs))
+    agent = group.results(state, {})[place][0].agent
+    for stage in stages:
+        group = group_for(stage)
+        count = min(group.learner.num_updates, total) - done
+        for state, metrics in group.updates(state, count) if count > 0 and not first else ():  # noqa: B020
+            (acting, scores), done = group.results(state, metrics)[place], done + 1
+            agent, row = acting.agent, rows.get(done, {})
+            now = {"weights_crc": checkpoint.weights_crc(agent)}
+            if "weights_crc" not in row and "loss" in scores:  # old formats have only the loss
+                now["loss"] = scores["loss"].item()
+            if any(row.get(name, x) != x for name, x in now.items()):
+                first = done
+                break
+            if callback and row:
+                callback(row)
     if first is None and checkpoint.weights_sha256(agent) != run.weights_sha256:
         first = total
 

@@ -11,18 +11,17 @@ from typing import Any
 import jax
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import build, check_settings
 from jaxwh.core.spaces.parts import choice_counts
-from jaxwh.core.trees import zeros_from
-from jaxwh.ppo.agent import action_bounds, new_agent, new_policy
+from jaxwh.learners.types import TrainState
 from jaxwh.runs import folder, metrics, record
-from jaxwh.runs.checkpoint import restore, weights_sha256
+from jaxwh.runs.checkpoint import Progress, restore, weights_sha256
 from jaxwh.runs.config import RunConfig
-from jaxwh.runs.floors import moved
 from jaxwh.wrappers import unwrap_policy
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, repr=False)
 class Run:
     """A trained policy, with the env it was trained for."""
 
@@ -30,12 +29,16 @@ class Run:
     config: RunConfig
     env: Any  # bare: no training aid is left on it
     params: Any
-    policy: Any = dataclasses.field(repr=False)  # does its own normalising, stacking and holding
+    policy: Any  # does its own normalising, stacking and holding
     trained_steps: int  # simulator steps
     trained_decisions: int
     weights_sha256: str
     trained_updates: int = 0
     finished: bool = True  # whether these are the weights at the end of its training
+
+    def __repr__(self) -> str:
+        steps = f"{self.trained_steps:,} steps{'' if self.finished else ', unfinished'}"
+        return f"<Run {self.path.name}: {self.config.algo} on {self.config.env_id}, {steps}>"
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -76,31 +79,45 @@ def open_run(
 ) -> Run:
     """`load`, without its warnings on the state of the folder."""
     config = folder.read_config(path)
-    ppo, trained_params = config.trainer()
+    learner = _unhooked(config)
     env, params = config.made
     if settings:
-        env, params = build(config.env_id, moved(config, settings))
+        env, params = build(
+            config.env_id, as_environment(env).changed_settings(config.settings, settings)
+        )
         check_settings(env, params, settings)
-        _check_fits(config.env(), env)
-    blank = zeros_from(lambda key: new_agent(ppo.env, config.ppo, key), jax.random.key(0))
-    blank = blank.replace(action_bounds=action_bounds(ppo.envs, trained_params))
-    agent, progress = restore(path, blank, checkpoint)
+        check_fits(config.env(), env)
+    state, progress = open_checkpoint(path, config, checkpoint)
     return Run(
         path=path.absolute(),
         config=config,
         env=env,
         params=params,
-        policy=unwrap_policy(ppo.env, new_policy(agent, deterministic)),
+        policy=unwrap_policy(learner.env, learner.policy(state, deterministic)),
         trained_steps=progress.steps,
         trained_decisions=progress.decisions,
-        weights_sha256=weights_sha256(agent),
+        weights_sha256=weights_sha256(state.agent),
         trained_updates=progress.updates,
-        finished=progress.updates >= ppo.num_updates,
+        finished=progress.updates >= learner.num_updates,
     )
 
 
+def open_checkpoint(
+    path: Path, config: RunConfig, checkpoint: int | None
+) -> tuple[TrainState, Progress]:
+    """Of the state, only what a policy or a run that starts from it needs."""
+    return restore(path, _unhooked(config).blank_state(config.made[1]), checkpoint)
+
+
+def _unhooked(config: RunConfig) -> Any:
+    """The run's learner. A policy needs no hook, so a run opens even where that is missing."""
+    plain = dataclasses.replace(config, hook=None)
+    vars(plain)["made"] = config.made
+    return plain.trainer()[0]
+
+
 def _how_far(run: Run) -> str:
-    saved, planned = run.trained_updates, run.config.trainer()[0].num_updates
+    saved, planned = run.trained_updates, _unhooked(run.config).num_updates
     if saved < (ran := metrics.count_updates(run.path)):
         return (
             f"it is still training, or was killed, and its newest checkpoint is from update "
@@ -109,7 +126,10 @@ def _how_far(run: Run) -> str:
     return f"its weights are from update {saved:,} of {planned:,}"
 
 
-def _check_fits(trained_on: Any, env: Any) -> None:
+def check_fits(trained_on: Any, env: Any) -> None:
+    """Refuse an env whose observations or actions have other shapes, and warn if they mean
+    something else."""
+
     def observed(env: Any) -> Any:
         obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
         return jax.tree.map(lambda x: x.shape, obs)
@@ -123,3 +143,11 @@ def _check_fits(trained_on: Any, env: Any) -> None:
         raise InputError(f"this policy observes {before}, but these settings give {now}")
     if (before := actions(trained_on)) != (now := actions(env)):
         raise InputError(f"this policy has {before} actions, but these settings give {now}")
+    before, now = (as_environment(x).unwrapped.observation_settings for x in (trained_on, env))
+    for name in before.keys() & now.keys():
+        if before[name] != now[name]:
+            warnings.warn(
+                f"this policy was trained with {name}={before[name]!r}, and now observes with "
+                f"{now[name]!r}",
+                stacklevel=4,
+            )

@@ -13,9 +13,9 @@ from jaxwh.core.errors import InputError, check_count, unknown_setting
 from jaxwh.core.files import MEMBERS, PARTIAL, write_whole
 from jaxwh.core.registry import as_plain
 from jaxwh.runs import folder, record
-from jaxwh.runs.config import RunConfig
+from jaxwh.runs.config import RunConfig, as_recorded
+from jaxwh.runs.configuring import configure
 from jaxwh.runs.effects import check_effects
-from jaxwh.runs.training import configure
 
 PLAN_FILE = "plan.json"
 MAX_MEMBERS = 4096
@@ -74,17 +74,26 @@ class SweepPlan:
             self.episodes if episodes is None else as_plain(episodes),
         )
 
-    def members(self, env_id: str, out: Path, resume: bool = False) -> list[Member]:
+    def with_names(self, env_id: str) -> "SweepPlan":
+        """With a user's objects among the swept values as the text that a run records."""
+        over = {k: [as_recorded(env_id, k, x) for x in values] for k, values in self.over.items()}
+        return dataclasses.replace(self, over=over)
+
+    def members(
+        self, env_id: str, out: Path, resume: bool = False, extend_to: int | None = None
+    ) -> list[Member]:
         """Each combination in turn, with its seeds."""
         self._check()
         members: list[Member] = []
         for values in itertools.product(*self.over.values()):
             changes = dict(zip(self.over, values, strict=True))
             first = record.member_folder(out, len(members))
-            config = configure(env_id, first, None, {**self.settings, **changes}, resume)
+            config = configure(env_id, first, None, {**self.settings, **changes}, resume, extend_to)
             for seed in self.seeds:
                 path = record.member_folder(out, len(members))
                 members.append(Member(path, changes, config.with_seed(seed)))
+        if len({member.config.algo for member in members}) > 1:
+            raise InputError("a sweep has one algo, since the names of its settings go by that")
         firsts = members[:: len(self.seeds)]
         check_effects([x.config for x in firsts], [{**self.settings, **x.changes} for x in firsts])
         return members
@@ -111,7 +120,7 @@ class SweepPlan:
     def _check_alike(self, started: Member, out: Path) -> None:
         """The runs yet to start come from the preset, which must give what it gave the others."""
         then, changes = started.config, {**self.settings, **started.changes}
-        now = RunConfig.from_preset(then.env_id, then.seed, changes)
+        now = configure(then.env_id, None, then.seed, changes, resume=False)
         if found := folder.changes_between(then, now):
             raise InputError(
                 f"cannot resume {out}: its other runs would differ from those that have begun, as "

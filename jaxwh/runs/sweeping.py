@@ -9,16 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxwh.batch.evaluate import evaluate
 from jaxwh.batch.sharding import as_devices
 from jaxwh.core.errors import InputError, TrainingFailed, check_count
 from jaxwh.core.files import MEMBERS
-from jaxwh.runs import folder
+from jaxwh.runs import folder, origin
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.group import Stack
-from jaxwh.runs.loop import Keeping, train_group
-from jaxwh.runs.metrics import Row
-from jaxwh.runs.run import open_run
+from jaxwh.runs.loop import train_group
+from jaxwh.runs.options import RunOptions
 from jaxwh.runs.sweep_plan import Member, SweepPlan
 
 _CPU_BYTES = 2**30  # for each device; a larger stack is no faster there
@@ -34,9 +32,9 @@ def stacks(
     """
     kinds: dict[Any, list[Member]] = {}
     for member in members:
-        ppo, params = member.config.trainer()
-        leaves, structure = jax.tree.flatten((ppo.config, params))
-        static = ppo.env, structure, tuple(map(np.shape, leaves))
+        learner, params = member.config.trainer()
+        leaves, structure = jax.tree.flatten((learner.config, params))
+        static = learner.blueprint, structure, tuple(map(np.shape, leaves))
         kinds.setdefault(static, []).append(member)
     count = len(devices or (None,))
     for same in kinds.values():
@@ -52,17 +50,24 @@ def run_sweep(
     plan: SweepPlan,
     members: Sequence[Member],
     out: Path,
-    how: Keeping,
-    devices: Any = None,
-    stack_size: int | None = None,
-    watch: Callable[[int], Any] = lambda updates: contextlib.nullcontext(),
+    how: RunOptions,
+    devices: Any,
+    stack_size: int | None,
+    watch: Callable[[int], Any],
+    on_end: Callable[[Path, RunConfig], None],
 ) -> None:
-    """`watch` is told the updates of all members, and yields a callback for their rows."""
+    """`watch` is told the updates of all members, and yields a callback for their rows.
+
+    `on_end` is as for `train_group`.
+    """
     if jax.process_count() > 1:
         raise InputError("a sweep runs in one process; give each host a sweep of its own")
     if stack_size is not None:
         check_count("stack_size", stack_size)
     plan.check_usable(members, out, how.resume)
+    for member in members[:: len(plan.seeds)]:
+        if folder.is_untrained(member.path):
+            origin.check(member.config)
     groups = list(stacks(members, as_devices(devices), stack_size))
     for group, _ in groups:
         group.check()
@@ -70,18 +75,10 @@ def run_sweep(
         if folder.is_untrained(path):  # left by a larger sweep that never got going
             folder.discard(path)
     plan.write(out)
-    with watch(sum(group.ppo.num_updates * len(some) for group, some in groups)) as callback:
+    with watch(sum(group.learner.num_updates * len(some) for group, some in groups)) as callback:
         for group, some in groups:
-            with contextlib.suppress(TrainingFailed):  # `score` reports it
-                train_group(group, [member.path for member in some], how, callback)
-
-
-def score(member: Member, episodes: int) -> Row:
-    """Its greedy policy, as `jaxwh eval` scores it, and whether it was trained to the end."""
-    run = open_run(member.path)
-    scores = evaluate(run.env, run.params, run.policy, jax.random.key(0), episodes)
-    named = {k: float(x) for k, x in scores.items() if k == "mean_return" or k.endswith("_rate")}
-    return {"finished": run.finished, **named}
+            with contextlib.suppress(TrainingFailed):  # the results say so
+                train_group(group, [member.path for member in some], how, callback, on_end)
 
 
 def _budget(devices: Any) -> int:
@@ -90,15 +87,5 @@ def _budget(devices: Any) -> int:
 
 
 def _bytes(config: RunConfig) -> int:
-    """More than one member needs: copies of its state and its rollout, and a minibatch's layers."""
-    like, ppo = Stack([config]).like, config.ppo
-
-    def size(tree: Any) -> int:
-        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
-
-    inputs = like.instances.inputs
-    pixels = sum(x.size for x in inputs.images) // ppo.num_envs
-    floats = 2 * sum(ppo.hidden_sizes) + 8 * ppo.memory_size + inputs.vector.shape[-1]
-    floats += pixels * max(ppo.conv_channels, default=1)
-    rollout = ppo.num_steps * (4 * size(inputs) + 64 * ppo.num_envs)
-    return 6 * size(like) + rollout + 16 * floats * ppo.batch_size // ppo.num_minibatches
+    group = Stack([config])
+    return group.learner.memory_bytes(group.like)

@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.trees import zeros_from
-from jaxwh.ppo.trainer import PPO
+from jaxwh.learners.base import Learner
 
 _ROUND_SECONDS = 0.5
 
@@ -78,11 +78,13 @@ def stepping(
     return scanned(step, envs.reset(key, params)[1], actions, params)
 
 
-def training(ppo: PPO, params: Any) -> Job:
-    """Whole PPO updates, metrics included."""
-    state = ppo.init(jax.random.key(0), params)
-    carry = state, zeros_from(ppo.update, state, params)[1]
-    return Job(lambda c, params: ppo.update(c[0], params), carry, (params,), ppo.steps_per_update)
+def training(learner: Learner, params: Any) -> Job:
+    """Whole updates, metrics included."""
+    state = learner.init(jax.random.key(0), params)
+    carry = state, zeros_from(learner.update, state, params)[1]
+    return Job(
+        lambda c, params: learner.update(c[0], params), carry, (params,), learner.steps_per_update
+    )
 
 
 def measure(jobs: Mapping[str, Job], rounds: int = 5) -> dict[str, Timing]:

@@ -2,15 +2,16 @@
 
 import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.files import writing
-from jaxwh.runs import checkpoint, folder, metrics, record
+from jaxwh.core.files import MEMBERS
+from jaxwh.runs import checkpoint, folder, loggers, metrics, origin, record
 from jaxwh.runs.checkpoint import Arrays, Progress
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.options import RunOptions
 
 _KEPT = 3  # of the newest checkpoints
 
@@ -18,20 +19,23 @@ _KEPT = 3  # of the newest checkpoints
 class RunWriter(contextlib.ExitStack):
     """Holds the folder's lock, which the system takes back however the process ends."""
 
-    def __init__(self, path: Path, config: RunConfig, early: int) -> None:
-        """The checkpoint of update `early` is never pruned."""
+    def __init__(self, path: Path, config: RunConfig, milestones: set[int]) -> None:
+        """The checkpoints of the updates in `milestones` are never pruned."""
         super().__init__()
-        self.path, self._config, self._early = path, config, early
-        self._board: metrics.Board | None = None
+        self.path, self._config, self._milestones = path, config, milestones
+        self._loggers: list[Any] = []
 
-    def open(self, setup: Mapping[str, Any], like: Any, resume: bool, tensorboard: bool) -> None:
+    def open(self, setup: Mapping[str, Any], like: Any, how: RunOptions) -> None:
         """Start the run, or take it back to its newest checkpoint that is whole."""
-        folder.check_usable(self.path, self._config, resume)
+        folder.check_usable(self.path, self._config, how.resume)
         self.path.mkdir(parents=True, exist_ok=True)
         self.enter_context(folder.locked(self.path))
         if record.has_run(self.path):  # again, as it may have begun just before the lock was taken
-            folder.check_usable(self.path, self._config, resume)
+            folder.check_usable(self.path, self._config, how.resume)
         if folder.is_untrained(self.path):
+            if self._config.init_from:
+                arrays, _ = origin.first_arrays(self._config)
+                checkpoint.write_arrays(self.path / checkpoint.INITIAL_FILE, arrays)
             folder.create(self.path, self._config, setup)
         updates = self._last_whole(like)
         if (last := metrics.count_updates(self.path)) < updates:
@@ -42,29 +46,34 @@ class RunWriter(contextlib.ExitStack):
             )
         metrics.cut_metrics(self.path, updates)
         if updates < self._config.trainer()[0].num_updates:
-            noted = record.with_setup(record.read_record(self.path), setup, updates)
-            record.write_record(self.path, noted)
-        if tensorboard:
-            self._board = self.enter_context(contextlib.closing(metrics.Board(self.path)))
+            noted = folder.going_on(record.read_record(self.path), self._config)
+            record.write_record(self.path, record.with_setup(noted, setup, updates))
+        for logger in self._new_loggers(how):
+            self._loggers.append(self.enter_context(contextlib.closing(logger)))
 
     def add(self, row: metrics.Row) -> None:
         metrics.append_metrics(self.path, row)
-        if self._board:
-            self._board.add(row)
+        for logger in self._loggers:
+            logger.add(row)
 
     def save(self, arrays: Arrays, progress: Progress) -> None:
         """Old checkpoints go only once the new one is whole."""
         if progress.updates not in checkpoint.saved_updates(self.path):
             metrics.flush_metrics(self.path)
             checkpoint.save(self.path, arrays, progress)
-        checkpoint.prune(self.path, {self._early, *checkpoint.saved_updates(self.path)[-_KEPT:]})
+        newest = checkpoint.saved_updates(self.path)[-_KEPT:]
+        checkpoint.prune(self.path, {*self._milestones, *newest})
 
-    def draw(self) -> None:
-        from jaxwh.render.curves import save_learning_curve  # Matplotlib is slow to import
-
-        rows = metrics.read_metrics(self.path)
-        with writing(self.path / folder.CURVE_FILE) as file:
-            save_learning_curve(rows, self._config.env_id, file)
+    def _new_loggers(self, how: RunOptions) -> Iterator[Any]:
+        if how.tensorboard:
+            yield loggers.TensorBoard(self.path)
+        if how.csv or (self.path / loggers.CSV_FILE).exists():  # or it would fall behind
+            yield loggers.Csv(self.path)
+        if how.wandb:
+            parts = self.path.parts
+            name = f"{parts[-3]}/{parts[-1]}" if parts[-2] == MEMBERS else parts[-1]
+            config = record.read_record(self.path)["config"]
+            yield loggers.WeightsAndBiases(self.path, how.wandb, name, config)
 
     def _last_whole(self, like: Any) -> int:
         """The updates behind it, or 0 if none was saved. Damaged ones after it are set aside."""

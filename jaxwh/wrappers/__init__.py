@@ -7,6 +7,7 @@ from jaxwh.wrappers.frame_stack import FrameStack
 from jaxwh.wrappers.random_params import RandomParams
 from jaxwh.wrappers.shaping import ProgressShaping
 from jaxwh.wrappers.statistics import EpisodeStatistics
+from jaxwh.wrappers.sum_info import SumInfo
 from jaxwh.wrappers.time_limit import TimeLimit
 from jaxwh.wrappers.with_state import WithState
 
@@ -17,6 +18,7 @@ __all__ = [
     "FrameStack",
     "ProgressShaping",
     "RandomParams",
+    "SumInfo",
     "TimeLimit",
     "WithState",
     "Wrapper",

@@ -9,22 +9,21 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core import random
-from jaxwh.core.environment import Info, Transition
+from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
+from jaxwh.core.info import simulator_steps, summed_entries
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import select, zeros_from
 from jaxwh.wrappers.base import Wrapper
-
-_SUMMED = ("steps", "task_reward")  # the entries of `info` that add up over the steps
 
 
 @dataclasses.dataclass(frozen=True)
 class ActionRepeat(Wrapper):
     """One step is `repeat` steps of `env`, or fewer if the episode ends. It observes only the last.
 
-    Rewards are summed, `info["steps"]` counts the simulator steps taken, and the rest of `info` is
-    the last step's. The time limit still counts simulator steps.
+    Rewards are summed, and so is the env's `summed_info`. `info["steps"]` counts the simulator
+    steps taken, as the time limit does, and the rest of `info` is the last step's.
     """
 
     repeat: int
@@ -41,15 +40,23 @@ class ActionRepeat(Wrapper):
         low, high = self.env.reward_range(params)
         return min(low, self.repeat * low), max(high, self.repeat * high)
 
-    def advance(self, key: Array, state: Any, action: Any, params: Any) -> Transition:
-        def one_step(key: Array, state: Any) -> Transition:
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
+        def one_step(key: Array, state: Any) -> StepResult:
             state, reward, terminated, info = self.env.advance(key, state, action, params)
-            return state, reward, terminated, {"steps": jnp.int32(1), **info}
+            steps = jnp.asarray(simulator_steps(self.env, info), jnp.int32)
+            return (
+                state,
+                reward,
+                terminated,
+                info | summed_entries(self.env, info) | {"steps": steps},
+            )
 
-        def hold(carry: tuple[Array, Transition], index: Array) -> tuple[Any, None]:
+        summed = "steps", "task_reward", *self.env.summed_info
+
+        def hold(carry: tuple[Array, StepResult], index: Array) -> tuple[Any, None]:
             over, before = carry
             state, reward, terminated, info = one_step(random.fold_in(key, index), before[0])
-            sums: Info = {name: before[3][name] + info[name] for name in _SUMMED if name in info}
+            sums: Info = {name: before[3][name] + info[name] for name in summed if name in info}
             after = select(over, before, (state, before[1] + reward, terminated, info | sums))
             return (over | terminated | self.env.is_truncated(state, params), after), None
 

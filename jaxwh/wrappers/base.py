@@ -4,17 +4,18 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
-from flax import struct
 from jax import Array
 
-from jaxwh.core.environment import Environment, Info, Transition
+from jaxwh.core.delegation import Delegating
+from jaxwh.core.environment import Environment, Info, StepResult
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.reprs import Node
 from jaxwh.core.trees import HoldsEnvState
 
 
 @dataclasses.dataclass(frozen=True)
-class Wrapper(Environment):
+class Wrapper(Delegating, Environment):
     """Forwards everything to `env`, jaxwh's or gymnax's. A subclass is a frozen dataclass."""
 
     env: Environment
@@ -40,7 +41,7 @@ class Wrapper(Environment):
     def restart(self, key: Array, state: Any, params: Any) -> Any:
         return self.env.restart(key, state, params)
 
-    def advance(self, key: Array, state: Any, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         return self.env.advance(key, state, action, params)
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
@@ -61,12 +62,6 @@ class Wrapper(Environment):
     def state_features(self, state: Any, params: Any) -> Array:
         return self.env.state_features(*self._inner(state, params))
 
-    def action_space(self, params: Any) -> Any:
-        return self.env.action_space(params)
-
-    def observation_space(self, params: Any) -> Any:
-        return self.env.observation_space(params)
-
     def check_params(self, params: Any) -> None:
         self.env.check_params(params)
 
@@ -83,20 +78,16 @@ class Wrapper(Environment):
         return self.env.transition_gradients_enabled
 
     @property
-    def default_params(self) -> Any:
-        return self.env.default_params
-
-    @property
-    def name(self) -> str:
-        return self.env.name
-
-    @property
     def solved_score(self) -> float | None:
         return self.env.solved_score
 
     @property
     def outcomes(self) -> Mapping[str, str]:
         return self.env.outcomes
+
+    @property
+    def summed_info(self) -> tuple[str, ...]:
+        return self.env.summed_info
 
     @property
     def steps_per_action(self) -> int:
@@ -113,7 +104,7 @@ class Wrapper(Environment):
         return self.env._resolve(params)
 
 
-class Kept(HoldsEnvState, struct.PyTreeNode):
+class Kept(HoldsEnvState, Node):
     env_state: Any
     kept: Any
 

@@ -18,7 +18,7 @@ class Flatten(Wrapper):
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Array:
         return self.show(self.env.get_obs(state, params, key))
 
-    def observation_space(self, params: Any) -> spaces.Box:
+    def observation_space(self, params: Any = None) -> spaces.Box:
         return spaces.flatten_space(self.env.observation_space(params))
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:

@@ -10,15 +10,16 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core import spaces
-from jaxwh.core.environment import Step, Transition
+from jaxwh.core.environment import Step, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.policy import MemoryPolicy
+from jaxwh.core.reprs import Node
 from jaxwh.core.spaces.parts import assemble, bounds, map_parts
 from jaxwh.core.trees import HoldsEnvState, select, zeros_from
 from jaxwh.wrappers.base import Wrapper
 
 
-class StackState(HoldsEnvState, struct.PyTreeNode):
+class StackState(HoldsEnvState, Node):
     env_state: Any
     frames: Any  # every leaf [num_frames, ...], oldest first
 
@@ -53,7 +54,7 @@ class FrameStack(Wrapper):
         fresh = self.env.restart(key, state.env_state, params)
         return StackState(fresh, self.fill(self.env.sense(key, fresh, params)))
 
-    def advance(self, key: Array, state: StackState, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: StackState, action: Any, params: Any) -> StepResult:
         obs, moved, reward, terminated, info = self.env.step_env(
             key, state.env_state, action, params
         )
@@ -72,7 +73,7 @@ class FrameStack(Wrapper):
     def get_obs(self, state: StackState, params: Any = None, key: Array | None = None) -> Any:
         return self.show(state.frames)
 
-    def observation_space(self, params: Any) -> Any:
+    def observation_space(self, params: Any = None) -> Any:
         return assemble(map_parts(self._stacked, self.env.observation_space(params)))
 
     def fill(self, obs: Any) -> Any:

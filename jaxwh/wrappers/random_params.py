@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Transition
+from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import InputError, check_number, unknown_name
+from jaxwh.core.reprs import Node
 from jaxwh.core.spaces.parts import widest
 from jaxwh.core.trees import HoldsEnvState, as_32_bit
 from jaxwh.wrappers.base import Wrapper
@@ -20,7 +20,7 @@ from jaxwh.wrappers.base import Wrapper
 _INNER, _DRAW = 0, 1  # who gets which part of a key
 
 
-class DrawnState(HoldsEnvState, struct.PyTreeNode):
+class DrawnState(HoldsEnvState, Node):
     env_state: Any
     drawn: dict[str, Any]  # this episode's values of the params that are redrawn
 
@@ -54,15 +54,15 @@ class RandomParams(Wrapper):
         key, drawn = self._draw(key, params)
         return DrawnState(self.env.restart(key, state.env_state, params.replace(**drawn)), drawn)
 
-    def advance(self, key: Array, state: DrawnState, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: DrawnState, action: Any, params: Any) -> StepResult:
         params = self.inner_params(state, params)
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)
         return DrawnState(moved, state.drawn), reward, terminated, info
 
-    def action_space(self, params: Any) -> Any:
+    def action_space(self, params: Any = None) -> Any:
         return self._widest(self.env.action_space, params)
 
-    def observation_space(self, params: Any) -> Any:
+    def observation_space(self, params: Any = None) -> Any:
         return self._widest(self.env.observation_space, params)
 
     def reward_range(self, params: Any) -> tuple[float, float]:

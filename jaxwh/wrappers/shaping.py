@@ -4,16 +4,16 @@ import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
-from flax import struct
 from jax import Array
 
-from jaxwh.core.environment import Transition
+from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import check_count, check_number
+from jaxwh.core.reprs import Node
 from jaxwh.core.trees import HoldsEnvState
 from jaxwh.wrappers.base import Wrapper
 
 
-class ShapingState(HoldsEnvState, struct.PyTreeNode):
+class ShapingState(HoldsEnvState, Node):
     env_state: Any
     age: Array  # int32 steps since `reset`, across episodes; it stops at `anneal_steps`
 
@@ -49,7 +49,7 @@ class ProgressShaping(Wrapper):
     def restart(self, key: Array, state: ShapingState, params: Any) -> ShapingState:
         return ShapingState(self.env.restart(key, state.env_state, params), state.age)
 
-    def advance(self, key: Array, state: ShapingState, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: ShapingState, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)
         progress = self.env.potential(moved, params) - self.env.potential(state.env_state, params)
         share = state.age.astype(jnp.float32) / self.anneal_steps

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwh.core.environment import Info, Transition
+from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import INT32_MAX
 from jaxwh.wrappers.base import KeepingWrapper, Kept
 
@@ -22,7 +22,7 @@ class EpisodeStatistics(KeepingWrapper):
     def first_kept(self) -> Info:
         return {"episode_return": jnp.float32(0), "episode_length": jnp.int32(0)}
 
-    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)
         totals = {
             "episode_return": state.kept["episode_return"] + reward,

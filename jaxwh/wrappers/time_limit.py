@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwh.core.environment import Transition
+from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.wrappers.base import KeepingWrapper, Kept
 
@@ -27,7 +27,7 @@ class TimeLimit(KeepingWrapper):
     def first_kept(self) -> Array:
         return jnp.int32(0)
 
-    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> Transition:
+    def advance(self, key: Array, state: Kept, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)
         steps = jnp.minimum(state.kept, self.max_steps - 1) + 1
         return Kept(moved, steps), reward, terminated, info

@@ -21,7 +21,7 @@ class WithState(Wrapper):
         obs = self.env.get_obs(state, params, key)
         return {"obs": obs, "state": serialization.to_state_dict(state)}
 
-    def observation_space(self, params: Any) -> spaces.Dict:
+    def observation_space(self, params: Any = None) -> spaces.Dict:
         state = jax.eval_shape(self.reset, jax.random.key(0), params)[0]["state"]
         return spaces.Dict({"obs": self.env.observation_space(params), "state": _anything(state)})
 

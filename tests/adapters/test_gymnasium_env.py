@@ -16,7 +16,7 @@ from toys import Everything, Walk
 
 import jaxwh
 from jaxwh.adapters import GymnasiumEnv
-from jaxwh.core.gymnasium_ids import SPECS
+from jaxwh.core.registry import SPECS
 
 
 def episode(env, seed, policy):
@@ -48,8 +48,8 @@ def test_so_does_any_other_env(env):
 @pytest.mark.parametrize("env_id", jaxwh.registered())
 def test_the_spec_has_the_envs_limit_and_solved_score(env_id):
     env, params = jaxwh.make(env_id)
-    assert SPECS[env_id][0] in (params.max_steps_in_episode, None)
-    assert SPECS[env_id][1] == pytest.approx(env.solved_score, rel=1e-3)
+    assert SPECS[env_id].max_episode_steps in (params.max_steps_in_episode, None)
+    assert SPECS[env_id].reward_threshold == pytest.approx(env.solved_score, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_an_update_agrees_and_the_replicas_stay_equal(env_id, changes, counts):
     def updated(devices):
         ppo = jaxwh.PPO(env, CONFIG.replace(**changes), devices)
         state, metrics = ppo.update(ppo.init(KEY, params), params)
-        return ppo, state, (state.agent.learned, state.return_moments, metrics)
+        return ppo, state, (state.agent, state.return_moments, metrics)
 
     *_, alone = updated(None)
     for count in counts:
@@ -56,7 +56,7 @@ def test_an_update_agrees_and_the_replicas_stay_equal(env_id, changes, counts):
         chex.assert_trees_all_close(shared, alone, atol=1e-5, rtol=1e-5)
         for _ in range(5):
             state, _ = ppo.update(state, params)
-        for leaf in jax.tree.leaves((state.agent.learned, state.opt_state, state.return_moments)):
+        for leaf in jax.tree.leaves((state.agent, state.opt_state, state.return_moments)):
             assert len({np.asarray(x.data).tobytes() for x in leaf.addressable_shards}) == 1
 
 

@@ -12,7 +12,7 @@ def test_make_sends_options_to_the_env_and_numbers_to_the_params():
 
 
 def test_an_id_is_registered_once(monkeypatch):
-    monkeypatch.setattr(registry, "_ENTRY_POINTS", {})
+    monkeypatch.setattr(registry, "SPECS", {})
     jaxwh.register("Fuse-v0", Fuse)
     jaxwh.register("Walk-v0", "toys:Walk")
     assert jaxwh.registered() == ["Fuse-v0", "Walk-v0"]

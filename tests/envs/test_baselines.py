@@ -8,7 +8,7 @@ import pytest
 
 import jaxwh
 from jaxwh.envs.warehouse import baselines
-from jaxwh.envs.warehouse.scenarios import SCENARIOS
+from jaxwh.envs.warehouse.floors.scenarios import SCENARIOS
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.wrappers import WithState
 

@@ -11,8 +11,8 @@ from toys import always
 
 import jaxwh
 from jaxwh.envs.warehouse.baselines import route_follower
-from jaxwh.envs.warehouse.generator import MAX_DIAGONAL
-from jaxwh.envs.warehouse.layouts import floor_set
+from jaxwh.envs.warehouse.floors.generator import MAX_DIAGONAL
+from jaxwh.envs.warehouse.floors.layouts import floor_set
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.wrappers import WithState
 

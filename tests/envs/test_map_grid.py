@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from map_samples import SAMPLES, brute_cast, sample
 
+from jaxwh.envs.warehouse.floors.maps.grid import Grid
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, OCCUPIED, Frame, Plan
+from jaxwh.envs.warehouse.floors.maps.tiles import build_tiles
 from jaxwh.envs.warehouse.geometry import FAR, Disc, Ray
-from jaxwh.envs.warehouse.maps.grid import Grid
-from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, Frame, Plan
-from jaxwh.envs.warehouse.maps.tiles import build_tiles
 
 
 def plan_of(blocked, origin=(0, 0, 0)):

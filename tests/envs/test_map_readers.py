@@ -12,7 +12,7 @@ from PIL import Image
 
 import jaxwh
 from jaxwh.core.errors import InputError
-from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, UNKNOWN
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, OCCUPIED, UNKNOWN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*yaw of 0.25")
 

@@ -15,7 +15,7 @@ from toys import always
 import jaxwh
 from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.baselines import route_follower
-from jaxwh.envs.warehouse.maps.plan import FREE, OCCUPIED, UNKNOWN, Frame, Plan
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, OCCUPIED, UNKNOWN, Frame, Plan
 from jaxwh.wrappers import WithState
 
 KEY, CELL, ORIGIN = jax.random.key(0), 0.05, Frame(-40.0, 12.0, 0.7)

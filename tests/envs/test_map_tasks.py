@@ -12,7 +12,7 @@ from toys import always
 
 import jaxwh
 from jaxwh.envs.warehouse.baselines import route_follower
-from jaxwh.envs.warehouse.maps.plan import OCCUPIED
+from jaxwh.envs.warehouse.floors.maps.plan import OCCUPIED
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.wrappers import WithState
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxwh
-from jaxwh.envs.warehouse.robot import drive
 from jaxwh.envs.warehouse.types import Hit, Robot
+from jaxwh.envs.warehouse.world.drive import drive
 
 KEY = jax.random.key(0)
 ENV, PARAMS = jaxwh.make("WarehouseLidar-v0", num_pedestrians=1, num_forklifts=1, layouts="fixed")

@@ -12,8 +12,8 @@ from small_run import contents
 
 import jaxwh
 from jaxwh.cli.main import main
-from jaxwh.cli.progress import status
 from jaxwh.cli.values import as_text, read_assignments
+from jaxwh.experiments.progress import status
 from jaxwh.runs.config import RunConfig
 
 
@@ -97,7 +97,7 @@ def test_ctrl_c_saves_what_was_learned(trained, jaxwh_says, monkeypatch):
             raise KeyboardInterrupt
         return ""
 
-    monkeypatch.setattr("jaxwh.cli.progress.status", interrupt_the_third)
+    monkeypatch.setattr("jaxwh.experiments.progress.status", interrupt_the_third)
     assert jaxwh_says("train", "CartPole-v1", "--out", "a")[0] == 130
     assert jaxwh.load("a").trained_steps == jaxwh.load("a").metrics[-1]["steps"] == 3 * 2**11
 

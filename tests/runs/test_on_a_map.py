@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import jaxwh
-from jaxwh.runs import folder, training
+from jaxwh.runs import configuring, folder
 
 RELEASED = Path(__file__).parent / "released"
 KEYS = "resolution: 0.1\norigin: [3, 4, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196"
@@ -39,7 +39,7 @@ def test_the_preview_shows_each_kind_of_ground_in_proportion(site, jaxwh_says):
 
 def test_a_run_keeps_its_own_copy_and_knows_another_map(site):
     Path("run").mkdir()
-    config = training.configure("WarehouseLidar-v0", Path("run"), 0, {"map": site}, False)
+    config = configuring.configure("WarehouseLidar-v0", Path("run"), 0, {"map": site}, False)
     assert config.settings["waypoint"] == 1.2 and config.settings["num_pedestrians"] == 3
     assert config.ppo.total_steps == 90_000_000
     folder.create(Path("run"), config, {})

@@ -100,7 +100,11 @@ def test_two_processes_train_as_one_does_and_stop_together(start, tmp_path, jaxw
 
 def test_closing_the_terminal_saves_the_run(start, tmp_path):
     path, (terminal, line) = tmp_path / "a", pty.openpty()
-    process = start("--out", path, *FLAGS, "ppo.total_steps=1e7", stderr=line, stdout=line)
+    # In case the tests themselves run under `nohup`, whose children ignore the signal.
+    heeding = "import runpy, signal; signal.signal(signal.SIGHUP, signal.SIG_DFL); "
+    program = "-c", heeding + "runpy.run_module('jaxwh', run_name='__main__')"
+    words = "train", "CartPole-v1", "--out", path, *FLAGS, "ppo.total_steps=1e7"
+    process = start(*words, program=program, stderr=line, stdout=line)
     os.close(line)
     os.set_blocking(terminal, False)
 

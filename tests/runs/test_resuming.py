@@ -172,7 +172,7 @@ def test_the_released_sample_holds_a_whole_train_state():
     path = Path(__file__).parent / "released" / "format-4"
     group = Single(folder.resumable_config(path))
     arrays, progress = checkpoint.read(path, checkpoint.saved_updates(path)[-1], group.like)
-    assert group.start([arrays]).num_updates == progress.updates < group.ppo.num_updates
+    assert group.start([arrays]).num_updates == progress.updates < group.learner.num_updates
     with pytest.raises(ValueError, match="in format 3 it has only its weights"):
         folder.resumable_config(path.with_name("format-3"))
 

@@ -9,8 +9,7 @@ import pytest
 from small_run import FLAGS, SETTINGS
 
 import jaxwh
-from jaxwh.cli.config_file import read_config_files
-from jaxwh.cli.training import read_changes
+from jaxwh.cli.settings import read_settings
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def planned(jaxwh_says, monkeypatch):
         configs.extend(members)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jaxwh.cli.training.Single.check", lambda group: stop(group.configs))
+    monkeypatch.setattr("jaxwh.runs.group.Single.check", lambda group: stop(group.configs))
     monkeypatch.setattr(
         "jaxwh.runs.sweeping.run_sweep", lambda _, x, *rest: stop(m.config for m in x)
     )
@@ -135,8 +134,8 @@ def test_a_param_too_large_is_refused_for_scoring_but_a_run_that_has_it_opens(ja
 def test_a_config_as_people_type_it(jaxwh_says, text, expected):
     Path("site").mkdir()
     Path("site/run.yaml").write_text(text)
-    written, _ = read_config_files([Path("site/run.yaml")])
-    assert list(read_changes("WarehouseLidar-v0", written, []).values()) == expected
+    changes = read_settings("WarehouseLidar-v0", [Path("site/run.yaml")]).changes
+    assert list(changes.values()) == expected
 
 
 def test_an_empty_config_draws_a_warning(planned):

@@ -16,8 +16,7 @@ from small_run import FLAGS, SETTINGS, contents, rows
 from toys import Toy, ToyParams
 
 import jaxwh
-from jaxwh.cli.config_file import read_config_file
-from jaxwh.cli.training import read_changes
+from jaxwh.cli.settings import read_settings
 from jaxwh.reports.intervals import bootstrap
 from jaxwh.runs import sweeping
 from jaxwh.runs.sweep_plan import SweepPlan
@@ -223,7 +222,7 @@ def test_the_interval_is_scipys_percentile_bootstrap():
 )
 def test_a_file_gives_settings_that_the_command_line_overrides(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    changes = read_changes("CartPole-v1", read_config_file(tmp_path / name)[0], ["gravity=7"])
+    changes = read_settings("CartPole-v1", [tmp_path / name], ["gravity=7"]).changes
     assert changes == {"gravity": 7, "ppo.learning_rate": 0.001, "ppo.hidden_sizes": (8, 8)}
 
 

@@ -1,6 +1,7 @@
 """The six kinds of space. They subclass gymnax's, which trainers test with `isinstance`.
 
-`sample` and `contains` can be jitted and vmapped. `contains` answers for any value at all.
+`sample` and `contains` can be jitted and vmapped. `contains` answers for any value at all. Spaces
+are equal, and hash, by value, so one can be static in a jitted function.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,21 +12,47 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces as gymnax_spaces
 from jax import Array
+from jax.core import Tracer
 
 from jaxwh.core.errors import check_count
+from jaxwh.core.reprs import brief
 
 Space: TypeAlias = gymnax_spaces.Space
 
 
-class Discrete(gymnax_spaces.Discrete):
+class _ByValue:
+    """One with a traced bound is equal only to itself."""
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or type(self) is not type(other):
+            return self is other
+        (ours, structure), (theirs, other_structure) = map(
+            jax.tree.flatten, map(vars, (self, other))
+        )
+        same_structure = structure == other_structure
+        if not same_structure or any(isinstance(x, Tracer) for x in ours + theirs):
+            return False
+        return all(
+            np.array_equal(a, b) if hasattr(a, "size") or hasattr(b, "size") else a == b
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+
+class Discrete(_ByValue, gymnax_spaces.Discrete):
     """The integers 0 to n - 1."""
+
+    def __repr__(self) -> str:
+        return f"Discrete({self.n})"
 
     def contains(self, x: Any) -> Array:
         """Whether `x` is a scalar of an integer type, in range."""
         return _counts_below(x, (), self.n)
 
 
-class MultiDiscrete(Space):
+class MultiDiscrete(_ByValue, Space):
     """int32 arrays in the shape of `nvec`, each entry from 0 to below its own count."""
 
     def __init__(self, nvec: Any) -> None:
@@ -46,7 +73,7 @@ class MultiDiscrete(Space):
         return _counts_below(x, self.shape, self.nvec)
 
 
-class MultiBinary(Space):
+class MultiBinary(_ByValue, Space):
     """int8 arrays of 0 and 1. `n` is their length, or their shape."""
 
     def __init__(self, n: int | Sequence[int]) -> None:
@@ -66,8 +93,11 @@ class MultiBinary(Space):
         return jnp.asarray(False if x is None else ((x == 0) | (x == 1)).all())
 
 
-class Box(gymnax_spaces.Box):
+class Box(_ByValue, gymnax_spaces.Box):
     """Arrays of one shape between `low` and `high` inclusive. Float bounds may be infinite."""
+
+    def __repr__(self) -> str:
+        return f"Box({brief(self.low)}, {brief(self.high)}, {self.shape}, {np.dtype(self.dtype)})"
 
     def sample(self, key: Array) -> Array:
         """Uniform between two bounds, exponential away from one, and normal with none."""
@@ -100,8 +130,11 @@ class Box(gymnax_spaces.Box):
         return jnp.all(intact & (cast >= self.low) & (cast <= self.high))
 
 
-class Tuple(gymnax_spaces.Tuple):
+class Tuple(_ByValue, gymnax_spaces.Tuple):
     """Tuples with one subspace an entry."""
+
+    def __repr__(self) -> str:
+        return f"Tuple({list(self.spaces)})"
 
     def contains(self, x: Any) -> Array:
         """Whether `x` is a tuple or list of this length, each entry within its subspace."""
@@ -110,8 +143,11 @@ class Tuple(gymnax_spaces.Tuple):
         return jnp.asarray([a.contains(b) for a, b in zip(self.spaces, x, strict=True)]).all()
 
 
-class Dict(gymnax_spaces.Dict):
+class Dict(_ByValue, gymnax_spaces.Dict):
     """Plain dicts with one subspace a key."""
+
+    def __repr__(self) -> str:
+        return f"Dict({self.spaces})"
 
     def sample(self, key: Array) -> dict[str, Any]:
         return dict(super().sample(key))

@@ -9,7 +9,7 @@ import numpy as np
 from gymnax.environments import spaces as gymnax_spaces
 from jax import Array
 
-from jaxwh.core.spaces.kinds import Box, Dict, MultiBinary, MultiDiscrete, Space, Tuple
+from jaxwh.core.spaces.kinds import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 _ARRAY_SPACES = gymnax_spaces.Box, gymnax_spaces.Discrete, MultiDiscrete, MultiBinary
 
@@ -49,6 +49,20 @@ def assemble(parts: Any) -> Space:
     if isinstance(parts, dict):
         return Dict({name: assemble(part) for name, part in parts.items()})
     return Tuple([assemble(part) for part in parts]) if isinstance(parts, tuple) else parts
+
+
+def concrete(space: Space) -> Space:
+    """The same space as one of jaxwh's, with NumPy bounds. Traced ones raise `TypeError`."""
+
+    def part(space: Space) -> Space:
+        if isinstance(space, gymnax_spaces.Box):
+            low, high = np.asarray(space.low), np.asarray(space.high)
+            return Box(low, high, tuple(space.shape), space.dtype)
+        if isinstance(space, gymnax_spaces.Discrete):
+            return Discrete(int(space.n), dtype=space.dtype)
+        return space
+
+    return assemble(map_parts(part, space))
 
 
 def choice_counts(part: Space) -> np.ndarray | None:

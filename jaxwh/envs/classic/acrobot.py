@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, Transition
+from jaxwh.core.environment import Environment, EnvParams, StepResult
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.classic.state import ArrayLikeState
@@ -91,7 +91,7 @@ class Acrobot(Environment):
 
     def transition(
         self, key: Array, state: AcrobotState, action: Array, params: AcrobotParams
-    ) -> Transition:
+    ) -> StepResult:
         (noise,) = random.uniforms(key, 1, -1, 1)
         torque = (action - 1) * params.torque + noise * params.torque_noise_max
         start = state.joint_angle1, state.joint_angle2, state.velocity_1, state.velocity_2

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, Transition
+from jaxwh.core.environment import Environment, EnvParams, StepResult
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos
 from jaxwh.envs.classic.state import ArrayLikeState
@@ -76,7 +76,7 @@ class CartPole(Environment):
 
     def transition(
         self, key: Array, state: CartPoleState, action: Array, params: CartPoleParams
-    ) -> Transition:
+    ) -> StepResult:
         force = jnp.where(action == 1, params.force_mag, -params.force_mag)
         sin, cos = sincos(state.theta)
         mass = params.masscart + params.masspole

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, Transition
+from jaxwh.core.environment import Environment, EnvParams, StepResult
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos
 from jaxwh.envs.classic.state import ArrayLikeState
@@ -107,7 +107,7 @@ class MountainCar(_Car):
 
     def transition(
         self, key: Array, state: MountainCarState, action: Array, params: MountainCarParams
-    ) -> Transition:
+    ) -> StepResult:
         state = self._roll(state, (action - 1) * params.force, params)
         arrived = self.is_terminated(state, params)
         return state, jnp.float32(-1), arrived, {"success": arrived}
@@ -143,7 +143,7 @@ class MountainCarContinuous(_Car):
         state: MountainCarState,
         action: Array,
         params: MountainCarContinuousParams,
-    ) -> Transition:
+    ) -> StepResult:
         state = self._roll(state, action[0] * params.power, params)
         arrived = self.is_terminated(state, params)
         reward = jnp.where(arrived, _GOAL_REWARD, 0.0) - _EFFORT_COST * action[0] ** 2

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core import spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, EnvState, StepResult
 from jaxwh.core.errors import check_array, check_number
 from jaxwh.core.trig import sincos
 
@@ -80,7 +80,7 @@ class NonLinear(Environment):
 
     def transition(
         self, key: Array, state: NonLinearState, action: Array, params: NonLinearParams
-    ) -> Transition:
+    ) -> StepResult:
         x1, x2, u, q = state.x1, state.x2, action[0], params.Q
         cost = q[0, 0] * x1**2 + (q[0, 1] + q[1, 0]) * x1 * x2 + q[1, 1] * x2**2 + params.R * u**2
         sin, cos = sincos(x2)

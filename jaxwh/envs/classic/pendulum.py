@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, Transition
+from jaxwh.core.environment import Environment, EnvParams, StepResult
 from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.classic.state import ArrayLikeState
@@ -73,7 +73,7 @@ class Pendulum(Environment):
 
     def transition(
         self, key: Array, state: PendulumState, action: Array, params: PendulumParams
-    ) -> Transition:
+    ) -> StepResult:
         torque, (sin, _) = action[0], sincos(state.theta)
         acceleration = 1.5 * params.g / params.l * sin + 3 / (params.m * params.l**2) * torque
         speed = state.theta_dot + acceleration * params.dt

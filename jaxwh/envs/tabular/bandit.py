@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, EnvState, StepResult
 from jaxwh.core.errors import InputError, check_array, check_count
 from jaxwh.envs.tabular.tables import Tables
 
@@ -79,7 +79,7 @@ class Bandit(Environment):
 
     def transition(
         self, key: Array, state: BanditState, action: Array, params: BanditParams
-    ) -> Transition:
+    ) -> StepResult:
         chances = params.probabilities
         if chances.shape != (self.num_arms,):  # indexing would clamp, and say nothing
             raise ValueError(f"expected {self.num_arms} probabilities, got shape {chances.shape}")

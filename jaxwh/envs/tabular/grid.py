@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Transition
+from jaxwh.core.environment import Environment, EnvParams, EnvState, StepResult
 from jaxwh.envs.tabular.layout import Layout, read_layout
 from jaxwh.envs.tabular.tables import Tables
 
@@ -88,7 +88,7 @@ class GridWorld(Environment):
 
     def transition(
         self, key: Array, state: GridState, action: Array, params: GridParams
-    ) -> Transition:
+    ) -> StepResult:
         cell = jnp.asarray(self.grid.next_cell)[self.state_index(self.get_obs(state)), action]
         x, y = self._position(cell)
         state = state.replace(x=x, y=y)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import Environment, EnvParams, EnvState, Info, Transition
+from jaxwh.core.environment import Environment, EnvParams, EnvState, Info, StepResult
 from jaxwh.envs.tabular.tables import Tables
 
 SIDE = 5
@@ -70,7 +70,7 @@ class Taxi(Environment):
 
     def transition(
         self, key: Array, state: TaxiState, action: Array, params: TaxiParams
-    ) -> Transition:
+    ) -> StepResult:
         index, reward, delivered = self._outcome(state.index, action, params)
         return state.replace(index=index), reward, delivered, {"success": delivered}
 

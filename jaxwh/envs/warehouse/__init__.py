@@ -1,1 +1,27 @@
-"""A delivery robot among racks, pedestrians and forklifts."""
+"""The warehouse, and the parts to build one's own from."""
+
+from jaxwh.envs.warehouse.floors import Floor, FloorGenerator, rack_hall
+from jaxwh.envs.warehouse.geometry import Ray
+from jaxwh.envs.warehouse.rewards import RewardTerm, RobotStep
+from jaxwh.envs.warehouse.sensors import Scene, Sensor
+from jaxwh.envs.warehouse.single import Warehouse, WarehouseLidar
+from jaxwh.envs.warehouse.types import CameraParams, Hit, Robot, WarehouseParams
+from jaxwh.envs.warehouse.world.motion import World
+
+__all__ = [
+    "CameraParams",
+    "Floor",
+    "FloorGenerator",
+    "Hit",
+    "Ray",
+    "RewardTerm",
+    "Robot",
+    "RobotStep",
+    "Scene",
+    "Sensor",
+    "Warehouse",
+    "WarehouseLidar",
+    "WarehouseParams",
+    "World",
+    "rack_hall",
+]

@@ -5,7 +5,7 @@ from jax import Array
 
 from jaxwh.core.fusion import once
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.floor import Floor
+from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.geometry import into_frame
 from jaxwh.envs.warehouse.types import WarehouseState
 

@@ -12,6 +12,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core.environment import EnvParams, EnvState
+from jaxwh.core.reprs import Node
 
 # Constants rather than params, because a floor's lanes and routes are laid out for them.
 DT = 0.05
@@ -26,7 +27,7 @@ MAX_ACTION_DELAY = 8  # steps
 
 class Hit(enum.IntEnum):
     """The values of `info["hit"]`. Of two things hit at once, a pedestrian is reported first,
-    then a forklift, a pallet, a rack and a wall."""
+    then a forklift, another robot, a pallet, a rack and a wall."""
 
     NOTHING = 0
     WALL = 1
@@ -35,13 +36,14 @@ class Hit(enum.IntEnum):
     PEDESTRIAN = 4
     PALLET = 5
     KEEPOUT = 6  # a keep-out zone of a map
+    ROBOT = 7  # where there are several
 
     @property
     def noun(self) -> str:
         return "keep-out zone" if self is Hit.KEEPOUT else self.name.lower()
 
 
-class Robot(struct.PyTreeNode):
+class Robot(Node):
     x: Array  # []
     y: Array  # []
     heading: Array  # [] in [-pi, pi]
@@ -49,7 +51,7 @@ class Robot(struct.PyTreeNode):
     right_speed: Array  # []
 
 
-class Pedestrians(struct.PyTreeNode):
+class Pedestrians(Node):
     x: Array  # [P]
     y: Array  # [P]
     heading: Array  # [P] they face along their lane, and step sideways without turning
@@ -61,7 +63,7 @@ class Pedestrians(struct.PyTreeNode):
     paused: Array  # [P] bool
 
 
-class Forklifts(struct.PyTreeNode):
+class Forklifts(Node):
     x: Array  # [F] the centre of the box
     y: Array  # [F]
     heading: Array  # [F]

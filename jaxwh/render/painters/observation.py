@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 
 from jaxwh.core.errors import InputError
 from jaxwh.core.spaces.parts import list_parts
-from jaxwh.ppo.vision import MIN_SIDE, channels_last, is_image
+from jaxwh.networks.vision import MIN_SIDE, channels_last, is_image
 from jaxwh.render.episode import Episode, observe
 from jaxwh.render.painters.canvas import Canvas
 from jaxwh.render.painters.sketch import BLUE, GROUND, INK, Sketch

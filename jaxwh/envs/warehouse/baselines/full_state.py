@@ -8,16 +8,16 @@ from jax import Array
 
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.warehouse.baselines.driving import Paths, foresee, read_state, steer
-from jaxwh.envs.warehouse.floor import Floor
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, lookup
 from jaxwh.envs.warehouse.geometry import Disc, greater, into_frame, lesser, touches_any
-from jaxwh.envs.warehouse.lanes import FORKLIFT_SWEEP, lookup
-from jaxwh.envs.warehouse.traffic.shared import boxes, each
 from jaxwh.envs.warehouse.types import (
     PEDESTRIAN_RADIUS,
     ROBOT_RADIUS,
     WarehouseParams,
     WarehouseState,
 )
+from jaxwh.envs.warehouse.world.bodies import boxes, each
 
 _TURNS = 0, -0.2, 0.2, -0.45, 0.45, -0.8, 0.8, -1.4, 1.4, -2.2, 2.2, 3.1  # rad off the route
 _MOVING = [(turn, pace) for pace in (1, 0.35) for turn in _TURNS]

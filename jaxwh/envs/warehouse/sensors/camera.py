@@ -1,19 +1,24 @@
-"""The camera's colours.
+"""The camera, and its colours.
 
 A column's colours are shaded once and packed into one integer each. A pixel then only selects among
 them, with no table to look up and no work for each channel.
 """
+
+import dataclasses
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import apart, once, side_by_side
-from jaxwh.envs.warehouse.floor import Floor
+from jaxwh.core.spaces import Box, Space
 from jaxwh.envs.warehouse.geometry import Disc, Ray, Scalar, greater, into_frame, lesser
-from jaxwh.envs.warehouse.sensors.optics import Columns, Lens, layers
-from jaxwh.envs.warehouse.traffic.shared import boxes, each
-from jaxwh.envs.warehouse.types import CameraParams, WarehouseState
+from jaxwh.envs.warehouse.sensors import noise
+from jaxwh.envs.warehouse.sensors.base import Scene, Sensor
+from jaxwh.envs.warehouse.sensors.optics import Columns, Lens, depth_image, layers, look
+from jaxwh.envs.warehouse.types import CameraParams, Robot
+from jaxwh.envs.warehouse.world.bodies import boxes, each
 
 Colour = tuple[Scalar, Scalar, Scalar]
 
@@ -32,13 +37,34 @@ _PROBE = 0.004  # m
 _MOST_DOCKS = 4  # each costs a pass over the image, so of more only the episode's own is painted
 
 
-def photograph(
-    state: WarehouseState, floor: Floor, columns: Columns, lens: Lens, params: CameraParams
-) -> Array:
+@dataclasses.dataclass(frozen=True)
+class Camera(Sensor):
+    """`camera`, uint8 [height, width, 3], and `depth`, float32 [height, width, 1] in metres."""
+
+    lens: Lens
+    colour: bool = True
+    depth: bool = False
+
+    def spaces(self, params: Any) -> dict[str, Space]:
+        size = self.lens.height, self.lens.width
+        images = {"camera": Box(0, 255, (*size, 3), jnp.uint8)} if self.colour else {}
+        return images | ({"depth": Box(0.0, params.depth_range, (*size, 1))} if self.depth else {})
+
+    def read(self, key: Any, robot: Robot, scene: Scene, params: Any) -> dict[str, Array]:
+        columns, images = look(robot, scene, self.lens), {}
+        if self.colour:
+            picture = photograph(scene, columns, self.lens, params)
+            images["camera"] = noise.on_image(key, picture, params)
+        if self.depth:
+            images["depth"] = depth_image(columns, self.lens, params.depth_range)
+        return images
+
+
+def photograph(scene: Scene, columns: Columns, lens: Lens, params: CameraParams) -> Array:
     """uint8 [height, width, 3]."""
-    docks = _docks(state, floor, params.dock_radius)
+    docks = _docks(scene, params.dock_radius)
     chords = [_chord(dock, columns.ray) for dock, _ in docks]
-    stripes = _stripes(state, floor, columns, params)
+    stripes = _stripes(scene, columns, params)
     stripes, chords, metres = side_by_side((stripes, chords, [*columns.metres.values()]))
     columns = columns._replace(metres=dict(zip(columns.metres, metres, strict=True)))
     pixels = _ground(chords, [colour for _, colour in docks], lens, params)
@@ -61,9 +87,7 @@ _STRIPE_STARTS = {  # m up, for each colour after a kind's first
 }
 
 
-def _stripes(
-    state: WarehouseState, floor: Floor, columns: Columns, params: CameraParams
-) -> dict[str, list[Array]]:
+def _stripes(scene: Scene, columns: Columns, params: CameraParams) -> dict[str, list[Array]]:
     """Each kind's packed colours [width], from the ground up."""
     ray, stripes = columns.ray, {}
     for kind, metres in columns.metres.items():
@@ -73,17 +97,19 @@ def _stripes(
         if kind in ("wall", "rack"):
             # Back a little in x and on a little in y is inside only behind a north or south face.
             probe = Disc(x - _PROBE * jnp.sign(ray.dx), y + _PROBE * jnp.sign(ray.dy), 0.0)
-            light *= jnp.where(floor.structure.touches(probe)[kind == "rack"], _SIDE_SHADE, 1.0)
+            light *= jnp.where(
+                scene.floor.structure.touches(probe)[kind == "rack"], _SIDE_SHADE, 1.0
+            )
         if kind == "wall":
             door: Colour = WALL
-            for dock, colour in _docks(state, floor, _DOOR_REACH):
+            for dock, colour in _docks(scene, _DOOR_REACH):
                 door = _either(dock.touches(Disc(x, y, 0.0)), colour, door)
             colours = [door, WALL]
         elif kind == "rack":
             colours = [_either(_on_frame(x + y, _UPRIGHT), STEEL, CARTON), STEEL]
         elif kind == "forklift":
             front = jnp.zeros(x.shape, bool)  # its mast, which tells which way it will go
-            for box in each(once(boxes(state.forklifts))):
+            for box in each(once(boxes(scene.forklifts))):
                 on_it = box.squared_distance(x, y) < _PROBE**2
                 front |= on_it & (box.locate(x, y)[0] > box.half_length - _FRAME)
             colours = [_either(front, CAGE, BODY), _either(front, BODY, CAGE)]
@@ -109,12 +135,12 @@ def _ground(
     return pixels
 
 
-def _docks(state: WarehouseState, floor: Floor, radius: Scalar) -> list[tuple[Disc, Colour]]:
-    if len(floor.docks) > _MOST_DOCKS:
-        return [(Disc(*floor.dock(state.dock), radius), OWN_DOCK)]
+def _docks(scene: Scene, radius: Scalar) -> list[tuple[Disc, Colour]]:
+    if len(scene.floor.docks) > _MOST_DOCKS:
+        return [(Disc(*scene.floor.dock(scene.dock), radius), OWN_DOCK)]
     return [
-        (Disc(x, y, radius), _either(state.dock == index, OWN_DOCK, DOCK))
-        for index, (x, y) in enumerate(floor.docks)
+        (Disc(x, y, radius), _either(scene.dock == index, OWN_DOCK, DOCK))
+        for index, (x, y) in enumerate(scene.floor.docks)
     ]
 
 

@@ -1,15 +1,18 @@
 """A planar lidar at the robot's centre."""
 
-import jax.numpy as jnp
+import dataclasses
+from typing import Any
+
 import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import once
+from jaxwh.core.spaces import Box, Space
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.floor import Floor
-from jaxwh.envs.warehouse.geometry import Ray, cast_all, greater, lesser
-from jaxwh.envs.warehouse.traffic.shared import boxes, discs, each
-from jaxwh.envs.warehouse.types import WarehouseState
+from jaxwh.envs.warehouse.geometry import Ray
+from jaxwh.envs.warehouse.sensors import noise
+from jaxwh.envs.warehouse.sensors.base import Scene, Sensor
+from jaxwh.envs.warehouse.types import Robot
 
 
 def beam_angles(num_beams: int) -> np.ndarray:
@@ -17,21 +20,18 @@ def beam_angles(num_beams: int) -> np.ndarray:
     return -np.pi + 2 * np.pi * np.arange(num_beams) / num_beams
 
 
-def scan(state: WarehouseState, floor: Floor, num_beams: int, max_range: float) -> Array:
-    """float32 [num_beams]: metres to the first thing on each beam, at most `max_range`."""
-    # Finish what is per object here, or XLA redoes it for every beam.
-    x, y, (sin, cos), people, trucks = once(
-        (
-            state.robot.x,
-            state.robot.y,
-            sincos(state.robot.heading),
-            discs(state.pedestrians),
-            boxes(state.forklifts),
-        )
-    )
-    angles = beam_angles(num_beams)
-    beam_cos, beam_sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-    ray = Ray(x, y, cos * beam_cos - sin * beam_sin, sin * beam_cos + cos * beam_sin)
-    nearest = lesser(floor.structure.cast(ray, max_range), jnp.float32(max_range))
-    nearest = cast_all([*floor.pallets, *each(people), *each(trucks)], ray, nearest)
-    return greater(nearest, 0.0)
+@dataclasses.dataclass(frozen=True)
+class Lidar(Sensor):
+    """`lidar`, float32 [num_beams]: metres to the first thing on each beam, at most the range."""
+
+    num_beams: int = 64
+
+    def spaces(self, params: Any) -> dict[str, Space]:
+        return {"lidar": Box(0.0, params.lidar_range, (self.num_beams,))}
+
+    def read(self, key: Any, robot: Robot, scene: Scene, params: Any) -> dict[str, Array]:
+        x, y, (sin, cos) = once((robot.x, robot.y, sincos(robot.heading)))
+        angles = beam_angles(self.num_beams)
+        beam_cos, beam_sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+        ray = Ray(x, y, cos * beam_cos - sin * beam_sin, sin * beam_cos + cos * beam_sin)
+        return {"lidar": noise.on_scan(key, scene.cast(ray, params.lidar_range), params)}

@@ -14,10 +14,10 @@ from jax import Array
 
 from jaxwh.core.fusion import once
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.floor import Floor
 from jaxwh.envs.warehouse.geometry import FAR, Ray, cast_all, greater, lesser
-from jaxwh.envs.warehouse.traffic.shared import boxes, discs, each
-from jaxwh.envs.warehouse.types import WarehouseState
+from jaxwh.envs.warehouse.sensors.base import Scene
+from jaxwh.envs.warehouse.types import Robot
+from jaxwh.envs.warehouse.world.bodies import boxes, discs, each
 
 LENS_HEIGHT = 0.6  # m, over the robot's centre
 HEIGHTS = {"wall": 6.0, "rack": 3.0, "forklift": 2.1, "pedestrian": 1.75, "pallet": 1.0}  # m
@@ -57,10 +57,10 @@ class Columns(NamedTuple):
     metres: dict[str, Array]  # [width], along it to the nearest of each kind in the world
 
 
-def look(state: WarehouseState, floor: Floor, lens: Lens) -> Columns:
-    robot = state.robot
+def look(robot: Robot, scene: Scene, lens: Lens) -> Columns:
+    floor = scene.floor
     x, y, (sin, cos), people, trucks = once(
-        (robot.x, robot.y, sincos(robot.heading), discs(state.pedestrians), boxes(state.forklifts))
+        (robot.x, robot.y, sincos(robot.heading), discs(scene.pedestrians), boxes(scene.forklifts))
     )
     left = lens.slopes(lens.width) * lens.ahead
     ray = Ray(x, y, cos * lens.ahead - sin * left, sin * lens.ahead + cos * left)

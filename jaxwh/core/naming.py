@@ -1,0 +1,230 @@
+"""A user's class or object as text, so that a command can name it and a run can record it.
+
+A class is `module:Name`. An object is `module:Name(field=value, ...)`, with Python literals for
+values. Reading such text imports the module, and builds only subclasses of the base that is asked
+for: opening a run must not call whatever function its `run.json` names.
+"""
+
+import ast
+import dataclasses
+import importlib
+import re
+import sys
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from jaxwh.core.errors import InputError, unknown_name
+
+MAX_LENGTH = 2**14  # characters
+
+_STRING_OR_COLON = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?<=\w):(?=\w)""")
+# The functions and dtypes that a field may hold, as in `activation=jax.nn:gelu`.
+_LIBRARIES = {"jax.nn": None, "jax.numpy": ("bfloat16", "float16", "float32", "sin", "tanh")}
+
+
+def import_module(reference: str) -> ModuleType:
+    """The module in `module:Name`."""
+    name = reference.partition(":")[0]
+    if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
+        raise InputError(
+            f"in {reference!r}, name the module as `import` does: envs.my_env:MyEnv for the class "
+            "MyEnv in envs/my_env.py"
+        )
+    if name == _script_name():  # importing it would run it again
+        return sys.modules["__main__"]
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(f"cannot import {name} for {reference}: {error}") from error
+
+
+def find_class(reference: str, base: type, kind: str) -> Any:
+    """The subclass of `base` that `module:Name` names. `kind` is what messages call it."""
+    if ":" not in reference:
+        raise InputError(f"the {kind} {reference!r} needs its module too, as in module:Name")
+    module, name = import_module(reference), reference.partition(":")[2]
+    classes = {k: x for k, x in vars(module).items() if isinstance(x, type) and issubclass(x, base)}
+    if name in classes:
+        return classes[name]
+    if hasattr(module, name):
+        raise InputError(f"the {kind} {reference} must be a subclass of {base.__name__}")
+    raise unknown_name(f"{kind} in {getattr(module, '__file__', module.__name__)}:", name, classes)
+
+
+def class_name(cls: type) -> str:
+    """`module:Name`, if that leads back to `cls`."""
+    if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
+        raise InputError(
+            f"a run cannot record {cls.__qualname__}, as its module does not have it by that name; "
+            "define the class at the top level of a module, and after redefining it, build it again"
+        )
+    module = _script_name() if cls.__module__ == "__main__" else cls.__module__
+    if module == "__main__":
+        warnings.warn(
+            f"{cls.__name__} is not defined in a file, so a run of it opens only where it has been "
+            "defined again; move it into a module",
+            stacklevel=2,
+        )
+    return f"{module}:{cls.__name__}"
+
+
+def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
+    """Instances of `base`, from None, an instance, a class, text, or a sequence of these.
+
+    Text may name several, with commas between them.
+    """
+    if value is None or (isinstance(value, str) and value.strip() in ("", "None")):
+        return ()
+    if isinstance(value, list | tuple):
+        return tuple(each for item in value for each in as_objects(item, base, kind))
+    if isinstance(value, str):
+        return as_objects(_parse(value, base, kind), base, kind)
+    if isinstance(value, type) and issubclass(value, base):
+        return (_build(value, {}, kind),)
+    if not isinstance(value, base):
+        raise InputError(f"the {kind} must be a {base.__name__} or its module:Name, not {value!r}")
+    return (value,)
+
+
+def as_object(value: Any, base: type, kind: str) -> Any:
+    """`as_objects` where there is one at most; None if there is none."""
+    if len(objects := as_objects(value, base, kind)) > 1:
+        raise InputError(f"there can be one {kind}, and {len(objects)} are given")
+    return objects[0] if objects else None
+
+
+def as_text(value: Any, base: type, kind: str) -> str | None:
+    """What `as_objects` reads back as equal objects, with all their fields; None for none."""
+    objects = as_objects(value, base, kind)
+    text = ", ".join(_text(each, base, kind) for each in objects)
+    for original, copy in zip(objects, as_objects(text, base, kind), strict=True):
+        if original != copy or _attributes(original) != _attributes(copy):
+            raise InputError(
+                f"a run cannot record the {kind} {type(original).__name__}, as its fields do not "
+                "build it again; make it a frozen dataclass with no __init__ of its own"
+            )
+    return text or None
+
+
+def literal_fields(text: str) -> dict[str, Any]:
+    """Those fields in one object's text that are Python literals. Nothing is imported."""
+    fields = {}
+    for keyword in getattr(_syntax(text), "keywords", ()):
+        try:
+            fields[keyword.arg] = ast.literal_eval(keyword.value)
+        except ValueError:
+            continue
+    return fields
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    return {name: x for name, x in vars(value).items() if not name.startswith("_")}
+
+
+def _script_name() -> str:
+    """The name by which a command, run from this folder, would import the running script."""
+    main = sys.modules["__main__"]
+    if spec := getattr(main, "__spec__", None):
+        return spec.name
+    if not (file := getattr(main, "__file__", None)):
+        return "__main__"
+    path = Path(file).with_suffix("")
+    parts = path.relative_to(Path.cwd()).parts if path.is_relative_to(Path.cwd()) else (path.name,)
+    parts = parts if all(map(str.isidentifier, parts)) else (path.name,)
+    return ".".join(parts) if parts[-1].isidentifier() else "__main__"
+
+
+def _library_values() -> dict[str, Any]:
+    values = {}
+    for library, names in _LIBRARIES.items():
+        module = importlib.import_module(library)
+        for name in names or [name for name in dir(module) if not name.startswith("_")]:
+            values[f"{library}:{name}"] = getattr(module, name)
+    return {name: x for name, x in values.items() if callable(x)}
+
+
+def _text(value: Any, base: type, kind: str) -> str:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in (bool, int, str):
+        return repr(value)
+    if type(value) is float:
+        return repr(value).replace("inf", "1e999")
+    if type(value) in (list, tuple):
+        items = ", ".join(_text(each, base, kind) for each in value)
+        return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, base):
+        return _object_text(value, base, kind)
+    for name, known in _library_values().items():
+        if value is known:
+            return name
+    raise TypeError(type(value).__name__)
+
+
+def _object_text(value: Any, base: type, kind: str) -> str:
+    name, fields = class_name(type(value)), []
+    for field in dataclasses.fields(value):
+        # Every flax module has these two, which say where it sits within another.
+        if not field.init or (field.name in ("parent", "name") and hasattr(value, "scope")):
+            continue
+        try:
+            fields.append(f"{field.name}={_text(getattr(value, field.name), base, kind)}")
+        except TypeError as error:
+            if getattr(value, field.name) is not field.default:
+                raise InputError(
+                    f"a run cannot record the {kind} {name}, as its field {field.name} holds a "
+                    f"{error}; give it numbers, text, tuples or a function of jax.nn, or make that "
+                    "value the field's default"
+                ) from None
+    return f"{name}({', '.join(fields)})" if fields else name
+
+
+def _syntax(text: str) -> ast.expr:
+    """With each `module:Name` as `module.Name`, the text is a Python expression."""
+    return ast.parse(_STRING_OR_COLON.sub(lambda x: x[1] or ".", text.strip()), mode="eval").body
+
+
+def _parse(text: str, base: type, kind: str) -> Any:
+    def reference(node: ast.expr) -> str:
+        module, _, name = ast.unparse(node).rpartition(".")
+        return f"{module}:{name}" if module else name
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, ast.Tuple | ast.List):
+            return (tuple if isinstance(node, ast.Tuple) else list)(map(value, node.elts))
+        if isinstance(node, ast.Attribute | ast.Name):
+            name = reference(node)
+            return _library_values().get(name) or _build(find_class(name, base, kind), {}, kind)
+        if isinstance(node, ast.Call) and not node.args:
+            fields = {str(each.arg): value(each.value) for each in node.keywords}
+            return _build(find_class(reference(node.func), base, kind), fields, kind)
+        return ast.literal_eval(node)
+
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"the {kind} must be named in at most {MAX_LENGTH:,} characters")
+    if re.match(r"\s*\S*(\.py:|[/\\])", text):
+        import_module(text.strip())  # which explains
+    try:
+        return value(_syntax(text))
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"cannot read the {kind} {text!r}; write module:Name, or module:Name(field=value, ...)"
+        ) from error
+
+
+def _build(cls: type, fields: Mapping[str, Any], kind: str) -> Any:
+    known = [field.name for field in dataclasses.fields(cls)]
+    for name in fields:
+        if name not in known:
+            raise unknown_name(f"field of the {kind} {cls.__name__}:", name, known)
+    try:
+        return cls(**fields)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot build the {kind} {cls.__name__}: {error}") from error

@@ -1,0 +1,44 @@
+"""All that is known about an id, as plain data and `module:Name` strings, which need no JAX."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvSpec:
+    """A subclass of an id's env gets its preset, painter and measures, unless it has its own."""
+
+    id: str
+    entry_point: str | Callable[..., Any] | None = None  # None for someone else's, as `gymnax:ID`
+    preset: Mapping[str, Any] | None = None  # settings, by the names that `--set` takes
+    # By an option's name, further settings that hold when that option is given.
+    preset_with: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    painter: str | None = None  # a `Painter` class
+    measures: str | None = None  # a function with the arguments and result of `jaxwh.assess`
+    # For Gymnasium's spec. With the limit there, `gymnasium.make` applies it as it does for its own
+    # envs, and `max_episode_steps=` can lengthen it. Without, the limit stays inside the env.
+    max_episode_steps: int | None = None
+    reward_threshold: float | None = None
+
+    def builds(self, cls: type) -> bool:
+        return self.entry_point in (cls, f"{cls.__module__}:{cls.__qualname__}")
+
+
+def register_with_gymnasium(spec: EnvSpec) -> None:
+    """Give the id a twin in Gymnasium's registry, as `jaxwh/<id>`."""
+    if f"jaxwh/{spec.id}" in gymnasium.registry:
+        return
+    # An id that Gymnasium's grammar forbids, such as one with a space, is still an id of jaxwh's.
+    with contextlib.suppress(gymnasium.error.Error):
+        gymnasium.register(
+            f"jaxwh/{spec.id}",
+            entry_point="jaxwh.adapters.entry_points:make",
+            vector_entry_point="jaxwh.adapters.entry_points:make_vec",
+            max_episode_steps=spec.max_episode_steps,
+            reward_threshold=spec.reward_threshold,
+            kwargs={"env_id": spec.id},
+        )

@@ -1,0 +1,76 @@
+"""The ids that come with jaxwh."""
+
+from typing import Any
+
+from jaxwh.core.specs import EnvSpec
+from jaxwh.envs import presets
+
+_MINATAR_GAMES = "Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"
+
+
+def _spec(
+    env_id: str, env: str, painter: str, preset: Any, limit: int | None, solved: float, **more: Any
+) -> EnvSpec:
+    return EnvSpec(
+        env_id,
+        f"jaxwh.envs.{env}",
+        preset,
+        painter=f"jaxwh.render.painters.{painter}Painter",
+        max_episode_steps=limit,
+        reward_threshold=solved,
+        **more,
+    )
+
+
+def _warehouse(env_id: str, name: str, preset: Any) -> EnvSpec:
+    more = {
+        "preset_with": {"map": presets.on_a_map(preset)},
+        "measures": "jaxwh.reports.measures:assess",
+    }
+    env = f"warehouse.single:{name}"
+    return _spec(env_id, env, "warehouse:Warehouse", preset, 1000, 75.0, **more)
+
+
+_POLE, _CAR = "cartpole:CartPole", "mountain_car:MountainCar"
+
+SPECS = (
+    _spec("Acrobot-v1", "classic.acrobot:Acrobot", "acrobot:Acrobot", presets.ACROBOT, 500, -100.0),
+    _spec("Bandit-v0", "tabular.bandit:Bandit", "bandit:Bandit", presets.BANDIT, 100, 90.0),
+    _spec("CartPole-v0", f"classic.{_POLE}V0", _POLE, presets.CARTPOLE, 200, 195.0),
+    _spec("CartPole-v1", f"classic.{_POLE}", _POLE, presets.CARTPOLE, 500, 475.0),
+    # A grid's time limit grows with its layout.
+    _spec("GridWorld-v0", "tabular.grid:GridWorld", "grid:Grid", presets.GRID_WORLD, None, 0.93),
+    _spec("Maze-v0", "tabular.grid:Maze", "grid:Grid", presets.MAZE, None, -24.0),
+    _spec("MountainCar-v0", f"classic.{_CAR}", _CAR, presets.MOUNTAIN_CAR, 200, -110.0),
+    _spec(
+        "MountainCarContinuous-v0",
+        f"classic.{_CAR}Continuous",
+        _CAR,
+        presets.MOUNTAIN_CAR_CONTINUOUS,
+        999,
+        90.0,
+    ),
+    _spec(
+        "NonLinear-v0",
+        "classic.nonlinear:NonLinear",
+        "nonlinear:NonLinear",
+        presets.NONLINEAR,
+        100,
+        -0.821,
+    ),
+    _spec(
+        "Pendulum-v1",
+        "classic.pendulum:Pendulum",
+        "pendulum:Pendulum",
+        presets.PENDULUM,
+        200,
+        -200.0,
+    ),
+    _spec("Taxi-v4", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
+    # Gymnasium's v4 changed only variants that we lack.
+    _spec("Taxi-v3", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
+    _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA),
+    _warehouse("WarehouseLidar-v0", "WarehouseLidar", presets.WAREHOUSE_LIDAR),
+    *(EnvSpec(f"gymnax:{game}-MinAtar", preset=presets.MINATAR) for game in _MINATAR_GAMES),
+    EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
+)

@@ -1,0 +1,126 @@
+"""How each env trains when nothing else is asked for, by the names that `--set` takes.
+
+They were tuned on a CPU. A learner takes the `aids` and the settings under its own name.
+"""
+
+from typing import Any
+
+
+def _ppo(**settings: Any) -> dict[str, Any]:
+    return {f"ppo.{name}": value for name, value in settings.items()}
+
+
+def _small(total_steps: int, **changes: Any) -> dict[str, Any]:
+    """What the small tasks share."""
+    shared = _ppo(num_envs=256, num_steps=64, num_minibatches=8, learning_rate=2e-3)
+    return shared | _ppo(total_steps=total_steps, **changes)
+
+
+ACROBOT = _small(5_000_000, entropy_coef=0.0)
+BANDIT = _small(1_000_000, hidden_sizes=(), learning_rate=0.02, gamma=0.0)
+# A balanced pole barely moves, so a normaliser would shrink to that and then clip a real fall.
+CARTPOLE = _small(
+    81_920,
+    num_envs=64,
+    num_steps=32,
+    num_minibatches=4,
+    num_epochs=8,
+    normalize_observations=False,
+    entropy_coef=0.0,
+)
+GRID_WORLD = _small(1_000_000)
+# Every step looks alike until the goal is found, and the entropy keeps the search going.
+MAZE = _small(
+    5_000_000,
+    num_envs=128,
+    num_steps=256,
+    num_minibatches=16,
+    learning_rate=1e-3,
+    entropy_coef=0.6,
+    entropy_decay=1.0,
+    gamma=0.98,
+    gae_lambda=0.98,
+)
+# Pushes drawn afresh on each step cancel out. Held ones sometimes reach the top.
+MOUNTAIN_CAR = _small(6_000_000, gae_lambda=0.98) | {"aids.action_repeat": 2}
+MOUNTAIN_CAR_CONTINUOUS = _small(12_000_000, learning_rate=1e-3, entropy_coef=0.0, gamma=0.999)
+MOUNTAIN_CAR_CONTINUOUS |= {"aids.action_repeat": 8}
+# An early blow-up would set the normalisers' scale for good, and hide the costs that matter.
+NONLINEAR = _small(
+    4_000_000,
+    num_envs=128,
+    num_steps=100,
+    learning_rate=1e-3,  # at twice this, the odd seed settles 5% from the optimum
+    normalize_observations=False,
+    normalize_rewards=False,
+    entropy_coef=0.0,
+    gamma=0.98,
+    gae_lambda=0.8,
+    initial_std=0.05,
+)
+# Whole episodes: they all start together, so a shorter rollout would see only one stage.
+PENDULUM = _small(
+    4_000_000, num_envs=128, num_steps=200, num_minibatches=16, activation="relu", entropy_decay=1.0
+)
+# With no hidden layer, a one-hot observation makes the actor and the critic tables.
+TAXI = _small(
+    2_000_000,
+    num_steps=32,
+    num_minibatches=4,
+    hidden_sizes=(),
+    normalize_observations=False,
+    learning_rate=0.05,
+    entropy_coef=0.2,
+    entropy_decay=1.0,
+)
+
+# Tuned on Breakout. It has just two openings, so with little entropy PPO learns one short rally by
+# heart and never finds a longer one.
+MINATAR = _small(
+    4_000_000,
+    num_envs=64,
+    num_steps=128,
+    num_minibatches=16,
+    num_epochs=2,
+    hidden_sizes=(64,),
+    activation="relu",
+    conv_channels=(16,),
+    entropy_coef=0.15,
+    entropy_decay=1.0,
+)
+PONG = MINATAR | _ppo(total_steps=1_000_000, entropy_coef=0.01)
+
+_WAREHOUSE = _ppo(
+    total_steps=40_000_000,
+    num_envs=1024,
+    num_epochs=2,
+    num_minibatches=16,
+    hidden_sizes=(128, 128),
+    activation="relu",
+    memory_size=64,  # one frame does not show who is moving
+    learning_rate=1e-3,
+    entropy_coef=0.0,
+    initial_std=0.5,
+)
+# Moving risks a collision long before it finds a dock, so on the task's reward alone the robot
+# learns to stand still.
+_WAREHOUSE |= {
+    "aids.action_repeat": 4,
+    "aids.shaping_weight": 20.0,
+    "aids.final_shaping_weight": 2.0,
+    "aids.shaping_anneal": 0.4,
+}
+WAREHOUSE_LIDAR = _WAREHOUSE | _ppo(critic_sees_state=True)
+# The convolutions are most of the work, so they are narrow, and a rollout's images few.
+WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
+    total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
+)
+
+
+def on_a_map(preset: dict[str, Any]) -> dict[str, Any]:
+    """Changes to a warehouse's preset, when it is given a map.
+
+    The dock's bearing would lead it into long walls, and a farther waypoint into the posts that a
+    route bends round, which slip between the beams. Tight gaps among traffic take longer to learn.
+    """
+    return {"waypoint": 1.2, "ppo.total_steps": round(2.25 * preset["ppo.total_steps"])}

@@ -1,0 +1,6 @@
+"""What is fixed: structure, lanes and routes, from a generator or from a map."""
+
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.halls import FloorGenerator, rack_hall
+
+__all__ = ["Floor", "FloorGenerator", "rack_hall"]

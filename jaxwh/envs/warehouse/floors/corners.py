@@ -1,0 +1,83 @@
+"""Shortest routes among rectangles, which bend only at corners: a visibility graph.
+
+A field of distances takes a megabyte a floor, and this takes a kilobyte.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core.fusion import apart
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.lanes import lookup
+from jaxwh.envs.warehouse.floors.routes import MARGIN, MARGIN_COST
+from jaxwh.envs.warehouse.geometry import Ray, Rect, cast_all, greater, lesser
+
+_SLACK = 0.01  # m by which a line may graze a margin, as those between corners all do
+_DETOUR = 100.0  # m added for a point that is out of sight
+_STEERING_MARGIN = 0.45  # m: under `MARGIN`, so the next corner shows before this one is reached
+
+
+class CornerRoutes(NamedTuple):
+    """`Routes` on one floor of a set."""
+
+    racks: Any  # a `RackGrid`
+    pallets: tuple[Rect, ...]
+    layout: Array
+    x: np.ndarray  # [layouts, points]: the docks and the corners
+    y: np.ndarray
+    to_go: np.ndarray  # [layouts, docks, points], metres
+
+    def distance(self, dock: Array, x: Array, y: Array) -> Array:
+        _, _, total = self._ways(dock, x, y, MARGIN)
+        return total.min(-1) + (MARGIN_COST - 1) * greater(MARGIN - self._clearance(x, y), 0.0)
+
+    def bearing(self, dock: Array, x: Array, y: Array) -> Array:
+        dx, dy, total = self._ways(dock, x, y, _STEERING_MARGIN)
+        best = jnp.argmin(total)
+        return jnp.arctan2(dy[best], dx[best])
+
+    def _ways(self, dock: Array, x: Array, y: Array, margin: float) -> tuple[Array, Array, Array]:
+        """The offsets to every point, and the metres to the dock by way of each: [..., points]."""
+        x, y = jnp.asarray(x)[..., None], jnp.asarray(y)[..., None]
+        # From within a margin nothing would be in sight, so there the margins shrink to fit.
+        by = lesser(self._clearance(x, y), margin) - _SLACK
+        ray = Ray(x, y, lookup(self.x, self.layout) - x, lookup(self.y, self.layout) - y)
+        free = self.racks.grown(by).cast(ray)
+        free = cast_all((pallet.grown(by) for pallet in self.pallets), ray, free)
+        total = jnp.sqrt(ray.dx**2 + ray.dy**2) + lookup(self.to_go, self.layout, dock)
+        return ray.dx, ray.dy, apart(jnp.where(free >= 1, total, total + _DETOUR))
+
+    def _clearance(self, x: Array, y: Array) -> Array:
+        """How far the racks and pallets could grow on every side before they reached the point."""
+        clearance = greater(*self.racks.gaps(x, y))
+        for pallet in self.pallets:
+            clearance = lesser(clearance, greater(*pallet.gaps(x, y)))
+        return clearance
+
+
+def survey(floor: Floor, count: int) -> tuple[np.ndarray, ...]:
+    """One floor's rows of the tables `x`, `y` and `to_go`, padded to `count` points."""
+    from scipy.sparse.csgraph import floyd_warshall  # slow to import
+
+    blocks = np.array([*floor.structure.racks, *floor.pallets])  # type: ignore[attr-defined]
+    centres, halves = blocks[:, :2], blocks[:, 2:] + MARGIN
+    signs = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])[:, None]
+    points = np.concatenate([floor.docks, *(centres + signs * halves)])
+    halves = halves - _SLACK
+    points = points[~(abs(points[:, None] - centres) < halves).all(-1).any(-1)]
+
+    # A segment misses a rectangle if x, y or the segment's own normal separates them.
+    first, second = np.triu_indices(len(points), 1)
+    dx, dy = ((points[second] - points[first]) / 2).T[..., None]
+    x, y = ((points[second] + points[first]) / 2).T[..., None] - centres.T[:, None]
+    half_x, half_y = halves.T
+    clear = (abs(x) > half_x + abs(dx)) | (abs(y) > half_y + abs(dy))
+    clear |= abs(x * dy - y * dx) > half_x * abs(dy) + half_y * abs(dx)
+    lengths = np.zeros((len(points), len(points)))
+    lengths[first, second] = 2 * np.hypot(dx, dy)[:, 0] * clear.all(-1)  # 0 is no edge
+    to_go = floyd_warshall(lengths, directed=False)[: len(floor.docks)]
+    padded = np.arange(count) % len(points)
+    return tuple(table[..., padded].astype(np.float32) for table in (*points.T, to_go))

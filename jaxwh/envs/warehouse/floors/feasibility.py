@@ -1,0 +1,42 @@
+"""Whether the params leave a task on these floors: one that can be won, and is not already."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxwh.envs.warehouse.floors.floor_set import FloorSet
+from jaxwh.envs.warehouse.types import DT, WarehouseParams
+
+_NAMES = "max_steps_in_episode", "top_speed", "dock_radius", "only_layout"
+
+
+def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
+    """A warning's words for each. Params that are arrays may be traced, and get none."""
+    if floors[0].mapped:
+        yield from floors[0].notes  # type: ignore[attr-defined]
+    values: list[Any] = [getattr(params, name) for name in _NAMES]
+    if not all(isinstance(value, numbers.Real) for value in values):
+        return
+    steps, speed, radius, only = values
+    lengths = np.array(
+        [floors[i].trip_lengths for i in ([only] if only >= 0 else range(len(floors)))]
+    )
+    shortest, longest = lengths[:, 0].min(), lengths[:, 1].max()
+    if radius >= shortest:
+        yield (
+            f"a robot can start {shortest:.1f} m from its dock, within the dock_radius of "
+            f"{radius:g} m, and so deliver on its first step; lower dock_radius"
+        )
+    if floors[0].mapped and radius < (gap := floors[0].dock_gap):  # type: ignore[attr-defined]
+        yield (
+            f"a dock is {gap:.2f} m from where the robot fits, beyond the dock_radius of "
+            f"{radius:g} m; raise that, or move the dock"
+        )
+    if longest - radius > (reach := steps * DT * speed):
+        yield (
+            f"a dock is {longest:.0f} m from the start, too far for the time allowed: the time "
+            f"limit of {steps:,} steps is {reach:.0f} m at a top_speed of {speed:g} m/s; raise "
+            "max_steps_in_episode"
+        )

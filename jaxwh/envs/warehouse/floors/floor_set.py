@@ -1,0 +1,112 @@
+"""Many floors as tables that every instance shares. A state holds only the number of its row."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxwh.envs.warehouse.floors import corners
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.generator import MAX_BAYS, MAX_PALLETS, MAX_ROWS
+from jaxwh.envs.warehouse.floors.lanes import join_lanes, lookup
+from jaxwh.envs.warehouse.floors.routes import Routes
+from jaxwh.envs.warehouse.geometry import Rect
+from jaxwh.envs.warehouse.types import PALLET_HALF_LENGTH, PALLET_HALF_WIDTH
+
+_NO_PALLET = Rect(-100.0, -100.0, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH)  # outside every hall
+
+
+class FloorSet:
+    """A sequence of host floors. If there are several, each has a `RackGrid` for its structure."""
+
+    def __init__(self, floors: Sequence[Floor]) -> None:
+        self._floors = tuple(floors)
+
+    def __len__(self) -> int:
+        return len(self._floors)
+
+    def __getitem__(self, layout: Any) -> Floor:
+        return self._floors[layout]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} floors>"
+
+    @functools.cached_property
+    def diagonal(self) -> float:
+        """Metres, of the largest."""
+        return max(2 * math.hypot(*floor.bounds[2:]) for floor in self._floors)
+
+    @functools.cached_property
+    def most_traffic(self) -> dict[str, int]:
+        """What every floor has room for, by the name of its option."""
+        each = [floor.most_traffic for floor in self._floors]
+        return {name: min(room[name] for room in each) for name in each[0]}
+
+    def at(self, layout: Array) -> Floor:
+        """The floor of a traced number. Its lanes are numbered through the whole set."""
+        if len(self) == 1:
+            return self[0]  # as constants, which XLA folds into the code
+        treedef, table = self._shapes
+        # A column at a time: fields sliced from rows would be strided, and not vectorise.
+        structure, entrance, pallets = treedef.unflatten([lookup(x, layout) for x in table.T])
+        lanes, spans = self._lanes
+        lanes = lanes._replace(**{k: tuple(lookup(x, layout) for x in spans[k]) for k in spans})
+        docks = lookup(self._docks, layout)
+        return _Chosen(structure.walls, structure, entrance, docks, lanes, pallets, self, layout)
+
+    @functools.cached_property
+    def _shapes(self) -> tuple[Any, np.ndarray]:
+        """Each floor's racks, entrance and pallets as one float32 row, and how to read a row."""
+
+        def padded(floor: Any) -> Any:
+            # Repeats, so that a floor's pallets are all one size, which XLA then looks up once.
+            pallets = ((floor.pallets or (_NO_PALLET,)) * MAX_PALLETS)[:MAX_PALLETS]
+            return floor.structure.padded(*self._most_bands), floor.entrance, pallets
+
+        rows = [jax.tree.leaves(padded(floor)) for floor in self._floors]
+        return jax.tree.structure(padded(self[0])), np.array(rows, np.float32)
+
+    @functools.cached_property
+    def _most_bands(self) -> tuple[int, int]:
+        """The bays and the rows that every floor is padded to."""
+        grids: list[Any] = [floor.structure for floor in self._floors]
+        bays = max(MAX_BAYS, *(len(grid.bays) for grid in grids))
+        return bays, max(MAX_ROWS, *(len(grid.rows) for grid in grids))
+
+    @functools.cached_property
+    def _docks(self) -> np.ndarray:
+        return np.stack([floor.docks for floor in self._floors])
+
+    @functools.cached_property
+    def _lanes(self) -> Any:
+        return join_lanes([floor.lanes for floor in self._floors])
+
+    @functools.cached_property
+    def _corners(self) -> tuple[np.ndarray, ...]:
+        """Only training aids, baselines and reports ask for routes."""
+        # A pallet has two corners in the open.
+        points = len(self[0].docks) + 4 * math.prod(self._most_bands) + 2 * MAX_PALLETS
+        rows = [corners.survey(floor, points) for floor in self._floors]
+        return tuple(map(np.stack, zip(*rows, strict=True)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Chosen(Floor):
+    """One floor of a set, with traced fields."""
+
+    floors: Any = None
+    layout: Any = None
+
+    def dock(self, index: Array) -> tuple[Array, Array]:
+        x, y = (lookup(self.floors._docks[..., axis], self.layout, index) for axis in (0, 1))
+        return x, y
+
+    @functools.cached_property
+    def routes(self) -> Routes:
+        tables = self.floors._corners
+        return corners.CornerRoutes(self.structure, self.pallets, self.layout, *tables)

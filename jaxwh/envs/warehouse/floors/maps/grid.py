@@ -1,0 +1,94 @@
+"""A plan's blocked cells as the `Structure` that the simulator asks about."""
+
+import dataclasses
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import ndimage
+
+from jaxwh.core.fusion import apart, whole_vectors
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, Frame, Plan
+from jaxwh.envs.warehouse.floors.maps.tiles import SIDE, Tiles, build_tiles, cells_to_next
+from jaxwh.envs.warehouse.geometry import FAR, Disc, Ray, Scalar, greater
+
+_MAX_RADIUS = 0.6  # m, of a disc that `touches` can test
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Grid:
+    """Each blocked cell is a solid square. What is joined to the outside is wall, the rest rack."""
+
+    blocked: np.ndarray  # bool [rows, columns]: the part of the plan with floor, and a border
+    cell: float  # m
+    frame: Frame
+
+    casts_by_search = True
+
+    @classmethod
+    def of(cls, plan: Plan, cell: float) -> "Grid":
+        """For a plan with a free cell."""
+        free = plan.cells == FREE
+        (bottom, top), (left, right) = (np.flatnonzero(free.any(x))[[0, -1]] for x in (1, 0))
+        free = free[bottom : top + 1, left : right + 1]
+        border = [(SIDE, SIDE + -size % SIDE) for size in free.shape]
+        x, y = plan.origin.to_map(int(left - SIDE) * cell, int(bottom - SIDE) * cell)
+        return cls(~np.pad(free, border), cell, Frame(x, y, plan.origin.yaw))
+
+    @functools.cached_property
+    def extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corner and the size of the rectangle round the free cells, in metres."""
+        ends = np.array([np.flatnonzero(~self.blocked.all(axis))[[0, -1]] for axis in (0, 1)])
+        return ends[:, 0] * self.cell, (ends[:, 1] - ends[:, 0] + 1) * self.cell
+
+    @functools.cached_property
+    def walls(self) -> np.ndarray:
+        labels, _ = ndimage.label(self.blocked, np.ones((3, 3)))
+        return labels == labels[0, 0]
+
+    def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
+        return self._tiles.cast(self._in_cells(ray), limit)
+
+    def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
+        wall, nearest = self._wall_tiles.cast(self._in_cells(ray), FAR), self.cast(ray)
+        return wall, jnp.where(nearest < wall - 1e-3 * self.cell, nearest, FAR)
+
+    def touches(self, disc: Disc) -> tuple[Array, Array]:
+        """In each row of cells, whether the disc's widest chord reaches a blocked one."""
+        (rows, columns), radius = self.blocked.shape, disc.radius / self.cell
+        x, y = (jnp.asarray(part)[..., None] / self.cell for part in self.frame.to_grid(*disc[:2]))
+        row = jnp.floor(y - radius) + np.arange(
+            whole_vectors(math.ceil(2 * radius) + 1), dtype=np.float32
+        )
+        square = radius**2 - greater(jnp.abs(y - row - 0.5) - 0.5, 0.0) ** 2
+        half = jnp.sqrt(greater(square, 0.0))
+        first, row = jnp.clip(jnp.floor(x - half), 0, columns - 1), jnp.clip(row, 0, rows - 1)
+        index = apart(first.astype(jnp.int32) * rows + row.astype(jnp.int32))
+        run = self._runs.at[index].get(mode="clip", wrap_negative_indices=False).astype(jnp.int32)
+        met = (square >= 0) & (first + (run >> 1).astype(jnp.float32) <= greater(x + half, 0.0))
+        kinds = jax.lax.reduce_or(apart(jnp.where(met, 1 + (run & 1), 0)), [met.ndim - 1])
+        return kinds & 2 != 0, kinds & 1 != 0
+
+    def _in_cells(self, ray: Ray) -> Ray:
+        parts = *self.frame.to_grid(ray.x, ray.y), *self.frame.turned(ray.dx, ray.dy)
+        return Ray(*(part * (1 / self.cell) for part in parts))
+
+    @functools.cached_property
+    def _tiles(self) -> Tiles:
+        return build_tiles(self.blocked)
+
+    @functools.cached_property
+    def _wall_tiles(self) -> Tiles:
+        return build_tiles(self.walls)
+
+    @functools.cached_property
+    def _runs(self) -> Array:
+        """[columns * rows]: twice the cells to the next blocked one, and 1 more if that is wall."""
+        steps, most = cells_to_next(self.blocked), math.ceil(2 * _MAX_RADIUS / self.cell) + 1
+        is_wall = steps == cells_to_next(self.walls)
+        runs = (2 * np.minimum(steps, most) + is_wall).astype(np.min_scalar_type(2 * most + 1))
+        with jax.ensure_compile_time_eval():
+            return jnp.asarray(runs.T.ravel())  # so that a disc's rows share cache lines

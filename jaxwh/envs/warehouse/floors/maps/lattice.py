@@ -1,0 +1,111 @@
+"""Evenly spaced places where the robot fits, and the moves between them: the graph for all routes.
+
+Host code, in metres in the grid's own frame. Its spacing does not depend on the size of a cell.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+from scipy import sparse
+
+from jaxwh.core.errors import InputError
+from jaxwh.envs.warehouse.floors.maps.clearance import Clearance, between
+from jaxwh.envs.warehouse.floors.maps.grid import Grid
+from jaxwh.envs.warehouse.types import ROBOT_RADIUS
+
+FITS = ROBOT_RADIUS + 0.02  # m of clearance
+MAX_AREA = 400_000  # m^2, of the rectangle round the free cells
+
+# By the most free m^2 that each serves. All divide 0.5, to meet the middles of 1 m cells.
+_SPACINGS = {1_600: 0.1, 4_500: 1 / 6, 40_000: 0.25, MAX_AREA: 0.5}
+# Knight's moves too: with them a route is at most 3% longer than the straight line it follows.
+_MOVES = [(i, j) for j in range(-2, 3) for i in range(-2, 3) if i * i + j * j in (1, 2, 5)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Lattice:
+    spacing: float
+    corner: np.ndarray  # [2], the place in column 0 and row 0
+    shape: tuple[int, int]  # rows and columns
+    places: np.ndarray  # int [nodes, 2]: each node's column and row
+    clearance: np.ndarray  # [nodes]
+    moves: sparse.csr_array  # [nodes, nodes]: their lengths, both ways
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @functools.cached_property
+    def points(self) -> np.ndarray:
+        return self.corner + self.spacing * self.places
+
+    @property
+    def area(self) -> float:
+        """Square metres."""
+        return len(self) * self.spacing**2
+
+    def joined_to(self, point: np.ndarray) -> "Lattice":
+        """With only the region of the node nearest to a point."""
+        regions = self.regions()
+        return self.part(regions == regions[((self.points - point) ** 2).sum(1).argmin()])
+
+    def part(self, kept: np.ndarray) -> "Lattice":
+        """With only the nodes where `kept`."""
+        nodes = {"places": self.places[kept], "clearance": self.clearance[kept]}
+        return dataclasses.replace(self, **nodes, moves=self.moves[kept][:, kept])
+
+    def regions(self) -> np.ndarray:
+        """int [nodes]: equal where a route joins two."""
+        return sparse.csgraph.connected_components(self.moves, connection="strong")[1]
+
+    def spread(self, values: np.ndarray, elsewhere: float = 0) -> np.ndarray:
+        """[rows, columns], from a value for each node."""
+        picture = np.full(self.shape, elsewhere, values.dtype)
+        picture[self.places[:, 1], self.places[:, 0]] = values
+        return picture
+
+    def gathered(self, picture: np.ndarray) -> np.ndarray:
+        """The inverse of `spread`."""
+        return picture[self.places[:, 1], self.places[:, 0]]
+
+    def priced(self, cost: np.ndarray) -> sparse.csr_array:
+        """`moves`, where a metre at each node counts `cost` times."""
+        moves = self.moves
+        mean = (cost.repeat(np.diff(moves.indptr)) + cost[moves.indices]) / 2
+        return sparse.csr_array((moves.data * mean, moves.indices, moves.indptr), moves.shape)
+
+    def metres_from(self, nodes: np.ndarray | int, limit: float = np.inf) -> np.ndarray:
+        """[nodes]: the shortest route from any of those, or infinity if it is past `limit`."""
+        return sparse.csgraph.dijkstra(self.moves, indices=nodes, limit=limit, min_only=True)
+
+
+def lay_lattice(grid: Grid, clearance: Clearance) -> Lattice:
+    corner, size = grid.extent
+    area = np.count_nonzero(~grid.blocked) * grid.cell**2
+    area = max(area, size.prod() / 8)  # tables span the whole rectangle, however empty
+    spacing = next(step for most, step in _SPACINGS.items() if area <= most)
+    columns, rows = (size / spacing + 1.001).astype(int).tolist()
+    places = np.indices((rows, columns), np.int32).reshape(2, -1)[::-1].T
+    room = clearance.at(corner + spacing * places)
+    places, room = places[room >= FITS], room[room >= FITS]
+
+    number = np.full((rows + 4, columns + 4), -1, np.int32)
+    column, row = places.T + 2
+    number[row, column] = np.arange(len(places))
+    targets = np.stack([number[row + j, column + i] for i, j in _MOVES], 1)
+    lengths = spacing * np.hypot(*np.transpose(_MOVES))
+    safe = np.stack([between(room, length) > ROBOT_RADIUS for length in lengths], 1)
+    valid = (targets >= 0) & safe & np.take_along_axis(safe, targets, 0)
+    starts = np.concatenate([[0], valid.sum(1).cumsum()]).astype(np.int32)
+    table = np.broadcast_to(lengths, valid.shape)[valid], targets[valid], starts
+    moves = sparse.csr_array(table, (len(places),) * 2)
+    return Lattice(spacing, corner, (rows, columns), places, room, moves)
+
+
+def check_area(grid: Grid) -> None:
+    _, (width, height) = grid.extent
+    if width * height > MAX_AREA:
+        raise InputError(
+            f"its floor spans {width:,.0f} x {height:,.0f} m at {grid.cell:g} m to a cell, and the "
+            f"limit is {MAX_AREA:,} square metres; is its cell_size or resolution right?"
+        )

@@ -1,0 +1,131 @@
+"""A map's lanes for forklifts and for pedestrians, and the places on them to start at."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, RACK_GAP, Lanes, as_lanes, connect
+from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
+from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
+from jaxwh.envs.warehouse.floors.maps.plan import Frame
+from jaxwh.envs.warehouse.floors.maps.roadmap import Roadmap, find_roadmap, to_line
+from jaxwh.envs.warehouse.types import PEDESTRIAN_RADIUS, ROBOT_RADIUS
+
+# Metres of clearance, and between junctions. Each is tried until one has room for enough. At
+# first, forklifts keep to aisles where the robot can pass them.
+_DRIVEN = (1.2, 5.0), (0.98, 5.0), (0.98, 2.5)
+_WALKED = (0.45, 3.5), (0.45, 1.5)
+_ENOUGH = 14  # places to start at
+
+_MAX_REACH, _OVERSHOOT = 1.2, 0.02  # m that a pedestrian may stray beside a lane, and beyond it
+_FORKLIFT_GAP = 2 * FORKLIFT_SWEEP + 0.05
+# Of two places so far apart, the robot can be in the way of only one.
+_FORKLIFT_STARTS = 2 * (FORKLIFT_SWEEP + ROBOT_RADIUS) + 0.05
+_PEDESTRIAN_STARTS = 2 * (PEDESTRIAN_RADIUS + ROBOT_RADIUS) + 0.2
+
+
+def lay_networks(lattice: Lattice, clearance: Clearance, frame: Frame) -> tuple[Lanes, Lanes]:
+    """The pedestrians' lanes and the forklifts', in the map's frame."""
+    driven: list[Lanes] = []
+    for room, gap in _DRIVEN:
+        roadmap = find_roadmap(lattice, clearance, room, gap, FORKLIFT_SWEEP + 0.01)
+        driven.append(_for_forklifts(roadmap, frame))
+        if driven[-1].junctions[1] >= _ENOUGH:
+            break
+    forklifts = max(driven, key=lambda lanes: lanes.junctions[1])
+    for room, gap in _WALKED:
+        roadmap = find_roadmap(lattice, clearance, room, gap, PEDESTRIAN_RADIUS + RACK_GAP)
+        pedestrians = _for_pedestrians(roadmap, frame, forklifts)
+        if pedestrians.spots[1] >= _ENOUGH:
+            break
+    return pedestrians, forklifts
+
+
+def _for_forklifts(roadmap: Roadmap, frame: Frame) -> Lanes:
+    """Booking keeps two from one junction. So lanes must be too far apart for them to meet anywhere
+    else, and of two that are not, the shorter goes."""
+    lengths = np.linalg.norm(roadmap.ends[:, 1] - roadmap.ends[:, 0], axis=-1)
+    roadmap = roadmap.part(np.argsort(-lengths, stable=True)[: (lengths >= _FORKLIFT_GAP).sum()])
+    pairs = _near(roadmap.ends.mean(1), lengths.max(initial=0) + _FORKLIFT_GAP)
+    clashes = np.zeros(len(pairs), bool)
+    crossing = np.ones_like(clashes)
+    for one, other in (roadmap.ends[pairs.T], roadmap.ends[pairs.T[::-1]]):
+        start, end = other[:, :1], other[:, 1:]
+        shared = (one == start).all(-1) | (one == end).all(-1)
+        clashes |= (~shared & (to_line(one, start, end) < _FORKLIFT_GAP)).any(-1)
+        side = np.vecdot((end - start)[..., ::-1] * (1, -1), one - start)
+        crossing &= side.prod(-1) < -1e-9
+    roadmap = roadmap.part(_earliest(len(roadmap.ends), pairs[clashes | crossing]))
+
+    tables = _connected(roadmap, frame)
+    arrival = tables["arrival"][: 2 * len(roadmap.ends)]
+    spaced = _earliest(len(arrival), _near(_points(tables, arrival), _FORKLIFT_STARTS))
+    return as_lanes(tables | {"arrival": _in_pairs(tables, arrival[spaced])})
+
+
+def _in_pairs(tables: dict[str, np.ndarray], arrival: np.ndarray) -> np.ndarray:
+    """The same lanes, in an order in which each two lie apart and, if they can, in one network.
+
+    Only one forklift starts in each pair. So no network starts with every junction taken, where
+    none could ever move.
+    """
+    joins = np.ones(len(tables["start"])), (np.int32(tables["start"]), np.int32(tables["end"]))
+    _, labels = sparse.csgraph.connected_components(sparse.coo_array(joins))
+    label = labels[tables["end"][arrival]]
+    networks = sorted((arrival[label == x] for x in np.unique(label)), key=lambda x: len(x) % 2)
+    # Junctions are numbered across the floor, so the two halves of a network are shuffled together.
+    shuffled = [x[np.argsort(np.arange(len(x)) % -(-len(x) // 2), stable=True)] for x in networks]
+    return np.concatenate([arrival[:0], *shuffled])
+
+
+def _for_pedestrians(roadmap: Roadmap, frame: Frame, forklifts: Lanes) -> Lanes:
+    tables = _connected(roadmap, frame)
+    length, count = tables["length"], len(roadmap.ends)
+    if not count:
+        return as_lanes(tables)
+    # Whoever turns from beside one lane must not land beyond the far end of the next.
+    shortest = np.full(len(tables["arrival"]), np.inf)
+    np.minimum.at(shortest, tables["start"], length)
+    beside = np.tile(roadmap.clearance, 2) - PEDESTRIAN_RADIUS - RACK_GAP
+    limits = beside, 0.7 * shortest[tables["start"]], 0.7 * shortest[tables["end"]]
+    reach = np.minimum(np.min(limits, axis=0), _MAX_REACH)
+
+    steps = (np.arange(length.max() / _PEDESTRIAN_STARTS) + 0.1) * (_PEDESTRIAN_STARTS + 0.01)
+    lane, number = np.nonzero(steps < length[:count, None])
+    back = (lane + number) % 2 == 1  # half face each way
+    along = np.where(back, length[lane] - steps[number], steps[number])
+    lane = lane + count * back
+    spots, parked = _points(tables, lane, along), _points(forklifts._asdict(), forklifts.arrival)
+    free = KDTree(parked).query(spots)[0] > FORKLIFT_SWEEP + PEDESTRIAN_RADIUS + RACK_GAP
+    free[free] = _earliest(free.sum(), _near(spots[free], _PEDESTRIAN_STARTS))
+    starts = {"spot_lane": lane[free], "spot_along": along[free]}
+    return as_lanes(tables | starts | {"reach": reach, "end_reach": 0 * reach + _OVERSHOOT})
+
+
+def _connected(roadmap: Roadmap, frame: Frame) -> dict[str, np.ndarray]:
+    if not len(roadmap.ends):  # one lane that nobody starts on, as JAX cannot index into nothing
+        return connect([(0.0, 0.0), (1.0, 0.0)], [(0, 1)])
+    points, numbers = np.unique(roadmap.ends.reshape(-1, 2), axis=0, return_inverse=True)
+    return connect(np.stack(frame.to_map(*points.T), -1), numbers.reshape(-1, 2))
+
+
+def _points(
+    tables: dict[str, np.ndarray], lane: np.ndarray, along: np.ndarray | None = None
+) -> np.ndarray:
+    """[n, 2]: so far along those lanes, or at their ends."""
+    x, y, cos, sin, length = (tables[name][lane] for name in ("x", "y", "cos", "sin", "length"))
+    along = length if along is None else along
+    return np.stack([x + along * cos, y + along * sin], -1)
+
+
+def _near(points: np.ndarray, metres: float) -> np.ndarray:
+    """[pairs, 2]: the numbers of each two so near, the lower first."""
+    return KDTree(points).query_pairs(metres, output_type="ndarray")
+
+
+def _earliest(count: int, clashes: np.ndarray) -> np.ndarray:
+    """bool [count]: keep each that clashes with none kept before it."""
+    kept = np.ones(count, bool)
+    for first, second in sorted(clashes.tolist()):
+        kept[second] &= not kept[first]
+    return kept

@@ -1,0 +1,54 @@
+"""The env's options for a map, checked and in one form, so that equal envs compare equal."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxwh.core.errors import InputError, check_number
+from jaxwh.envs.warehouse.floors.maps.plan import MAX_CELL, MIN_CELL, Plan, Point
+from jaxwh.envs.warehouse.floors.maps.reading import read_plan
+
+DEFAULT_CELL = 1.0  # m, for a format that has no unit
+
+_MAX_POINTS = 4096
+
+
+def as_plan(source: Any, mask: bool = False) -> Plan:
+    return source if isinstance(source, Plan) else read_plan(source, mask)
+
+
+def tidy_options(
+    source: Any, cell_size: Any, entrance: Any, docks: Any, keepout: Any
+) -> dict[str, Any]:
+    plan = as_plan(source)
+    if cell_size is not None:
+        check_number("cell_size", cell_size, MIN_CELL, MAX_CELL)
+        if plan.resolution not in (None, cell_size):
+            raise InputError(f"{plan.name}: its resolution gives the size of a cell, not cell_size")
+    mask = None if keepout is None else as_plan(keepout, mask=True)
+    if mask is not None and mask.resolution is None:
+        if mask.cells.shape != plan.cells.shape:
+            raise InputError(f"{mask.name}: a mask with no resolution must be the size of its map")
+        mask = dataclasses.replace(mask, origin=plan.origin)
+    return {
+        "map": plan,
+        "cell_size": float(cell_size or plan.resolution or DEFAULT_CELL),
+        "entrance": _points("entrance", entrance),
+        "docks": _points("docks", docks),
+        "keepout": mask,
+    }
+
+
+def _points(name: str, value: Any) -> tuple[Point, ...]:
+    """From one pair, a list of pairs, or their numbers in a row."""
+    try:
+        numbers = np.array(() if value is None else value, float)
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    paired = numbers.size % 2 == 0 and numbers.shape[1:] in ((), (2,))
+    if not paired or not np.isfinite(numbers).all() or numbers.size > 2 * _MAX_POINTS:
+        raise InputError(
+            f"{name} must be pairs of x and y in metres, at most {_MAX_POINTS:,}, not {value!r:.80}"
+        )
+    return tuple((x, y) for x, y in numbers.reshape(-1, 2).tolist())

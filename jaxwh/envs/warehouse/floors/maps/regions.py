@@ -1,0 +1,121 @@
+"""The part of a map that the robot keeps to, and the marks on it. Host code."""
+
+import dataclasses
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from jaxwh.core.errors import InputError
+from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
+from jaxwh.envs.warehouse.floors.maps.grid import Grid
+from jaxwh.envs.warehouse.floors.maps.lattice import FITS, Lattice
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan
+from jaxwh.envs.warehouse.types import ROBOT_RADIUS
+
+_DOCK_REACH = 0.55  # m from a node, under the default `dock_radius`
+_MIN_SPAN = 2.0  # m, for a start that is not already at its dock
+# Another region is worth a warning if it has this share of the chosen one's area, or so many m^2.
+_NOTABLE_SHARE, _NOTABLE_AREA = 0.1, 25.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Region:
+    grid: Grid  # with any keep-out zones blocked
+    clearance: Clearance
+    from_structure: Clearance | None  # without those zones, if there are any
+    lattice: Lattice
+    known: np.ndarray  # bool [nodes]: not on grey cells
+    notes: tuple[str, ...] = ()  # what its user should be warned of
+
+    def nodes(self, mark: str, points: np.ndarray) -> np.ndarray:
+        """The node that serves each of these marks, which are [n, 2] in the map's frame."""
+        if not len(points):
+            return np.zeros(0, int)
+        places, nearby = np.stack(self.grid.frame.to_grid(*points.T), -1), self.lattice.points
+        room, (gap, nodes) = self.clearance.at(places), KDTree(nearby).query(places)
+        physical = (self.from_structure or self.clearance).at(places)
+        shares = np.linspace(0, 1, 128)[:, None, None]  # of the way to the node
+        way = self.clearance.at((places + shares * (nearby[nodes] - places)).reshape(-1, 2))
+        walled_off, entering = (way.reshape(len(shares), -1) == 0).any(0), mark == "the entrance"
+        faults = {
+            "is inside a rack or wall, or off the known floor": physical == 0,
+            "is in a keep-out zone": room == 0,
+            "is too near a rack or wall for the robot": (physical < FITS) & entering,
+            "is too near a keep-out zone for the robot": (room < FITS) & entering,
+            "is out of the robot's reach": (gap > _DOCK_REACH) | walled_off,
+        }
+        for fault, at in faults.items():
+            if at.any():
+                x, y = points[at.argmax()]
+                raise InputError(f"{mark} at ({x:g}, {y:g}) {fault}")
+        return nodes
+
+
+def choose_region(
+    plan: Plan,
+    grid: Grid,
+    clearance: Clearance,
+    lattice: Lattice,
+    entrances: np.ndarray,
+    from_structure: Clearance | None = None,
+) -> Region:
+    """The first entrance's, or else the largest."""
+    known = np.ones(len(lattice), bool)
+    if plan.grey is not None:
+        known = ~plan.grey[_cells_under(plan, grid, lattice)]
+    whole = Region(grid, clearance, from_structure, lattice, known)
+
+    def spans(nodes: np.ndarray) -> bool:
+        return True in nodes and math.hypot(*np.ptp(lattice.points[nodes], axis=0)) >= _MIN_SPAN
+
+    # Grey that is free can surround a building, and be larger than it.
+    regions = lattice.regions()
+    areas = np.bincount(regions, known + 1e-3, minlength=2) * lattice.spacing**2
+    largest, second = np.argsort(-areas, stable=True)[:2]
+    kept, notes = regions == largest, list[str]()
+    if not spans(kept):
+        raise InputError(
+            f"it has no aisle wide enough for the robot, which is {2 * ROBOT_RADIUS:g} m across, "
+            f"at {grid.cell:g} m to a cell"
+        )
+    if len(entrances):
+        kept = regions == regions[whole.nodes("the entrance", entrances[:1])]
+        if not spans(kept):
+            raise InputError("no aisle wide enough for the robot leads from the entrance")
+    elif areas[second] >= min(_NOTABLE_SHARE * areas[largest], _NOTABLE_AREA):
+        x, y = grid.frame.to_map(
+            *lattice.points[(lattice.clearance * (regions == second)).argmax()]
+        )
+        notes.append(
+            f"the robot keeps to its largest part, of {areas[largest]:,.0f} square metres, and has "
+            f"no way to another of {areas[second]:,.0f}; to drive there instead, set "
+            f"entrance={x:.2f},{y:.2f}"
+        )
+    return dataclasses.replace(
+        whole, lattice=lattice.part(kept), known=known[kept], notes=tuple(notes)
+    )
+
+
+def outdoors_note(plan: Plan, grid: Grid, lattice: Lattice) -> tuple[str, ...]:
+    """A warning's words, if the lattice runs along every edge of an image that has walls in it.
+
+    A robot's own map has unknown ground round the building. A drawn one often has white.
+    """
+    white = plan.cells == FREE if plan.grey is None else (plan.cells == FREE) & ~plan.grey
+    edges = white[0], white[-1], white[:, 0], white[:, -1]
+    if plan.resolution is None or white.all() or min(edge.mean() for edge in edges) < 0.9:
+        return ()
+    if (np.ptp(lattice.points, axis=0) < grid.extent[1] - 2 * (FITS + lattice.spacing)).any():
+        return ()
+    return (
+        "it is free all round the edge of its image, so goals are drawn there; if that is "
+        "outdoors, paint it grey (205), set an entrance and docks, or give a keepout mask",
+    )
+
+
+def _cells_under(plan: Plan, grid: Grid, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
+    """The plan's row and column at each node."""
+    places = plan.origin.to_grid(*grid.frame.to_map(*lattice.points.T))
+    column, row = np.divide(places, grid.cell).astype(int)
+    return row, column

@@ -1,0 +1,184 @@
+"""A plan made ready to drive on."""
+
+import dataclasses
+import functools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core.errors import InputError
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.floor_set import FloorSet
+from jaxwh.envs.warehouse.floors.lanes import Lanes
+from jaxwh.envs.warehouse.floors.maps import trips
+from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
+from jaxwh.envs.warehouse.floors.maps.grid import Grid
+from jaxwh.envs.warehouse.floors.maps.keepout import with_keepout
+from jaxwh.envs.warehouse.floors.maps.lattice import check_area, lay_lattice
+from jaxwh.envs.warehouse.floors.maps.networks import lay_networks
+from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan, Point
+from jaxwh.envs.warehouse.floors.maps.regions import choose_region, outdoors_note
+from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes, find_routes
+from jaxwh.envs.warehouse.geometry import Disc, Rect
+from jaxwh.envs.warehouse.types import DT, ROBOT_RADIUS, WarehouseParams
+
+MAX_DOCKS = 256
+MAX_OFFSET = 5000.0  # m from the frame's origin, where float32 still resolves half a millimetre
+
+_MAX_ROUTE_ENTRIES = 64_000_000  # docks x nodes
+# For each metre of the square root of the floor's area, and the most.
+_TRAFFIC = {"num_pedestrians": (0.4, 24), "num_forklifts": (0.1, 6)}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Site(Floor):
+    """A `Floor` from a user's map. Its `structure` is a `Grid`, and its `entrance` is None."""
+
+    entrances: np.ndarray  # [n, 2]; with none, each episode draws a start
+    docks_are_drawn: bool
+    trips: trips.Trips
+    barred: Grid | None  # the structure and the keep-out zones together, if there are any
+    traffic_area: float  # m^2 that the robot's centre could reach without those zones
+    dock_gap: float  # m, at least, from some dock to where the robot fits
+    notes: tuple[str, ...]  # what its user should be warned of
+    _routes: LatticeRoutes
+    _forklift_lanes: Lanes
+
+    mapped = True
+
+    @property
+    def routes(self) -> LatticeRoutes:
+        return self._routes
+
+    @property
+    def forklift_lanes(self) -> Lanes:
+        return self._forklift_lanes
+
+    def trip(self, draw: Array, params: WarehouseParams) -> tuple[Rect, Array]:
+        reach = params.max_steps_in_episode * DT * params.top_speed
+        x, y, dock = self.trips.draw(draw, trips.TIME_SHARE * reach)
+        return Rect(x, y, 0.0, 0.0), dock
+
+    def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        return self.routes.guide(dock, x, y)
+
+    def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
+        return self.routes.waypoint(dock, x, y, metres)
+
+    @property
+    def area(self) -> float:
+        """The square metres that the robot's centre can reach."""
+        return self.routes.lattice.area
+
+    @property
+    def most_traffic(self) -> dict[str, int]:
+        """Each needs two places to start at, in case the robot is at one."""
+        places = self.lanes.spots[1], self.forklift_lanes.junctions[1]
+        return {name: count // 2 for name, count in zip(_TRAFFIC, places, strict=True)}
+
+    @property
+    def usual_traffic(self) -> dict[str, int]:
+        return {
+            name: min(int(rate * math.sqrt(self.traffic_area) + 0.5), cap, self.most_traffic[name])
+            for name, (rate, cap) in _TRAFFIC.items()
+        }
+
+    def keeps_out(self, disc: Disc) -> Array:
+        if self.barred is None:
+            return super().keeps_out(disc)
+        return jnp.logical_or(*self.barred.touches(disc))
+
+    @functools.cached_property
+    def trip_lengths(self) -> tuple[float, float]:
+        x, y = self.docks[self.trips.dock].T
+        shortest = np.hypot(self.trips.x - x, self.trips.y - y).min()
+        return shortest, self.trips.metres[: self.trips.within[0]].max()
+
+
+@functools.lru_cache(maxsize=4)
+def floor_set(
+    plan: Plan,
+    cell: float,
+    entrance: tuple[Point, ...],
+    docks: tuple[Point, ...],
+    keepout: Plan | None,
+) -> FloorSet:
+    """The one `Site`. Points are in the map's frame, and take the place of the plan's own marks."""
+    entrances, goals = (
+        np.reshape(given or np.multiply(marked, cell), (-1, 2)).astype(float)
+        for given, marked in ((entrance, plan.entrance), (docks, plan.docks))
+    )
+    try:
+        return FloorSet([_site(plan, cell, entrances, goals, keepout)])
+    except InputError as error:
+        raise InputError(f"{plan.name}: {error}") from None
+
+
+def _site(
+    plan: Plan, cell: float, entrances: np.ndarray, docks: np.ndarray, keepout: Plan | None
+) -> Site:
+    if not (plan.cells == FREE).any():
+        raise InputError("it has no free cell, and so no aisle wide enough for the robot")
+    grid = Grid.of(plan, cell)
+    check_area(grid)
+    bounds, clearance = _bounds(grid), Clearance(grid)
+    everywhere = lay_lattice(grid, clearance)
+    barred = None if keepout is None else with_keepout(grid, keepout)
+    if barred is None:
+        region = choose_region(plan, grid, clearance, everywhere, entrances)
+        walkable = region.lattice
+    else:
+        if barred.blocked.all():
+            raise InputError(f"{keepout} keeps the robot out of all of it; are its zones black?")
+        room = Clearance(barred)
+        region = choose_region(plan, barred, room, lay_lattice(barred, room), entrances, clearance)
+        walkable = everywhere.joined_to(region.lattice.points[0])  # traffic knows no zones
+    lattice, notes = region.lattice, region.notes
+    starts, goals = region.nodes("the entrance", entrances), region.nodes("the dock", docks)
+    if len(docks) > (most := min(MAX_DOCKS, _MAX_ROUTE_ENTRIES // len(lattice))):
+        raise InputError(f"it has {len(docks):,} docks, and the limit on this floor is {most}")
+
+    ground, drawn = trips.survey(lattice, region.known), not len(docks)
+    if drawn:
+        goals = trips.choose_goals(lattice, ground, starts)
+        docks = np.stack(grid.frame.to_map(*lattice.points[goals].T), -1)
+        notes += outdoors_note(plan, grid, lattice)
+    if barred is not None and np.array_equal(barred.blocked, grid.blocked):
+        notes += (f"{keepout} keeps the robot out of none of it; check its origin and resolution",)
+    routes = find_routes(lattice, ground.cost, grid.frame, docks.astype(np.float32), goals)
+    if len(entrances):
+        pairs = trips.trips_from(routes, entrances, starts, every=not drawn)
+    else:
+        pairs = trips.trips_from_anywhere(routes, ground, goals)
+    walked, driven = lay_networks(walkable, clearance, grid.frame)
+    short = ROBOT_RADIUS - region.clearance.at(np.stack(grid.frame.to_grid(*docks.T), -1))
+    return Site(
+        bounds=bounds,
+        structure=grid,
+        entrance=None,
+        docks=routes.docks,
+        lanes=walked,
+        entrances=entrances,
+        docks_are_drawn=drawn,
+        trips=pairs,
+        barred=barred,
+        traffic_area=walkable.area,
+        dock_gap=float(short.max()),
+        notes=notes,
+        _routes=routes,
+        _forklift_lanes=driven,
+    )
+
+
+def _bounds(grid: Grid) -> Rect:
+    corner, size = grid.extent
+    points = np.array(grid.frame.to_map(*(corner + size * [(0, 0), (0, 1), (1, 0), (1, 1)]).T))
+    if (farthest := abs(points).max()) > MAX_OFFSET:
+        raise InputError(
+            f"its floor reaches {farthest:,.0f} m from the origin of its frame, and the limit is "
+            f"{MAX_OFFSET:,.0f} m"
+        )
+    low, high = points.min(1), points.max(1)
+    return Rect(*((low + high) / 2).tolist(), *((high - low) / 2).tolist())

@@ -1,0 +1,199 @@
+"""The options that choose a warehouse's floors and traffic, and the checks on its params."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxwh.core import naming
+from jaxwh.core.environment import Environment
+from jaxwh.core.errors import InputError, check_count, check_number
+from jaxwh.envs.warehouse.floors import feasibility, layouts, scenarios
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.floor_set import FloorSet
+from jaxwh.envs.warehouse.floors.halls import FloorGenerator, generated_set
+from jaxwh.envs.warehouse.rewards import RewardTerm
+from jaxwh.envs.warehouse.sensors import Sensor
+from jaxwh.envs.warehouse.types import DT, MAX_ACTION_DELAY, ROBOT_RADIUS, WarehouseParams
+
+MAX_BEAMS = 4096
+MAX_WAYPOINT = 20.0  # m
+MAX_PEDESTRIANS = 64
+MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds two
+# At this speed a step is one robot radius long, so nothing can pass through the robot or the robot
+# through anything, even head-on.
+MAX_SPEED = round(ROBOT_RADIUS / DT, 6)
+
+MAP_OPTIONS = "map", "cell_size", "entrance", "docks", "keepout"
+
+_TRAFFIC = {"num_pedestrians": MAX_PEDESTRIANS, "num_forklifts": MAX_FORKLIFTS}
+
+
+@dataclasses.dataclass(frozen=True)
+class WarehouseOptions(Environment):
+    """What every warehouse env is configured by. A subclass adds the rules."""
+
+    num_beams: int = 64
+    num_pedestrians: int = None  # type: ignore[assignment]  # None is as usual for the floor
+    num_forklifts: int = None  # type: ignore[assignment]
+    layouts: str = "train"
+    map: Any = None  # a path or a typed plan, kept as a `Plan`; it takes the place of `layouts`
+    cell_size: float | None = None  # m, for a map whose format has no unit
+    entrance: Any = None  # on a map: (x, y), or several
+    docks: Any = None
+    waypoint: float = 0.0  # m along the route that `goal` points; with 0 it points at the dock
+    keepout: Any = dataclasses.field(default=None, kw_only=True)  # a mask, given as `map` is
+    # Each of these is objects, or text that names them as `module:Name(field=value, ...)`.
+    generator: Any = dataclasses.field(default=None, kw_only=True)  # of `layouts`
+    extra_sensors: Any = dataclasses.field(default=None, kw_only=True)
+    extra_rewards: Any = dataclasses.field(default=None, kw_only=True)
+
+    file_options = {"map": "map", "keepout": "map/keepout"}  # noqa: RUF012
+    part_options = {  # noqa: RUF012
+        "generator": FloorGenerator,
+        "extra_sensors": Sensor,
+        "extra_rewards": RewardTerm,
+    }
+
+    def __post_init__(self) -> None:
+        check_count("num_beams", self.num_beams, 1, MAX_BEAMS)
+        if isinstance(self.waypoint, bool):
+            raise InputError("waypoint is how many metres ahead it lies, such as 1.2; 0 is none")
+        check_number("waypoint", self.waypoint, 0, MAX_WAYPOINT)
+        layouts.check_name(self.layouts)
+        for name, value in (self._part_options() | self._map_options()).items():
+            object.__setattr__(self, name, value)
+        for name, most in _TRAFFIC.items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, self.default_options[name])
+            check_count(name, count := getattr(self, name), 0, most)
+            source = self.map or (self.generator and type(self.generator).__name__)
+            if source and count > (room := self.floors.most_traffic[name]):
+                raise InputError(f"{source}: its aisles have room for {name}={room} at most")
+        if self.layouts == "scenarios":
+            cast = scenarios.MIN_PEDESTRIANS, scenarios.MIN_FORKLIFTS
+            if self.num_pedestrians < cast[0] or self.num_forklifts < cast[1]:
+                raise InputError(f"the scenarios need {cast[0]} pedestrians and {cast[1]} forklift")
+
+    def _part_options(self) -> dict[str, Any]:
+        generator = naming.as_object(self.generator, FloorGenerator, "generator")
+        if generator is not None and self.map is not None:
+            raise InputError("give a map or a generator, not both")
+        return {
+            "generator": generator,
+            "extra_sensors": naming.as_objects(self.extra_sensors, Sensor, "sensor"),
+            "extra_rewards": naming.as_objects(self.extra_rewards, RewardTerm, "reward term"),
+        }
+
+    def _map_options(self) -> dict[str, Any]:
+        if self.map is None:
+            for name in MAP_OPTIONS:
+                if getattr(self, name) is not None:
+                    raise InputError(f"{name} applies only to a map")
+            return {}
+        if self.layouts != "train":
+            raise InputError(f"give a map or layouts={self.layouts!r}, not both")
+        from jaxwh.envs.warehouse.floors.maps.options import (
+            tidy_options,
+        )  # Pillow is slow to import
+
+        return tidy_options(*(getattr(self, name) for name in MAP_OPTIONS))
+
+    @property
+    def default_options(self) -> dict[str, Any]:
+        if self.map is None:
+            return {"num_pedestrians": 8, "num_forklifts": 2}
+        return self.floors[0].usual_traffic  # type: ignore[attr-defined]
+
+    @property
+    def floors(self) -> FloorSet:
+        """Those that episodes are drawn from. A state's is `floors[state.layout]`."""
+        if self.generator is not None:
+            return generated_set(self.generator, self.layouts)
+        if self.map is None:
+            return layouts.floor_set(self.layouts)
+        from jaxwh.envs.warehouse.floors.maps import site  # as is SciPy
+
+        return site.floor_set(*(getattr(self, name) for name in MAP_OPTIONS))
+
+    @property
+    def floor(self) -> Floor:
+        """The floor, where there is just one."""
+        if len(self.floors) > 1:
+            warnings.warn(
+                f"env.floor is only the first of the {self.layouts!r} layouts; use "
+                "env.floors[state.layout], or layouts='fixed'",
+                stacklevel=2,
+            )
+        return self.floors[0]
+
+    @property
+    def default_params(self) -> WarehouseParams:
+        return WarehouseParams()
+
+    def check_params(self, params: WarehouseParams) -> None:
+        super().check_params(params)
+        for name in ("top_speed", "reverse_speed", "forklift_speed"):
+            check_number(name, getattr(params, name), 0, MAX_SPEED)
+        check_number("pedestrian_speed", params.pedestrian_speed, 0, MAX_SPEED / 2)
+        check_number("lidar_noise", params.lidar_noise, 0)
+        check_number("lidar_dropout", params.lidar_dropout, 0, 1)
+        check_number("wheel_slip", params.wheel_slip, 0, 1)
+        check_number("wheel_imbalance", params.wheel_imbalance, -0.5, 0.5)
+        last = len(self.floors) - 1
+        for name, low, high in (("action_delay", 0, MAX_ACTION_DELAY), ("only_layout", -1, last)):
+            if not isinstance(getattr(params, name), Array | np.ndarray):
+                check_count(name, getattr(params, name), low, high)
+        for name in ("safe_touch_speed", "pedestrian_sight", "pause_rate", "pause_duration"):
+            check_number(name, getattr(params, name), 0)
+        for name in (
+            "lidar_range",
+            "wheel_acceleration",
+            "wheel_track",
+            "dock_radius",
+            "forklift_acceleration",
+            "forklift_braking",
+            "forklift_turn_rate",
+        ):
+            check_number(name, getattr(params, name), 0, above=True)
+        for doubt in feasibility.doubts(self.floors, params):
+            warnings.warn(f"{self.map or f'layouts={self.layouts}'}: {doubt}", stacklevel=4)
+
+    def unused_settings(self) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        for count, prefixes in (
+            ("num_pedestrians", ("pedestrian_", "pause_")),
+            ("num_forklifts", ("forklift_",)),
+        ):
+            names = [name for name in vars(self.default_params) if name.startswith(prefixes)]
+            unused |= dict.fromkeys(() if getattr(self, count) else names, f"{count} is 0")
+        return unused
+
+    def changed_settings(
+        self, settings: Mapping[str, Any], changes: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Another map, generator or set of layouts replaces the old floor whole, and traffic that
+        was as usual for the one becomes as usual for the other."""
+        if not {"map", "layouts", "generator"} & changes.keys():
+            return {**settings, **changes}
+        replaced = [*MAP_OPTIONS, "layouts"]
+        if changes.get("map") is not None:
+            from jaxwh.envs.warehouse.floors.maps.options import as_plan
+
+            changes = {**changes, "map": as_plan(changes["map"])}
+            if changes["map"] == self.map:
+                return {**settings, **changes}
+            if left := [k for k in MAP_OPTIONS if settings.get(k) is not None and k not in changes]:
+                warnings.warn(
+                    f"{changes['map']} is not the run's own map, so it does not get the run's "
+                    f"{' or '.join(left)}; set any that it needs",
+                    stacklevel=4,
+                )
+        if changes.get("map") is not None or changes.get("layouts") in ("fixed", "scenarios"):
+            replaced.append("generator")
+        replaced += [k for k, usual in self.default_options.items() if settings.get(k) == usual]
+        kept = {name: x for name, x in settings.items() if name not in replaced}
+        return kept | ({"generator": None} if "generator" in replaced else {}) | dict(changes)

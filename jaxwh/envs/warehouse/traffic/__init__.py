@@ -1,1 +1,0 @@
-"""Pedestrians and forklifts."""

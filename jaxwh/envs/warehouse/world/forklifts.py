@@ -1,0 +1,206 @@
+"""Forklifts drive the lanes' centre lines, straight through junctions or stopping to turn.
+
+They never meet each other, because each holds the junctions it is between and books the next one.
+For people and the robot they can only brake, and only for what they see.
+
+On a map the robot may stand on a lane, so one that is held up there soon turns back. With no room
+to turn, it first backs away.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.fusion import apart, once
+from jaxwh.core.trig import sincos, wrap_angle
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, Lanes, lookup
+from jaxwh.envs.warehouse.floors.structure import in_sight
+from jaxwh.envs.warehouse.geometry import (
+    FAR,
+    Disc,
+    OrientedBox,
+    greater,
+    into_frame,
+    lesser,
+)
+from jaxwh.envs.warehouse.types import DT, Forklifts, Pedestrians, Robot, WarehouseParams
+from jaxwh.envs.warehouse.world import drive
+from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, for_each_robot, scatter
+
+_ARRIVED = 0.005  # m from a junction that counts as at it
+SIDE_GAP = 0.02  # m: what is nearer than this to its path or its sweep is in the way
+_STOP_GAP = 0.5  # m it aims to stop short by
+_FORESIGHT = 1.0  # s for which it expects the robot to hold its course
+_PATIENCE = 4.0  # s, on average, for which it waits on a map before turning back
+_REVERSE_SPEED = 0.6  # m/s
+
+
+def spawn(key: random.Words, count: int, lanes: Lanes, paired: bool = False) -> Forklifts:
+    """Each standing at a junction of its own.
+
+    With `paired` there are twice `count`: i and i + `count` are at the two junctions of a pair,
+    which are next to each other in `lanes.arrival`.
+    """
+    shift, _ = random.uniform_pair(key, count)
+    place, coin = random.uniform_pair(key, jnp.arange(count))
+    first, places = lanes.junctions
+    junction = scatter(shift, apart(place), first, places // 2 if paired else places)
+    if paired:
+        junction = jnp.concatenate([2 * junction + (coin < 0.5), 2 * junction + (coin >= 0.5)])
+    lane = lookup(lanes.arrival, once(junction))
+    return Forklifts(
+        x=lookup(lanes.x + lanes.length * lanes.cos, lane),
+        y=lookup(lanes.y + lanes.length * lanes.sin, lane),
+        heading=lookup(lanes.heading, lane),
+        speed=jnp.zeros(lane.shape, jnp.float32),
+        lane=lane,
+        next_lane=jnp.full_like(lane, -1),
+    )
+
+
+def move(
+    key: random.Words,
+    time: Array,
+    trucks: Forklifts,
+    robots: Robot,
+    people: Pedestrians,
+    floor: Floor,
+    params: WarehouseParams,
+) -> Forklifts:
+    """One step for every forklift."""
+    lanes, lane = floor.forklift_lanes, trucks.lane
+    x0, y0, length = lookup(lanes.x, lane), lookup(lanes.y, lane), lookup(lanes.length, lane)
+    cos, sin = lookup(lanes.cos, lane), lookup(lanes.sin, lane)
+    to_go = length - into_frame(trucks.x - x0, trucks.y - y0, cos, sin)[0]
+    waiting = (to_go < _ARRIVED) & (trucks.speed == 0)
+    next_lane = once(_book(key, time, trucks, waiting, lanes))
+
+    # Turn on the spot until it points along the lane.
+    aim = lookup(lanes.heading, lane)
+    aligned = trucks.heading == aim
+    error = wrap_angle(aim - trucks.heading)
+    driving, facing, last_speed = aligned, trucks, trucks.speed
+    top_speed = jnp.asarray(params.forklift_speed)
+    if floor.mapped:
+        crowded = once(_crowded(trucks, robots, people))
+        backing = (jnp.abs(error) > math.pi - 1e-4) & (crowded | (trucks.speed < 0))
+        driving, last_speed = aligned | backing, jnp.abs(trucks.speed)
+        facing = trucks.replace(heading=jnp.where(backing, aim, trucks.heading))
+        top_speed = jnp.where(backing, crowded * lesser(top_speed, _REVERSE_SPEED), top_speed)
+    clear_run = once(_look(facing, driving, robots, people, floor))
+    turn = jnp.where((clear_run > 0) & (aligned | ~driving), params.forklift_turn_rate * DT, 0.0)
+    heading = wrap_angle(trucks.heading + jnp.sign(error) * turn)
+    heading = jnp.where(jnp.abs(error) <= turn + 1e-5, aim, heading)
+
+    # Go as fast as still lets it stop: at the junction, unless it has booked the lane straight on.
+    onward = jnp.where(next_lane < 0, lane, next_lane)
+    straight = (next_lane >= 0) & (lookup(lanes.heading, onward) == aim)
+    road = greater(to_go + jnp.where(straight, lookup(lanes.length, onward), 0.0), 0.0)
+    room = lesser(jnp.where(road < _ARRIVED, 0.0, road), greater(clear_run, 0.0))
+    brake = params.forklift_braking * DT
+    # Shedding `brake` every step from speed v covers v^2 / (2 braking) + v DT / 2.
+    safe = jnp.sqrt(brake**2 / 4 + 2 * params.forklift_braking * room) - brake / 2
+    wanted = jnp.where(driving & (room > 0), lesser(safe, top_speed), 0.0)
+    faster = last_speed + params.forklift_acceleration * DT
+    speed = once(greater(lesser(wanted, faster), last_speed - brake))
+    to_go -= lesser(speed * DT, road)
+
+    moving_on = (next_lane >= 0) & jnp.where(straight, to_go <= 0, waiting)
+    along = jnp.where(waiting & ~straight, length, length - to_go)
+    moved = Forklifts(
+        x=x0 + along * cos,
+        y=y0 + along * sin,
+        heading=heading,
+        speed=speed,
+        lane=jnp.where(moving_on, next_lane, lane),
+        next_lane=jnp.where(moving_on, -1, next_lane),
+    )
+    if not floor.mapped:
+        return moved
+    held_up = (clear_run < _ARRIVED) & (speed < _ARRIVED) & ~waiting & ~moving_on
+    return _turned_back(key, moved.replace(speed=jnp.where(backing, -speed, speed)), held_up, lanes)
+
+
+def _turned_back(key: random.Words, trucks: Forklifts, held_up: Array, lanes: Lanes) -> Forklifts:
+    """With some of those `held_up` on their aisle's other lane, between the same junctions."""
+    draw, _ = random.uniform_pair(key, 1 + jnp.arange(len(held_up)))
+    giving_up = held_up & (draw < DT / _PATIENCE)
+    return trucks.replace(
+        speed=jnp.where(giving_up, 0.0, trucks.speed),
+        lane=jnp.where(giving_up, lookup(lanes.exits[:, -1], trucks.lane), trucks.lane),
+        next_lane=jnp.where(giving_up, -1, trucks.next_lane),
+    )
+
+
+def _crowded(trucks: Forklifts, robots: Robot, people: Pedestrians) -> Array:
+    """Whether a robot or a person is within each forklift's sweep."""
+    sweep = Disc(trucks.x[:, None], trucks.y[:, None], FORKLIFT_SWEEP + SIDE_GAP)
+    return sweep.touches(drive.body(robots)).any(1) | sweep.touches(discs(people)).any(1)
+
+
+def _book(key: random.Words, time: Array, trucks: Forklifts, waiting: Array, lanes: Lanes) -> Array:
+    """`next_lane` after one forklift has tried a random way on from the junction ahead of it.
+
+    They take turns by the clock, so no two can book the same junction in one step. One that has had
+    to stop with nothing booked may also turn back.
+    """
+    count = len(trucks.lane)
+    draw, _ = random.uniform_pair(key, 0)
+    way = draw * (lookup(lanes.num_exits, trucks.lane) + waiting)
+    wish = lookup(lanes.exits, trucks.lane, way.astype(jnp.int32))
+    junction = lookup(lanes.end, wish)
+
+    ahead = lookup(lanes.end, trucks.lane)
+    behind = jnp.where(waiting, ahead, lookup(lanes.start, trucks.lane))
+    booked = jnp.where(trucks.next_lane < 0, ahead, lookup(lanes.end, greater(trucks.next_lane, 0)))
+    granted = (jnp.arange(count) == time % max(count, 1)) & (trucks.next_lane < 0)
+    for other in range(count):
+        for held in (behind, ahead, booked):
+            granted &= junction != held[other]
+    return jnp.where(granted, wish, trucks.next_lane)
+
+
+def _look(
+    trucks: Forklifts, aligned: Array, robots: Robot, people: Pedestrians, floor: Floor
+) -> Array:
+    """Metres each forklift can go before it should have stopped. One that must turn first gets a
+    positive number only if nobody is within its sweep."""
+
+    def run_to(box: OrientedBox, aligned: Array, disc: Disc, drift: Array | float = 0.0) -> Array:
+        """For a disc that is about to move `drift` to the forklift's left."""
+        ahead, left = box.locate(disc.x, disc.y)
+        path = box.half_width + disc.radius + SIDE_GAP
+        in_path = (lesser(left, left + drift) < path) & (greater(left, left + drift) > -path)
+        run = ahead - box.half_length - disc.radius - _STOP_GAP
+        in_sweep = ahead**2 + left**2 < (FORKLIFT_SWEEP + disc.radius + SIDE_GAP) ** 2
+        in_the_way = jnp.where(aligned, in_path & (ahead > 0), in_sweep)
+        return jnp.where(in_the_way, jnp.where(aligned, run, 0.0), FAR)
+
+    box = boxes(trucks)
+
+    def run_to_robot(robot: Robot) -> Array:
+        sin, cos = sincos(robot.heading)
+        drift = into_frame(cos, sin, box.cos, box.sin)[1] * drive.speed(robot) * _FORESIGHT
+        run, seen = run_to(box, aligned, drive.body(robot), drift), jnp.zeros_like(aligned)
+        if floor.structure.casts_by_search:
+            run = once(run)
+            seen = in_sight(floor.structure, box.x, box.y, robot.x, robot.y, run < FAR)
+        else:
+            for index, one in enumerate(each(box)):  # singly, each line vectorises over instances
+                sees = once(in_sight(floor.structure, one.x, one.y, robot.x, robot.y))
+                seen |= sees & (jnp.arange(len(seen)) == index)
+        return jnp.where(seen, run, FAR)
+
+    clear_run = for_each_robot(run_to_robot, robots)
+    clear_run = clear_run.min(0) if jnp.ndim(robots.x) else clear_run
+    # Anyone in its path is in plain view. People are the inner axis, which is long enough to
+    # vectorise where the forklifts' is not.
+    column = box._replace(
+        **{name: getattr(box, name)[:, None] for name in ("x", "y", "cos", "sin")}
+    )
+    for run in apart(run_to(column, aligned[:, None], discs(people))).T:
+        clear_run = lesser(clear_run, run)
+    return clear_run

@@ -1,0 +1,264 @@
+"""Pedestrians walk the lanes, pause, turn at random, and give way to what they notice.
+
+They reason in their lane's frame, and only ever move forward along it or sideways within its
+reach. That is what keeps them out of the racks.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.fusion import apart, flags_once, once, whole_vectors
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.lanes import Lanes, lookup
+from jaxwh.envs.warehouse.floors.structure import in_sight
+from jaxwh.envs.warehouse.geometry import (
+    Disc,
+    OrientedBox,
+    greater,
+    into_frame,
+    lesser,
+)
+from jaxwh.envs.warehouse.types import (
+    DT,
+    PALLET_HALF_LENGTH,
+    PALLET_HALF_WIDTH,
+    PEDESTRIAN_RADIUS,
+    Forklifts,
+    Pedestrians,
+    WarehouseParams,
+)
+from jaxwh.envs.warehouse.world import spacing
+from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, scatter
+
+_PACE_SPREAD = 0.25
+_PATIENCE = 3.0  # s, on average, for which they wait before turning back
+_SIDESTEP = 0.5  # sideways speed, as a share of walking speed
+_ELBOW_ROOM = 0.05  # m kept clear to the side
+_STOP_GAP = 0.35  # m kept clear ahead
+_LOOK_AHEAD = 2.5  # m at which they start to step aside
+_LOOK_BEHIND = 1.0  # m behind them within which they still notice the robot
+_ROUNDING = 0.005  # m
+
+
+class _Obstacle(NamedTuple):
+    """Where a pedestrian's centre must not go: a rectangle in that pedestrian's own frame."""
+
+    ahead: Array
+    left: Array
+    half_ahead: Array | float
+    half_left: Array | float
+    noticed: Array | bool = True
+    heard_behind: float = 0.0  # m behind them at which it still makes them step aside
+
+
+def spawn(
+    key: random.Words, count: int, lanes: Lanes, params: WarehouseParams, centred: bool = False
+) -> Pedestrians:
+    """Each at a spot of their own, already walking: on their own side of it, unless `centred`."""
+    shift, _ = random.uniform_pair(key, count)
+    place, side, pace = random.coarse_uniforms(key, jnp.arange(count), 3)
+    spot = once(scatter(shift, place, *lanes.spots))
+    lane, along = lookup(lanes.spot_lane, spot), lookup(lanes.spot_along, spot)
+    cos, sin = lookup(lanes.cos, lane), lookup(lanes.sin, lane)
+    side = (2 * side - 1) * lookup(lanes.reach, lane)
+    pace = 1 + (2 * pace - 1) * _PACE_SPREAD
+    left = 0.0 if centred else side
+    return Pedestrians(
+        x=lookup(lanes.x, lane) + along * cos - left * sin,
+        y=lookup(lanes.y, lane) + along * sin + left * cos,
+        heading=lookup(lanes.heading, lane),
+        vx=pace * params.pedestrian_speed * cos,
+        vy=pace * params.pedestrian_speed * sin,
+        lane=lane,
+        side=side,
+        pace=pace,
+        paused=jnp.zeros(lane.shape, bool),
+    )
+
+
+def walk(
+    key: random.Words,
+    people: Pedestrians,
+    robots: Disc,
+    forklifts: Forklifts,
+    floor: Floor,
+    params: WarehouseParams,
+) -> Pedestrians:
+    """One step for every pedestrian."""
+    count = len(people.x)
+    if not (spare := whole_vectors(count) - count):
+        return _walk(key, people, discs(people), robots, forklifts, floor, params)
+    padded = jax.tree.map(lambda x: apart(jnp.pad(x, (0, spare))), people)  # whom nobody sees
+    walked = _walk(key, padded, discs(people), robots, forklifts, floor, params)
+    return jax.tree.map(lambda x: apart(x)[:count], walked)
+
+
+def _walk(
+    key: random.Words,
+    people: Pedestrians,
+    crowd: Disc,
+    robots: Disc,
+    forklifts: Forklifts,
+    floor: Floor,
+    params: WarehouseParams,
+) -> Pedestrians:
+    lanes, lane = floor.lanes, people.lane
+    cos, sin, reach = lookup(lanes.cos, lane), lookup(lanes.sin, lane), lookup(lanes.reach, lane)
+    along, left = into_frame(
+        people.x - lookup(lanes.x, lane), people.y - lookup(lanes.y, lane), cos, sin
+    )
+    mood, turn_draw = random.coarse_uniforms(key, jnp.arange(len(lane)), 2)
+    paused = jnp.where(
+        people.paused, mood * params.pause_duration >= DT, mood < params.pause_rate * DT
+    )
+
+    obstacles = _obstacles(people, crowd, cos, sin, robots, forklifts, floor, params)
+    if floor.pallets:
+        obstacles.append(_pallet(lanes, lane, along, left))
+    blocked, dodging, go_right, no_left, no_right = flags_once(*_give_way(obstacles, left, reach))
+    stride = people.pace * params.pedestrian_speed * DT
+    # At most to the junction's far side, however fast the params make them.
+    to_go, end_reach = lookup(lanes.length, lane) - along, lookup(lanes.end_reach, lane)
+    forward = jnp.where(paused | blocked, 0.0, lesser(stride, to_go + end_reach))
+    wish = jnp.where(paused, left, people.side)
+    wish = jnp.where(dodging, jnp.where(go_right, -reach, reach), wish)
+    if floor.mapped:
+        # Round a junction only a disc is sure to be free, and not a square. So whoever is outside
+        # the new lane's moves only inwards, until they are within it.
+        forward = jnp.where(jnp.abs(left) > reach + _ROUNDING, 0.0, greater(forward, 0.0))
+        beyond = lesser(lesser(along, to_go), 0.0)
+        limit = greater(lesser(jnp.abs(left), reach), jnp.sqrt(greater(reach**2 - beyond**2, 0.0)))
+        wish = jnp.where(paused, left, lesser(greater(wish, -limit), limit))
+    sideways = lesser(
+        greater(wish - left, jnp.where(no_right, 0.0, -_SIDESTEP * stride)),
+        jnp.where(no_left, 0.0, _SIDESTEP * stride),
+    )
+    forward, sideways = once((forward, sideways))
+    if floor.mapped:
+        others = spacing.neighbours(people, crowd, robots, forklifts, floor.forklift_lanes, params)
+        forward, sideways, bumps = spacing.safe_step(forward, sideways, cos, sin, others)
+    dx, dy = forward * cos - sideways * sin, forward * sin + sideways * cos
+    if not floor.mapped:
+        bumps = once(_bumps(people, dx, dy, forklifts))
+        dx, dy = jnp.where(bumps, 0.0, dx), jnp.where(bumps, 0.0, dy)
+
+    # Inside the junction, take any way on. The draw's leftover digits pick a side of the new lane.
+    # Whoever is held up soon turns back instead, so no stand-off lasts.
+    turning = to_go <= end_reach
+    impatient = mood > 1 - DT / _PATIENCE
+    giving_up = (blocked | bumps) & impatient
+    if floor.mapped:
+        # Kept from getting into the lane, they are still at its junction, and try another.
+        shut_out = (jnp.abs(left) > reach + _ROUNDING) & (sideways == 0) & impatient
+        giving_up, turning = giving_up | shut_out, turning | (shut_out & (to_go < along))
+    choice = turn_draw * lookup(lanes.num_exits, lane)
+    way = choice.astype(jnp.int32)
+    onward = apart(lookup(lanes.exits, lane, jnp.where(turning, way, lanes.exits.shape[1] - 1)))
+    lane = once(jnp.where(turning | giving_up, onward, lane))
+    side = jnp.where(dodging, left + sideways, people.side)
+    new_side = (2 * (choice - way) - 1) * lookup(lanes.reach, lane)
+    return people.replace(
+        x=people.x + dx,
+        y=people.y + dy,
+        heading=lookup(lanes.heading, lane),
+        vx=dx / DT,
+        vy=dy / DT,
+        lane=lane,
+        side=jnp.where(turning | giving_up, new_side, side),
+        paused=paused,
+    )
+
+
+def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> Array:
+    """Whether a step would close on a forklift that is already at arm's length."""
+    bumps = jnp.zeros(dx.shape, bool)
+    for box in each(boxes(forklifts)):
+        after = box.squared_distance(people.x + dx, people.y + dy)
+        near = after < (PEDESTRIAN_RADIUS + _ELBOW_ROOM) ** 2
+        bumps |= near & (after < box.squared_distance(people.x, people.y))
+    return bumps
+
+
+def _obstacles(
+    people: Pedestrians,
+    crowd: Disc,
+    cos: Array,
+    sin: Array,
+    robots: Disc,
+    forklifts: Forklifts,
+    floor: Floor,
+    params: WarehouseParams,
+) -> list[_Obstacle]:
+    """The robots that are seen, the other pedestrians, and the forklifts, which are heard."""
+
+    def of_disc(disc: Disc) -> _Obstacle:
+        size = disc.radius + PEDESTRIAN_RADIUS
+        return _Obstacle(*into_frame(disc.x - people.x, disc.y - people.y, cos, sin), size, size)
+
+    def of_box(box: OrientedBox) -> _Obstacle:
+        lengthwise, crosswise = map(jnp.abs, into_frame(box.cos, box.sin, cos, sin))
+        return _Obstacle(
+            *into_frame(box.x - people.x, box.y - people.y, cos, sin),
+            lengthwise * box.half_length + crosswise * box.half_width + PEDESTRIAN_RADIUS,
+            crosswise * box.half_length + lengthwise * box.half_width + PEDESTRIAN_RADIUS,
+            heard_behind=_LOOK_AHEAD,
+        )
+
+    def notices(x: Array, y: Array) -> Array:
+        ahead, left = into_frame(x - people.x, y - people.y, cos, sin)
+        near = (ahead > -_LOOK_BEHIND) & (ahead**2 + left**2 < params.pedestrian_sight**2)
+        return once(in_sight(floor.structure, people.x, people.y, x, y, near))
+
+    several = jnp.ndim(robots.x)
+    noticed = jax.vmap(notices)(robots.x, robots.y) if several else [notices(robots.x, robots.y)]
+    obstacles = [of_disc(x)._replace(noticed=y) for x, y in zip(each(robots), noticed, strict=True)]
+
+    agent = jnp.arange(len(people.x))
+    for index, other in enumerate(each(crowd)):
+        obstacles.append(of_disc(other)._replace(noticed=agent != index))
+
+    for index, box in enumerate(each(boxes(forklifts))):
+        # Also the ground it needs to stop in: half the braking distance either side of a centre.
+        extra = forklifts.speed[index] ** 2 / (4 * params.forklift_braking)
+        shift = extra * jnp.sign(forklifts.speed[index]) if floor.mapped else extra
+        x, y = box.x + shift * box.cos, box.y + shift * box.sin
+        obstacles.append(of_box(box._replace(x=x, y=y, half_length=box.half_length + extra)))
+    return obstacles
+
+
+def _pallet(lanes: Lanes, lane: Array, along: Array, left: Array) -> _Obstacle:
+    """The one in each pedestrian's own aisle: no other is within their reach."""
+    return _Obstacle(
+        apart(lookup(lanes.pallet_along, lane)) - along,
+        apart(lookup(lanes.pallet_left, lane)) - left,
+        PALLET_HALF_LENGTH + PEDESTRIAN_RADIUS,
+        PALLET_HALF_WIDTH + PEDESTRIAN_RADIUS,
+    )
+
+
+def _give_way(obstacles: list[_Obstacle], left: Array, reach: Array) -> tuple[Array, ...]:
+    """Whether to stop; to step aside; to do that to the right; and whether each side is shut."""
+    blocked = no_left = no_right = dodge_right = jnp.zeros(left.shape, bool)
+    nearest = jnp.full_like(left, _LOOK_AHEAD)
+    for obstacle in obstacles:
+        width = obstacle.half_left + _ELBOW_ROOM
+        gap_ahead = jnp.abs(obstacle.ahead) - obstacle.half_ahead
+        gap_aside = jnp.abs(obstacle.left) - obstacle.half_left
+        in_line = obstacle.noticed & (gap_aside < _ELBOW_ROOM)
+        in_front, on_left = obstacle.ahead > 0, obstacle.left > 0
+        # Someone who is already well inside an obstacle's ground walks on, to get out of it.
+        blocked |= in_line & in_front & (gap_ahead < _STOP_GAP) & (gap_ahead > -PEDESTRIAN_RADIUS)
+        beside = obstacle.noticed & (gap_ahead < 0) & (jnp.abs(gap_aside) < 2 * _ELBOW_ROOM)
+        no_left, no_right = no_left | (beside & on_left), no_right | (beside & ~on_left)
+
+        # Step away from the nearest thing in line, or round its other side if there is no room.
+        middle = left + obstacle.left
+        go_right = jnp.where(on_left, middle - width >= -reach, middle + width > reach)
+        urgent = in_line & (gap_ahead < nearest) & (in_front | (gap_ahead < obstacle.heard_behind))
+        dodge_right = jnp.where(urgent, go_right, dodge_right)
+        nearest = jnp.where(urgent, gap_ahead, nearest)
+    return blocked, nearest < _LOOK_AHEAD, dodge_right, no_left, no_right

@@ -1,0 +1,100 @@
+"""The rule that keeps pedestrians on a map from walking into anyone.
+
+Giving way is enough where lanes are square to each other. Where they cross at a slant it is not, so
+a step may also use at most half of the gap to each neighbour, measured towards that neighbour: a
+buffered Voronoi cell. Two who both keep to this cannot meet.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core.fusion import flags_once
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, Lanes, lookup
+from jaxwh.envs.warehouse.geometry import Disc, OrientedBox, Scalar, greater, into_frame, lesser
+from jaxwh.envs.warehouse.types import (
+    DT,
+    PEDESTRIAN_RADIUS,
+    Forklifts,
+    Pedestrians,
+    WarehouseParams,
+)
+from jaxwh.envs.warehouse.world.bodies import boxes, each
+from jaxwh.envs.warehouse.world.forklifts import SIDE_GAP
+
+_MARGIN = 0.03  # m that is never used
+_CLEAR_OF_SWEEP = FORKLIFT_SWEEP + PEDESTRIAN_RADIUS + SIDE_GAP
+
+
+class Neighbour(NamedTuple):
+    """For each pedestrian: the way to a point, and how near to it their centre may come."""
+
+    dx: Array
+    dy: Array
+    nearest: Scalar
+
+
+def neighbours(
+    people: Pedestrians,
+    crowd: Disc,
+    robots: Disc,
+    forklifts: Forklifts,
+    lanes: Lanes,
+    params: WarehouseParams,
+) -> Iterator[Neighbour]:
+    """Everyone, seen or not. A pedestrian's own disc is among them, and limits nothing."""
+    for disc in (*each(robots), *each(crowd)):
+        nearest = disc.radius + PEDESTRIAN_RADIUS + _MARGIN
+        yield Neighbour(disc.x - people.x, disc.y - people.y, nearest)
+    nearest = PEDESTRIAN_RADIUS + _MARGIN
+    turning = forklifts.heading != lookup(lanes.heading, forklifts.lane)
+    for box, speed, turns in zip(each(boxes(forklifts)), forklifts.speed, turning, strict=True):
+        yield Neighbour(*_way_to(box, people), nearest)
+        # Nor does anyone step on to the ground that it needs to stop in, or to turn in.
+        half = speed * (jnp.abs(speed) / (4 * params.forklift_braking) + DT)
+        x, y = box.x + half * box.cos, box.y + half * box.sin
+        ground = box._replace(x=x, y=y, half_length=box.half_length + jnp.abs(half))
+        dx, dy = _way_to(ground, people)
+        # Whoever is within its sweep already keeps it from turning, and must be free to leave.
+        outside = (box.x - people.x) ** 2 + (box.y - people.y) ** 2 > _CLEAR_OF_SWEEP**2
+        sweeps = turns & (speed == 0) & outside
+        yield Neighbour(
+            jnp.where(sweeps, box.x - people.x, dx),
+            jnp.where(sweeps, box.y - people.y, dy),
+            nearest + sweeps * FORKLIFT_SWEEP,
+        )
+
+
+def safe_step(
+    forward: Array, sideways: Array, cos: Array, sin: Array, others: Iterable[Neighbour]
+) -> tuple[Array, Array, Array]:
+    """The step if it is safe, or else one part of it that is, or none.
+
+    Returns:
+        Metres forward along (cos, sin), metres to the left, and whether the step was cut short.
+    """
+    whole = aside = onward = jnp.ones(forward.shape, bool)
+    for dx, dy, nearest in others:
+        ahead, left = into_frame(dx, dy, cos, sin)
+        # At most the distance times half the gap, and with no square root.
+        allowed = greater(dx * dx + dy * dy - nearest**2, 0.0) / 4
+        whole &= forward * ahead + sideways * left <= allowed
+        aside &= sideways * left <= allowed
+        onward &= forward * ahead <= allowed
+    whole, aside, onward = flags_once(whole, aside, onward)
+    return (
+        jnp.where(whole | (onward & ~aside), forward, 0.0),
+        jnp.where(whole | aside, sideways, 0.0),
+        ~whole,
+    )
+
+
+def _way_to(box: OrientedBox, people: Pedestrians) -> tuple[Array, Array]:
+    """From each pedestrian to the nearest point of a box."""
+    ahead, left = (
+        lesser(greater(at, -half), half) - at
+        for at, half in zip(box.locate(people.x, people.y), box[4:], strict=True)
+    )
+    return into_frame(ahead, left, box.cos, -box.sin)

@@ -1,0 +1,1 @@
+"""`train` and `sweep`: the run loop, with its progress, plots and scores."""

@@ -1,0 +1,73 @@
+"""Train many seeds and settings, and compare them."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxwh.experiments.progress import sweep_display
+from jaxwh.experiments.training import as_env_id, draw_curve, run_options
+from jaxwh.reports.sweep_results import report
+from jaxwh.runs import sweeping
+from jaxwh.runs.configuring import with_choices
+from jaxwh.runs.metrics import Row
+from jaxwh.runs.run import Run
+from jaxwh.runs.sweep_plan import SweepPlan
+
+
+def sweep(
+    env_id: Any,
+    out: str | os.PathLike[str],
+    *,
+    seeds: Iterable[int] | None = None,
+    over: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    devices: Any = None,
+    stack_size: int | None = None,
+    episodes: int | None = None,
+    callback: Callable[[Row], None] | None = None,
+    algo: Any = None,
+    preset: str | None = None,
+    encoder: Any = None,
+    hook: Any = None,
+    init_from: str | os.PathLike[str] | Run | None = None,
+    extend_to: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Train every combination of the values in `over` on each seed, as `jaxwh sweep` does.
+
+    `seeds` are 0 to 7 by default, and each run is scored on 256 `episodes`. With `resume`, whatever
+    is left out is as the sweep began. `stack_size` is how many to train side by side, if not as
+    many as fit in memory. The other arguments are as for `jaxwh.train`.
+
+    Returns:
+        For each combination: its `settings`; its `members`, each with a `folder`, `seed` and
+        scores; and each score's mean over those `finished`, or None if none is, with its 95%
+        interval as `NAME_interval`.
+
+    Raises:
+        TrainingFailed: if every run met a non-finite number.
+    """
+    path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
+    source = init_from.path if isinstance(init_from, Run) else init_from
+    choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
+    changes = with_choices(env_id, settings or {}, **choices, init_from=source)
+    plan = SweepPlan.read(path) if how.resume else SweepPlan()
+    plan = plan.updated(seeds, over or {}, changes, episodes).with_names(env_id)
+    members = plan.members(env_id, path, how.resume, extend_to)
+
+    @contextlib.contextmanager
+    def watch(updates: int) -> Iterator[Callable[[Row], None]]:
+        with sweep_display(updates, progress) as show:
+
+            def on_row(row: Row) -> None:
+                show(row)
+                if callback:
+                    callback(row)
+
+            yield on_row
+
+    sweeping.run_sweep(plan, members, path, how, devices, stack_size, watch, draw_curve)
+    return report(members, path, plan.episodes)

@@ -1,0 +1,129 @@
+"""Train into a run folder."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxwh.batch.episodes import ending_rates
+from jaxwh.core import naming
+from jaxwh.core.errors import InputError
+from jaxwh.core.files import writing
+from jaxwh.experiments.progress import run_display
+from jaxwh.runs import folder, hosts, metrics, origin
+from jaxwh.runs.checkpoint import Progress
+from jaxwh.runs.configuring import configure, with_choices
+from jaxwh.runs.effects import check_effects
+from jaxwh.runs.group import Single
+from jaxwh.runs.loop import train_group
+from jaxwh.runs.metrics import Row
+from jaxwh.runs.options import RunOptions
+from jaxwh.runs.run import Run, load
+
+
+def train(
+    env_id: Any,
+    out: str | os.PathLike[str],
+    *,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    devices: Any = None,
+    callback: Callable[[Row], None] | None = None,
+    algo: Any = None,
+    preset: str | None = None,
+    encoder: Any = None,
+    hook: Any = None,
+    init_from: str | os.PathLike[str] | Run | None = None,
+    extend_to: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Run:
+    """Train an env's preset into the run folder `out`, as `jaxwh train` does, and open it.
+
+    Args:
+        env_id: an id, `module:Name`, or an env's class.
+        seed: 0 by default.
+        settings: changes to the preset, by the names that `--set` takes, such as "ppo.gamma".
+        devices: to shard the instances over.
+        callback: is given each update's row of metrics.
+        algo: "ppo", or a subclass of `Learner`.
+        preset: the id whose preset to use, or "none". By default, that of the env's nearest class.
+        encoder: a flax module from one observation to a vector of features.
+        hook: a `Hook`. It, `algo` and `encoder` may be given as `module:Name` too.
+        init_from: a run, or one of its `checkpoints`, to take weights, normalisers and settings of.
+        extend_to: a larger total of steps, to train the finished run in `out` on to.
+        progress: whether to show it. By default, in a terminal and in a notebook.
+        **options: `resume`, `checkpoint_every` (seconds), `eval_every` (updates), `tensorboard`,
+            `csv`, and `wandb` (a project).
+    """
+    path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
+    source = init_from.path if isinstance(init_from, Run) else init_from
+    choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
+    changes = with_choices(env_id, settings or {}, **choices, init_from=source)
+    group = prepare(env_id, path, seed, changes, how, devices, extend_to)
+    train_one(group, path, how, progress, callback)
+    return load(path)
+
+
+def as_env_id(env: Any) -> str:
+    if isinstance(env, str | type):
+        return env if isinstance(env, str) else naming.class_name(env)
+    raise InputError(
+        f"a run records its env by name, so give an id or a class, and not a {type(env).__name__} "
+        "object; its options go in settings"
+    )
+
+
+def run_options(extend_to: int | None, given: Mapping[str, Any]) -> RunOptions:
+    """To extend a run is to resume it."""
+    options = RunOptions(**given)
+    return options if extend_to is None else dataclasses.replace(options, resume=True)
+
+
+def prepare(
+    env_id: str,
+    path: Path | None,
+    seed: int | None,
+    changes: Mapping[str, Any],
+    how: RunOptions,
+    devices: Any,
+    extend_to: int | None,
+) -> Single:
+    """The run, with all checked that can be before anything is written."""
+    config = configure(env_id, path, seed, changes, how.resume, extend_to)
+    group = Single(config, devices)
+    check_effects([config], [changes])
+    with hosts.failing_together():
+        if path is not None:
+            folder.check_usable(path, config, how.resume)
+        if path is None or folder.is_untrained(path):
+            origin.check(config)
+    group.check()
+    return group
+
+
+def train_one(
+    group: Single,
+    path: Path,
+    how: RunOptions,
+    progress: bool | None,
+    callback: Callable[[Row], None] | None = None,
+) -> Progress:
+    shown = progress if hosts.is_first() else False
+    with run_display(group.learner.num_updates, group.learner.env, shown) as show:
+
+        def on_row(row: Row) -> None:
+            show(row)
+            if callback:
+                callback(row)
+
+        return train_group(group, [path], how, on_row, draw_curve)[0]
+
+
+def draw_curve(path: Path, config: Any) -> None:
+    from jaxwh.render.curves import save_learning_curve  # Matplotlib is slow to import
+
+    rows = metrics.read_metrics(path)
+    with writing(path / folder.CURVE_FILE) as file:
+        save_learning_curve(rows, ending_rates(config.env()), config.env_id, file)

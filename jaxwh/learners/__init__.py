@@ -1,0 +1,27 @@
+"""Learning algorithms, jitted end to end. Importing this package imports no JAX."""
+
+from typing import Any
+
+from jaxwh.core import naming
+from jaxwh.core.errors import InputError, unknown_name
+
+ALGORITHMS = {"ppo": "jaxwh.learners.ppo.trainer:PPO"}
+DEFAULT_ALGO = "ppo"
+
+
+def find_learner(algo: str) -> Any:
+    """The subclass of `Learner` that a short name or `module:Name` stands for."""
+    from jaxwh.learners.base import Learner
+
+    if algo not in ALGORITHMS and ":" not in algo:
+        raise InputError(f"{unknown_name('algo', algo, ALGORITHMS)} Yours is named module:Name")
+    return naming.find_class(ALGORITHMS.get(algo, algo), Learner, "learner")
+
+
+def algo_name(algo: Any) -> str:
+    """The name that a run records, from a learner's class or any name for it."""
+    if not isinstance(algo, str | type):
+        raise InputError(f"algo must be a name, or a subclass of jaxwh.Learner, not {algo!r}")
+    name = algo.strip() if isinstance(algo, str) else naming.class_name(algo)
+    find_learner(name)
+    return {reference: short for short, reference in ALGORITHMS.items()}.get(name, name)

@@ -1,0 +1,52 @@
+"""A user's code between updates: a curriculum, or extra metrics."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.batch.runner import Transition
+from jaxwh.batch.vector import VectorEnv
+from jaxwh.core.errors import InputError, unknown_name
+from jaxwh.core.trees import as_32_bit
+from jaxwh.learners.types import Metrics
+
+
+@dataclasses.dataclass(frozen=True)
+class Hook:
+    """Sees each update's rollout, and sets params for the next, for each instance if it likes.
+
+    A subclass is a frozen dataclass of pure JAX functions, which are compiled into the update. Its
+    state is any pytree of arrays, and is part of each checkpoint.
+    """
+
+    def init(self, key: Array, env: Any, num_envs: int) -> Any:
+        """The first state. `env` has no wrappers."""
+        return None
+
+    def params(self, key: Array, state: Any, num_envs: int) -> Mapping[str, Any]:
+        """Values for the next rollout by name: each one for all instances, or [num_envs, ...]."""
+        return {}
+
+    def update(self, key: Array, state: Any, rollout: Transition) -> tuple[Any, Metrics]:
+        """The next state and any scalar metrics, from the update's steps [time, num_envs, ...]."""
+        return state, {}
+
+
+def hooked_params(hook: Hook, key: Array, state: Any, envs: VectorEnv, params: Any) -> Any:
+    """`params`, with the hook's values in place of its own."""
+    params, _ = envs.param_axes(params)
+    known, changes = [field.name for field in dataclasses.fields(params)], {}
+    for name, value in hook.params(key, state, envs.num_envs).items():
+        if name not in known:
+            raise unknown_name(f"param from the hook {type(hook).__name__}:", name, known)
+        value, default = as_32_bit(jnp.asarray(value)), getattr(envs.env.default_params, name)
+        if value.shape not in (shape := jnp.shape(default), (envs.num_envs, *shape)):
+            raise InputError(
+                f"the hook {type(hook).__name__} gives {name} the shape {value.shape}; it must be "
+                f"{shape} for all instances, or {(envs.num_envs, *shape)} for a value each"
+            )
+        changes[name] = value
+    return params.replace(**changes)

@@ -1,0 +1,60 @@
+"""PPO's settings."""
+
+from jaxwh.core.errors import InputError, check_count, check_number, unknown_name
+from jaxwh.learners.types import LearnerConfig, static
+
+ACTIVATIONS = ("tanh", "relu")
+
+_WIDTHS = "hidden_sizes", "conv_channels"
+
+
+class PPOConfig(LearnerConfig):
+    """After `total_steps`, `num_envs` and `num_steps`, which every learner has."""
+
+    num_epochs: int = static(4)
+    num_minibatches: int = static(4)
+    hidden_sizes: tuple[int, ...] = static((64, 64))  # of the actor, and of the critic
+    activation: str = static("tanh")
+    normalize_observations: bool = static(True)
+    normalize_rewards: bool = static(True)
+
+    learning_rate: float = 2.5e-3
+    learning_rate_decay: float = 1.0  # the share of it shed, in a straight line, over the run
+    entropy_coef: float = 0.01
+    entropy_decay: float = 0.0  # likewise
+    gamma: float = 0.99  # the discount for each decision
+    gae_lambda: float = 0.95
+    clip_epsilon: float = 0.2
+    value_coef: float = 0.5
+    max_grad_norm: float = 0.5
+    initial_std: float = 1.0  # of a continuous action, in half-widths of its range
+
+    # Last, because arguments may be given by position.
+    conv_channels: tuple[int, ...] = static((16, 32))  # the layers that read an image; () for none
+    memory_size: int = static(0)  # the width of a GRU; 0 for none
+    critic_sees_state: bool = static(False)
+
+    def check(self) -> None:
+        super().check()
+        value = vars(self)
+        for name in ("num_epochs", "num_minibatches"):
+            check_count(name, value[name])
+        if self.batch_size % self.num_minibatches:
+            raise InputError(
+                f"num_minibatches ({self.num_minibatches}) must divide num_envs x num_steps "
+                f"({self.num_envs} x {self.num_steps})"
+            )
+        check_count("memory_size", self.memory_size, 0, 2**12)
+        for name in _WIDTHS:
+            if not isinstance(value[name], tuple):
+                raise InputError(f"{name} must be a tuple of widths, not {value[name]!r}")
+            for width in value[name]:
+                check_count(f"each of {name}", width, high=2**14)
+        if self.activation not in ACTIVATIONS:
+            raise unknown_name("activation", self.activation, ACTIVATIONS)
+        for name in ("learning_rate_decay", "entropy_decay", "gamma", "gae_lambda"):
+            check_number(name, value[name], 0, 1)
+        for name in ("learning_rate", "entropy_coef", "value_coef"):
+            check_number(name, value[name], 0)
+        for name in ("clip_epsilon", "max_grad_norm", "initial_std"):
+            check_number(name, value[name], 0, above=True)

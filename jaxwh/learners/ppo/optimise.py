@@ -1,0 +1,90 @@
+"""The learning half of an update: epochs of minibatch steps."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jaxwh.batch.sharding import DeviceAxis
+from jaxwh.core import random
+from jaxwh.core.trees import zeros_from
+from jaxwh.learners.ppo.config import PPOConfig
+from jaxwh.learners.ppo.loss import Samples, ppo_loss
+from jaxwh.learners.ppo.minibatches import minibatch_indices
+from jaxwh.networks.actor_critic import ActorCritic
+
+_CHUNK = 256  # steps
+
+
+def optimiser(config: PPOConfig) -> optax.GradientTransformation:
+    """On all the weights as one vector, which takes a few kernels and not a few for each array."""
+    clip = optax.clip_by_global_norm(config.max_grad_norm)
+    return optax.flatten(optax.chain(clip, optax.adam(config.learning_rate, eps=1e-5)))
+
+
+def optimise(
+    network: ActorCritic,
+    weights: Any,
+    opt_state: Any,
+    samples: Samples,
+    key: Array,
+    config: PPOConfig,
+    axis: DeviceAxis,
+) -> tuple[Any, Any, dict[str, Array]]:
+    """Train on this device's `samples` [time, env, ...].
+
+    Returns:
+        The new weights, the new optimiser state, and the loss's parts and diagnostics, averaged
+        over all minibatches of all epochs.
+    """
+    steps, instances = samples.advantage.shape
+    if not config.memory_size:
+        samples = jax.tree.map(lambda x: x.reshape(steps * instances, *x.shape[2:]), samples)
+
+    # Alone, a CPU device needs large products, which XLA splits among the cores.
+    chunked = axis.size > 1 and jax.default_backend() == "cpu"
+    chunk = max(_CHUNK // (steps if config.memory_size else 1), 1) if chunked else 0
+
+    def gradient_of(weights: Any, rows: Array) -> tuple[Any, dict[str, Array]]:
+        index = (slice(None), rows) if config.memory_size else rows
+        chosen = jax.tree.map(lambda x: x.at[index].get(mode="promise_in_bounds"), samples)
+        return jax.grad(ppo_loss, has_aux=True)(weights, network, chosen, config)
+
+    def minibatch(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
+        weights, opt_state = carry
+        gradient, diagnostics = axis.mean(_in_chunks(partial(gradient_of, weights), rows, chunk))
+        change, opt_state = optimiser(config).update(gradient, opt_state)
+        diagnostics["grad_norm"] = jnp.linalg.norm(ravel_pytree(gradient)[0])
+        return (optax.apply_updates(weights, change), opt_state), diagnostics
+
+    def epoch(key: Array) -> Array:
+        if config.memory_size:  # whole sequences
+            return minibatch_indices(key, instances, config.num_minibatches, axis)
+        instance, step = jnp.divmod(
+            minibatch_indices(key, instances * steps, config.num_minibatches, axis), steps
+        )
+        return step * instances + instance
+
+    indices = jax.vmap(epoch)(random.fold_in(key, jnp.arange(config.num_epochs)))
+    indices = indices.reshape(-1, indices.shape[-1])
+    (weights, opt_state), diagnostics = jax.lax.scan(minibatch, (weights, opt_state), indices)
+    return weights, opt_state, {name: values.mean() for name, values in diagnostics.items()}
+
+
+def _in_chunks(mean_of: Callable[[Array], Any], rows: Array, most: int) -> Any:
+    """`mean_of(rows)`. With a `most`, about so many at a time, whose activations stay in cache."""
+    size = max((n for n in range(1, most + 1) if len(rows) % n == 0), default=len(rows))
+    if size == len(rows) or 2 * size < most:
+        return mean_of(rows)
+    mean_of, chunks = jax.jit(mean_of), rows.reshape(-1, size)
+
+    def add(total: Any, chunk: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, mean_of(chunk)), None
+
+    total, _ = jax.lax.scan(add, zeros_from(mean_of, chunks[0]), chunks)
+    return jax.tree.map(lambda x: x / len(chunks), total)

@@ -1,0 +1,112 @@
+"""What a learner is built from, and what passes between it and the training loop."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import jax
+from flax import struct
+from jax import Array
+
+from jaxwh.core.errors import check_count
+from jaxwh.core.reprs import Node
+from jaxwh.core.spaces import Space
+from jaxwh.core.spaces.parts import concrete
+
+MAX_BATCH = 2**30
+
+Metrics = dict[str, Array]
+
+
+def static(default: Any) -> Any:
+    """A field of a config that fixes a shape or chooses code, and so is not traced."""
+    return struct.field(default=default, pytree_node=False)
+
+
+class LearnerConfig(struct.PyTreeNode):
+    """A pytree: sizes and switches are `static`, and the other numbers are traced.
+
+    Subclasses add fields, each with a default, and need no decorator.
+    """
+
+    total_steps: int = static(1_000_000)  # simulator steps, rounded down to whole updates
+    num_envs: int = static(1024)
+    num_steps: int = static(32)  # decisions of each instance in a rollout
+
+    # How often an update acts and then learns. A subclass may make it a static field.
+    rollouts_per_update = 1
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, list) and not field.metadata.get("pytree_node", True):
+                object.__setattr__(self, field.name, tuple(value))  # static fields must hash
+
+    @property
+    def batch_size(self) -> int:
+        """Decisions in one rollout."""
+        return self.num_envs * self.num_steps
+
+    def check(self) -> None:
+        """Raise `InputError` for settings that cannot train. Traced numbers pass."""
+        check_count("total_steps", self.total_steps, high=2**62)
+        for name in ("num_envs", "num_steps", "rollouts_per_update"):
+            check_count(name, getattr(self, name))
+        check_count("num_envs x num_steps", self.batch_size, high=MAX_BATCH)
+
+
+class Spaces(NamedTuple):
+    """All that acting and learning know of an env."""
+
+    observation: Space
+    action: Space
+
+    @classmethod
+    def of(cls, env: Any) -> Self:
+        """Under the env's default params."""
+        with jax.ensure_compile_time_eval():  # the bounds must be numbers, even in `jit`
+            params = env.default_params
+            return cls(concrete(env.observation_space(params)), concrete(env.action_space(params)))
+
+
+class Decision(NamedTuple):
+    """What `Learner.act` gives."""
+
+    action: Any  # in the learner's `action_space`
+    memory: Any = None
+    extras: Any = None  # arrays that `learn` gets back in the rollout, such as a log-probability
+
+
+class TrainState(Node):
+    """All that training carries from one update to the next, and that a checkpoint holds."""
+
+    # The learner's. Any but the first may be None.
+    agent: Any  # all that acting needs: weights, normalisers, a rate of exploration
+    opt_state: Any = None  # all else that learning keeps: optimisers' states, target networks
+    buffer: Any = None  # what is too large to copy, such as a replay buffer
+    return_moments: Any = None  # a `RunningMeanVariance` of `running_return`, to scale rewards by
+    running_return: Any = None  # [num_envs]
+
+    # The loop's.
+    runner: Any = None  # a `RunnerState`
+    action_bounds: Any = None  # low and high as in training; None unless the actions are a Box
+    hook_state: Any = None
+    key: Any = None
+    num_updates: Any = None  # int32: the updates applied
+    failed_update: Any = None  # int32: the update (from 1) that met a non-finite number, or 0
+
+
+class Learned(NamedTuple):
+    """What `Learner.learn` gives. A plain tuple will do."""
+
+    state: TrainState
+    metrics: Metrics  # scalars
+    advantage: Array | None = None  # [time, num_envs], for a hook
+
+
+class Status(NamedTuple):
+    """The entries of an update's metrics that the run loop goes by. No learner may reuse them."""
+
+    update: Any
+    rollout_steps: Any  # simulator steps
+    non_finite_rewards: Any
+    failed_update: Any

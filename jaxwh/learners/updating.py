@@ -1,0 +1,244 @@
+"""The compiled loop around any learner's `act` and `learn`: rollouts, scores, devices and hooks."""
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jaxwh.batch import runner, sharding
+from jaxwh.batch.episodes import episode_scores
+from jaxwh.batch.runner import BatchPolicy, RunnerState, Transition
+from jaxwh.batch.sharding import REPLICATED, SHARDED, SHARDED_ROLLOUT
+from jaxwh.batch.vector import VectorEnv
+from jaxwh.core import random
+from jaxwh.core.errors import InputError
+from jaxwh.core.info import simulator_steps
+from jaxwh.core.trees import as_32_bit, select, zeros_from
+from jaxwh.learners.actions import action_bounds, to_env_action
+from jaxwh.learners.hooks import hooked_params
+from jaxwh.learners.types import Learned, Metrics, Status, TrainState
+
+if TYPE_CHECKING:
+    from jaxwh.learners.base import Blueprint, Learner
+
+# How a state lies on several devices.
+STATE_SPECS = TrainState(*[REPLICATED] * len(dataclasses.fields(TrainState))).replace(
+    runner=SHARDED, running_return=SHARDED
+)
+
+_NEXT, _LEARN, _HOOK_INIT, _HOOK_PARAMS, _HOOK_UPDATE = range(5)  # who gets which part of a key
+_RESERVED = {*Status._fields, "steps", "decisions", "seconds", "weights_crc"}  # a run adds those
+
+
+@jax.jit(static_argnums=0)
+def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainState:
+    learner = blueprint.build(as_32_bit(config))
+    envs, hook, hook_state = learner.envs, learner.hook, None
+    weights_key, envs_key, key = jax.random.split(key, 3)
+    bounds = action_bounds(envs, params)
+    if hook:
+        bare = getattr(learner.env, "unwrapped", learner.env)
+        hook_state = as_32_bit(hook.init(random.fold_in(key, _HOOK_INIT), bare, envs.num_envs))
+        params = hooked_params(hook, random.fold_in(key, _HOOK_PARAMS), hook_state, envs, params)
+    obs, env_state = envs.reset(envs_key, params)
+
+    # Under `vmap`, one run at a time. On a CPU, JAX 0.10's batched QR waits for the pool that it
+    # runs on, so a few orthogonal initialisers at once deadlock.
+    @jax.custom_batching.sequential_vmap
+    def init_state(config: Any, key: Array) -> TrainState:
+        return _init_state(blueprint.build(config), key, zeros_from(_first, obs))
+
+    state = init_state(learner.config, weights_key).replace(action_bounds=bounds)
+    state = state.replace(
+        runner=runner.start(envs, _training_policy(learner, state), obs, env_state),
+        hook_state=hook_state,
+        key=key,
+        num_updates=jnp.int32(0),
+        failed_update=jnp.int32(0),
+    )
+    return _placed(state, envs)
+
+
+def blank_state(learner: "Learner", params: Any) -> TrainState:
+    env, key = learner.envs.env, jax.random.key(0)
+    obs, _ = jax.eval_shape(env.reset, key, env.default_params)
+    state = jax.eval_shape(functools.partial(_init_state, learner), key, obs)
+    return state.replace(action_bounds=action_bounds(learner.envs, params))
+
+
+@functools.cache
+def jitted_update(donate: bool) -> Any:
+    return jax.jit(_update, static_argnums=0, donate_argnums=(2,) if donate else ())
+
+
+def collect(
+    learner: "Learner", envs: VectorEnv, state: TrainState, params: Any, num_steps: int
+) -> tuple[RunnerState, Transition]:
+    """Run `state.agent` for `num_steps`: the runner's next state, and the rollout."""
+    policy = _training_policy(learner, state)
+
+    def step(now: RunnerState, _: None) -> tuple[RunnerState, Transition]:
+        after, transition = runner.step(envs, params, policy, now)
+        return after, transition.replace(reward=transition.reward.astype(jnp.float32))
+
+    return jax.lax.scan(step, state.runner, length=num_steps)
+
+
+def _update(
+    blueprint: "Blueprint", config: Any, state: TrainState, params: Any
+) -> tuple[TrainState, Metrics]:
+    learner = blueprint.build(as_32_bit(config))
+    envs, hook, key = learner.envs, learner.hook, state.key
+    if hook:
+        params_key = random.fold_in(key, _HOOK_PARAMS)
+        params = hooked_params(hook, params_key, state.hook_state, envs, params)
+    params, param_specs = envs.param_specs(params)
+
+    def on_one_device(config: Any, state: TrainState, params: Any) -> Any:
+        return _act_and_learn(blueprint.build(config, envs.device_axis), envs.shard, state, params)
+
+    if learner.learns_per_device and envs.devices:
+        ins = REPLICATED, STATE_SPECS, param_specs
+        outs = STATE_SPECS, REPLICATED, SHARDED_ROLLOUT
+        on_all = sharding.per_device(on_one_device, envs.devices, ins, outs)
+        state, metrics, rollout = on_all(learner.config, state, params)
+    else:
+        state, metrics, rollout = _act_and_learn(learner, envs, state, params)
+    if hook:
+        hook_state, more = hook.update(random.fold_in(key, _HOOK_UPDATE), state.hook_state, rollout)
+        _check_unchanged(hook, "update", state.hook_state, hook_state := as_32_bit(hook_state))
+        hook_state = select(state.failed_update > 0, state.hook_state, hook_state)
+        state = state.replace(hook_state=hook_state)
+        metrics |= {f"hook/{name}": x for name, x in _scalars(hook, more).items()}
+    return _placed(state, envs), metrics
+
+
+def _act_and_learn(
+    learner: "Learner", envs: VectorEnv, state: TrainState, params: Any
+) -> tuple[TrainState, Metrics, Transition | None]:
+    """One update in `envs`: the next state, the metrics, and for a hook the steps taken."""
+    config, axis = learner.config, learner.device_axis
+    progress = jnp.minimum(state.num_updates.astype(jnp.float32) / learner.num_updates, 1)
+
+    def cycle(state: TrainState, key: Array) -> tuple[TrainState, Any]:
+        after, rollout = collect(learner, envs, state, params, config.num_steps)
+        state = state.replace(runner=after)
+        learned = Learned(*learner.learn(state, key, rollout, progress))
+        _check_unchanged(learner, "learn", state, new := _tidied(learned.state))
+        for_hook = rollout.replace(advantage=learned.advantage) if learner.hook else None
+        return new, (_scalars(learner, learned.metrics), *_totals(envs.env, rollout), for_hook)
+
+    key = random.fold_in(state.key, _LEARN)
+    if config.rollouts_per_update == 1:
+        new, (diagnostics, counts, sums, rollout) = cycle(state, key)
+    else:
+        keys = random.fold_in(key, jnp.arange(config.rollouts_per_update))
+        new, (diagnostics, *totals, rollout) = jax.lax.scan(cycle, state, keys)
+        diagnostics = {name: x.mean(dtype=jnp.float32) for name, x in diagnostics.items()}
+        counts, sums = jax.tree.map(lambda x: x.sum(dtype=x.dtype), totals)
+        rollout = jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), rollout)
+    counts = axis.sum(counts)
+    scores = counts | {name: total / counts["episodes"] for name, total in axis.sum(sums).items()}
+    if taken := sorted(diagnostics.keys() & {*scores, *_RESERVED}):
+        raise InputError(f"{type(learner).__name__}'s metric {taken[0]} needs another name")
+
+    watched = [diagnostics.get(name) for name in learner.must_be_finite]
+    healthy = _all_finite((watched, new.agent, new.return_moments))
+    healthy &= (counts["non_finite_rewards"] == 0) & (state.failed_update == 0)
+    update = state.num_updates + 1
+    updated = new.replace(key=random.fold_in(state.key, _NEXT), num_updates=update, buffer=None)
+    # To keep the old buffer too would be to copy it on every update.
+    failed = state.replace(failed_update=update, buffer=None)
+    state = jax.lax.cond(healthy, lambda: updated, lambda: failed).replace(buffer=new.buffer)
+    status = {"update": update, "failed_update": state.failed_update}
+    return state, status | scores | diagnostics, rollout
+
+
+def _totals(env: Any, rollout: Transition) -> tuple[Metrics, Metrics]:
+    """The rollout's int32 counts, and its float32 sums over the episodes that ended."""
+    ended = rollout.ended
+    counted = {
+        "rollout_steps": jnp.broadcast_to(simulator_steps(env, rollout.info), ended.shape),
+        "episodes": ended,
+        "non_finite_rewards": ~jnp.isfinite(rollout.reward),
+    }
+    scores = episode_scores(env, rollout)
+    return (
+        {name: x.sum(dtype=jnp.int32) for name, x in counted.items()},
+        {name: jnp.where(ended, x, 0).sum(dtype=jnp.float32) for name, x in scores.items()},
+    )
+
+
+def _training_policy(learner: "Learner", state: TrainState) -> BatchPolicy:
+    def blank(streams: random.Words) -> Any:
+        memory = as_32_bit(learner.init_memory(state.agent))
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, (len(streams[0]), *x.shape)), memory)
+
+    return BatchPolicy(
+        blank,
+        functools.partial(learner.act_in_batch, state.agent),
+        learner.preprocess,
+        functools.partial(to_env_action, learner.spaces.action, state.action_bounds),
+    )
+
+
+def _init_state(learner: "Learner", key: Array, obs: Any) -> TrainState:
+    obs, action = learner.preprocess(obs), zeros_from(learner.action_space.sample, key)
+    no = jnp.asarray(False)
+    state = learner.init_state(key, Transition(obs, as_32_bit(action), jnp.float32(0), no, no, obs))
+    name = type(learner).__name__
+    if not isinstance(state, TrainState):
+        raise InputError(f"{name}.init_state must return a jaxwh.TrainState")
+    if learner.blueprint.encoder is not None and not learner.encoder_is_used:
+        raise InputError(
+            f"{name} does not use an encoder; build its network on jaxwh.networks.Features("
+            "self.observation_space, self.encoder)"
+        )
+    return _tidied(state)
+
+
+def _tidied(state: TrainState) -> TrainState:
+    """With no Python number or weak type, which would compile the second update afresh."""
+    names = "agent", "opt_state", "buffer"
+    return state.replace(**{name: as_32_bit(getattr(state, name)) for name in names})
+
+
+def _check_unchanged(owner: Any, method: str, before: Any, after: Any) -> None:
+    def layout(tree: Any) -> dict[str, str]:
+        leaves = jax.tree.leaves_with_path(tree)
+        return {jax.tree_util.keystr(path): f"{x.dtype}{list(x.shape)}" for path, x in leaves}
+
+    old, new = layout(before), layout(after)
+    for name in sorted(old.keys() | new.keys()):
+        if old.get(name) != new.get(name):
+            raise InputError(
+                f"{type(owner).__name__}.{method} must keep its state's shapes and dtypes, but "
+                f"state{name} was {old.get(name, 'absent')} and is {new.get(name, 'absent')}"
+            )
+
+
+def _scalars(owner: Any, metrics: Metrics) -> Metrics:
+    metrics = as_32_bit(dict(metrics))
+    for name, value in metrics.items():
+        if getattr(value, "shape", None) != ():
+            raise InputError(f"{type(owner).__name__}'s metric {name} must be one number")
+    return metrics
+
+
+def _all_finite(tree: Any) -> Array:
+    floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
+    return jnp.isfinite(ravel_pytree(floats)[0]).all()
+
+
+def _first(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x[0], tree)
+
+
+def _placed(state: TrainState, envs: VectorEnv) -> TrainState:
+    if envs.devices is None:
+        return state
+    return jax.lax.with_sharding_constraint(state, sharding.shardings(envs.devices, STATE_SPECS))

@@ -1,0 +1,20 @@
+"""Flax modules and distributions for learners. They are built from spaces, and know no env."""
+
+from jaxwh.networks.distributions import Categorical, Gaussian, MultiCategorical
+from jaxwh.networks.encoders import Features
+from jaxwh.networks.heads import MLP, PolicyHead
+from jaxwh.networks.memory import GRU
+from jaxwh.networks.normalisers import RunningMeanVariance
+from jaxwh.networks.vision import ConvNet
+
+__all__ = [
+    "GRU",
+    "MLP",
+    "Categorical",
+    "ConvNet",
+    "Features",
+    "Gaussian",
+    "MultiCategorical",
+    "PolicyHead",
+    "RunningMeanVariance",
+]

@@ -1,0 +1,62 @@
+"""An actor and a critic over shared features."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core.spaces import Space
+from jaxwh.networks.distributions import Distribution
+from jaxwh.networks.encoders import Features, Inputs
+from jaxwh.networks.heads import MLP, POLICY_GAIN, action_distribution, log_std_of, num_outputs
+from jaxwh.networks.memory import GRU
+
+
+class Outputs(NamedTuple):
+    distribution: Distribution  # over actions
+    value: Array  # [...], in units of the normalised reward
+    memory: Array | None  # [..., memory_size], having read these inputs
+
+
+class ActorCritic(Features):
+    """Two separate perceptrons, over the features and a memory of them.
+
+    Checkpoints hold the weights by these attributes' names, and Adam's moments in their order.
+    """
+
+    action_space: Space = dataclasses.field(default=None)
+    hidden_sizes: tuple[int, ...] = ()
+    activation: str = "tanh"
+    memory_size: int = 0
+
+    def setup(self) -> None:
+        super().setup()
+        outputs = num_outputs(self.action_space)
+        self.actor = MLP(self.hidden_sizes, self.activation, outputs, POLICY_GAIN)
+        self.critic = MLP(self.hidden_sizes, self.activation, 1)
+        self.gru = GRU(self.memory_size, self.activation)
+        self.log_std = log_std_of(self, self.action_space)
+
+    def __call__(  # type: ignore[override]
+        self, inputs: Inputs, memory: Array | None = None, ended: Array | None = None
+    ) -> Outputs:
+        """For `inputs` that are normalised. With `ended` they are sequences, as for `GRU`."""
+        features, memory = self._remember(inputs, memory, ended)
+        known = features if inputs.state is None else jnp.concatenate([features, inputs.state], -1)
+        return Outputs(self._distribution(features), self.critic(known)[..., 0], memory)
+
+    def act(self, inputs: Inputs, memory: Array | None) -> tuple[Distribution, Array | None]:
+        """Without the critic, and so without the state."""
+        features, memory = self._remember(inputs, memory, None)
+        return self._distribution(features), memory
+
+    def _remember(self, inputs: Inputs, memory: Any, ended: Array | None) -> tuple[Array, Any]:
+        features = self.read(inputs)
+        if not self.memory_size:
+            return features, None
+        memory = self.gru(features, memory, ended)
+        return jnp.concatenate([features, memory], axis=-1), memory
+
+    def _distribution(self, features: Array) -> Distribution:
+        return action_distribution(self.action_space, self.actor(features), self.log_std)

@@ -1,0 +1,73 @@
+"""From features to values, and to distributions over actions."""
+
+import math
+
+import flax.linen as nn
+import jax.numpy as jnp
+from flax.linen.initializers import orthogonal
+from gymnax.environments import spaces
+from jax import Array
+
+from jaxwh.core.errors import InputError
+from jaxwh.core.spaces import Space
+from jaxwh.core.spaces.parts import choice_counts
+from jaxwh.networks.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+
+HIDDEN_GAIN = math.sqrt(2)
+POLICY_GAIN = 0.01  # a small last layer starts a policy off with no preference between actions
+
+
+class MLP(nn.Module):
+    """Features [..., n] to [..., outputs], with orthogonal initial weights."""
+
+    hidden_sizes: tuple[int, ...]
+    activation: str  # a name in `flax.linen`
+    outputs: int
+    output_gain: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        for width in self.hidden_sizes:
+            x = nn.Dense(width, kernel_init=orthogonal(HIDDEN_GAIN))(x)
+            x = getattr(nn, self.activation)(x)
+        return nn.Dense(self.outputs, kernel_init=orthogonal(self.output_gain))(x)
+
+
+class PolicyHead(nn.Module):
+    """Features [..., n] to a distribution over a learner's `action_space`."""
+
+    action_space: Space
+    hidden_sizes: tuple[int, ...] = ()
+    activation: str = "tanh"
+
+    @nn.compact
+    def __call__(self, x: Array) -> Distribution:
+        size = num_outputs(self.action_space)
+        outputs = MLP(self.hidden_sizes, self.activation, size, POLICY_GAIN)(x)
+        return action_distribution(self.action_space, outputs, log_std_of(self, self.action_space))
+
+
+def num_outputs(space: Space) -> int:
+    """The logits or means that a distribution over `space` takes."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        raise InputError(
+            f"a policy acts in Box, Discrete, MultiDiscrete and MultiBinary spaces, not {space!r}"
+        )
+    counts = choice_counts(space)
+    return math.prod(space.shape) if counts is None else int(counts.sum())
+
+
+def log_std_of(module: nn.Module, space: Space) -> Array | None:
+    """The module's param for the spread of continuous actions; None for discrete ones."""
+    if choice_counts(space) is not None:
+        return None
+    return module.param("log_std", nn.initializers.zeros, (num_outputs(space),), jnp.float32)
+
+
+def action_distribution(space: Space, outputs: Array, log_std: Array | None) -> Distribution:
+    if log_std is not None:
+        return Gaussian(outputs, log_std)
+    counts = choice_counts(space)
+    if counts is None or not counts.ndim:
+        return Categorical(outputs)
+    return MultiCategorical.from_flat(outputs, tuple(counts.ravel().tolist()))

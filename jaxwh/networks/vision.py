@@ -1,0 +1,83 @@
+"""Images: which observations count as one, and the convolutions that read them."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from flax.linen.initializers import orthogonal
+from gymnax.environments import spaces
+from jax import Array
+
+from jaxwh.core.spaces.flat import batch_shape
+from jaxwh.networks.heads import HIDDEN_GAIN
+
+MIN_SIDE = 5  # pixels
+_FINE_SIDE = 10  # a layer shrinks any map that is longer than this
+_MAX_PATCH = 4
+
+
+def is_image(part: Any) -> bool:
+    """Whether a part of a space is a Box of one image, or of a stack of them."""
+    if not isinstance(part, spaces.Box) or len(part.shape) not in (3, 4):
+        return False
+    return min(part.shape[axis] for axis in _sides(part.shape)) >= MIN_SIDE
+
+
+def channels_last(part: spaces.Box, image: Any) -> Array:
+    """Images [...] as [..., height, width, channels], with a stack's frames among the channels."""
+    image = jnp.asarray(image)
+    batch = batch_shape(part, image)
+    image = jnp.moveaxis(image, _sides(part.shape), (len(batch), len(batch) + 1))
+    return image.reshape(*image.shape[: len(batch) + 2], -1)
+
+
+def pixel_scale(part: spaces.Box) -> float:
+    """What brings pixels within [-1, 1], or 1 if they have no useful bound."""
+    largest = max(np.abs(np.asarray(bound, float)).max() for bound in (part.low, part.high))
+    return 1 / float(largest) if 0 < largest <= 2**16 else 1.0
+
+
+class ConvNet(nn.Module):
+    """Images [..., height, width, channels] to features [..., n], by one layer for each width.
+
+    While the map is large, a layer reads patches of up to 4 x 4 that do not overlap. Once it is
+    small, a layer reads every 3 x 3 window.
+    """
+
+    widths: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        for width in self.widths:
+            # Each convolution is a product with its unrolled windows ("im2col"). Inside a scan on
+            # a CPU, XLA's own convolution and its gradient are 10 to 40 times slower.
+            patch = min(math.ceil(max(x.shape[-3:-1]) / _FINE_SIDE), _MAX_PATCH)
+            windows = patches(x, patch) if patch > 1 else sliding_windows(x, 3)
+            dense = nn.Dense(width, kernel_init=orthogonal(HIDDEN_GAIN))
+            rows = dense(windows.reshape(-1, windows.shape[-1]))
+            x = nn.relu(rows).reshape(*windows.shape[:-1], width)
+        return x.reshape(*x.shape[:-3], -1)
+
+
+def patches(x: Array, size: int) -> Array:
+    """[..., rows, columns, size x size x channels], with zeros to fill the last row and column."""
+    *batch, height, width, channels = x.shape
+    x = jnp.pad(x, [(0, 0)] * len(batch) + [(0, -height % size), (0, -width % size), (0, 0)])
+    x = x.reshape(*batch, -(-height // size), size, -(-width // size), size * channels)
+    x = jnp.swapaxes(x, -3, -2)
+    return x.reshape(*x.shape[:-2], -1)
+
+
+def sliding_windows(x: Array, size: int) -> Array:
+    """[..., rows, columns, window x channels]. A window is no larger than the map."""
+    down, across = (min(size, side) for side in x.shape[-3:-1])
+    rows, columns = x.shape[-3] - down + 1, x.shape[-2] - across + 1
+    shifted = [x[..., i : i + rows, j : j + columns, :] for i, j in np.ndindex(down, across)]
+    return jnp.concatenate(shifted, axis=-1)
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The axes of height and width. Channels are last, unless first and fewer than either other."""
+    return (-2, -1) if shape[-3] < min(shape[-2:]) else (-3, -2)

@@ -1,0 +1,118 @@
+"""A run's rows of metrics in other forms. Each starts from the rows that the folder already has."""
+
+import csv
+import importlib
+import io
+import math
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxwh.core.errors import InputError
+from jaxwh.core.files import naming, write_whole
+from jaxwh.runs.metrics import Row, read_metrics
+
+BOARD_FOLDER, CSV_FILE, WANDB_FOLDER = "tensorboard", "metrics.csv", "wandb"
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"--{extra} needs an extra: pip install '.[{extra}]'") from None
+
+
+class TensorBoard:
+    def __init__(self, folder: Path) -> None:
+        for old in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
+            old.unlink()
+        # Absolute, since it takes a name such as "s3:..." for a bucket.
+        library = import_extra("tensorboardX", "tensorboard")
+        self._writer = library.SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
+        for row in read_metrics(folder):
+            self.add(row)
+
+    def add(self, row: Row) -> None:
+        for name, value in _plottable(row).items():
+            if name != "steps":
+                self._writer.add_scalar(name, value, row["steps"])
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+class Csv:
+    """A cell is empty where the row has no such number, or one that is not finite."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._columns = folder, list[str]()
+        self._rewrite()
+
+    def add(self, row: Row) -> None:
+        """The row is in `metrics.jsonl` already."""
+        if not row.keys() <= set(self._columns):  # as with the first, and the first that is scored
+            self._rewrite()
+            return
+        with naming(path := self._folder / CSV_FILE), open(path, "ab") as file:
+            file.write(_lines([self._cells(row)]))
+
+    def close(self) -> None:
+        """Every row is written as it comes."""
+
+    def _rewrite(self) -> None:
+        rows = read_metrics(self._folder)
+        self._columns = list(dict.fromkeys(name for row in rows for name in row))
+        # A spreadsheet would run a name that begins like a formula.
+        header = [f"'{x}" if x.lstrip().startswith(tuple("=+-@")) else x for x in self._columns]
+        write_whole(self._folder / CSV_FILE, _lines([header, *map(self._cells, rows)] * bool(rows)))
+
+    def _cells(self, row: Row) -> list[Any]:
+        return [row[k] if math.isfinite(row.get(k, math.nan)) else "" for k in self._columns]
+
+
+class WeightsAndBiases:
+    """One W&B run for a run folder, however often that is resumed. Charts go by `steps`."""
+
+    def __init__(self, folder: Path, project: str, name: str, config: Mapping[str, Any]) -> None:
+        wandb, rows = import_extra("wandb", "wandb"), read_metrics(folder)
+        saved = folder / WANDB_FOLDER / "id"
+        if not saved.exists():
+            write_whole(saved, uuid.uuid4().hex[:12].encode())
+        entity, _, project = project.rpartition("/")
+        try:
+            self._run = wandb.init(
+                entity=entity or None,
+                project=project,
+                dir=folder,
+                id=saved.read_text("utf-8").strip(),
+                name=name,
+                config=dict(config),
+                resume="allow",
+                reinit="create_new",  # the members of a sweep log side by side
+                settings=wandb.Settings(console="off", quiet=True),
+            )
+        except wandb.Error as error:
+            raise InputError(
+                f"Weights & Biases: {error} (WANDB_MODE=offline needs no account)"
+            ) from error
+        self._run.define_metric("*", step_metric="steps")
+        self._first = self._run.step  # it takes no row again that it had before a resume
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: Row) -> None:
+        if row["update"] >= self._first:
+            self._run.log(_plottable(row), step=row["update"], commit=True)
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+def _plottable(row: Row) -> Row:
+    return {k: x for k, x in row.items() if math.isfinite(x) and k != "weights_crc"}
+
+
+def _lines(rows: list[list[Any]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()

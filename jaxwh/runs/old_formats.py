@@ -1,0 +1,58 @@
+"""What earlier run formats did otherwise. Only here does `runs` know any learner or env."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization
+
+from jaxwh.core.errors import InputError
+from jaxwh.core.registry import default_settings
+
+# The beginnings of checkpoints' keys in formats 4 and 5, and what they are now.
+_RENAMED = {
+    "agent/action_bounds/": "action_bounds/",
+    "instances/inputs/": "runner/obs/",
+    "instances/memory": "runner/memory",
+    "instances/state/": "runner/state/",
+    "instances/tally/": "runner/episode/",
+}
+
+
+def current_key(key: str, keys: Any) -> str:
+    """A key among a checkpoint's `keys`, as today's format has it."""
+    if "instances/tally/reward" in keys:
+        for old, new in _RENAMED.items():
+            if key.startswith(old):
+                return new + key.removeprefix(old)
+    return key
+
+
+def update_config(config: dict[str, Any], version: int) -> None:
+    """Add to a `run.json`'s config whatever its format took for granted."""
+    if version == 1:  # whose networks flatten images
+        config["ppo"]["conv_channels"] = ()
+    if version <= 2 and "extra_sensors" in default_settings(config["env_id"]):  # a warehouse
+        config["settings"]["layouts"] = "fixed"  # the only floor there was
+
+
+def read_orbax(path: Path, like: Any) -> tuple[Any, dict[str, int]]:
+    """From a checkpoint of formats 1 to 3: the agent, in the shape of `like`, and its counts."""
+    import orbax.checkpoint as ocp  # slow to import
+
+    agent = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), serialization.to_state_dict(like))
+    absent = {"state_moments": None} if agent["state_moments"] is None else {}
+    target = {
+        "agent": {name: x for name, x in agent.items() if name not in absent},
+        "progress": dict.fromkeys(("updates", "steps", "decisions"), np.zeros((), np.int64)),
+    }
+    try:
+        with ocp.StandardCheckpointer() as checkpointer:
+            tree = checkpointer.restore(path.resolve(), target)
+    except Exception as error:  # Orbax and its storage layer raise many kinds
+        raise InputError(f"the checkpoint {path} is damaged, or is not this run's") from error
+    if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, target):
+        raise InputError(f"the checkpoint {path} does not fit the network in this run's config")
+    counts = {name: int(count) for name, count in tree["progress"].items()}
+    return serialization.from_state_dict(like, absent | tree["agent"]), counts

@@ -1,0 +1,26 @@
+"""How a run is logged and kept. None of it changes what is learned."""
+
+import dataclasses
+
+from jaxwh.core.errors import InputError, check_count, check_number
+from jaxwh.runs.loggers import import_extra
+
+
+@dataclasses.dataclass(frozen=True)
+class RunOptions:
+    resume: bool = False
+    checkpoint_every: float = 60.0  # seconds
+    eval_every: int = 0  # updates; 0 is never
+    tensorboard: bool = False
+    csv: bool = False
+    wandb: str | None = None  # the project, or ENTITY/PROJECT
+
+    def __post_init__(self) -> None:
+        check_number("checkpoint_every", self.checkpoint_every, 0)
+        check_count("eval_every", self.eval_every, 0)
+        if self.tensorboard:
+            import_extra("tensorboardX", "tensorboard")
+        if self.wandb is not None:
+            if not isinstance(self.wandb, str) or not self.wandb.strip():
+                raise InputError(f"wandb is the name of a project, not {self.wandb!r}")
+            import_extra("wandb", "wandb")

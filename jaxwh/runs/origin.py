@@ -1,0 +1,117 @@
+"""Start a run from another's weights and normalisers."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxwh.core.errors import InputError
+from jaxwh.core.foreign import as_environment
+from jaxwh.core.registry import default_settings
+from jaxwh.learners import algo_name, find_learner
+from jaxwh.runs import checkpoint, folder
+from jaxwh.runs.checkpoint import Arrays
+from jaxwh.runs.config import Origin, RunConfig
+from jaxwh.runs.presets import preset_spec
+from jaxwh.runs.run import check_fits, open_checkpoint
+
+
+def config_from(source: Path, env_id: str, changes: Mapping[str, Any]) -> RunConfig:
+    """The source's own settings with `changes`. It is a run folder, or one of its checkpoints."""
+    path, update = _locate(source)
+    then = folder.read_config(path)
+    state, progress = open_checkpoint(path, then, update)
+    config = RunConfig.from_preset(env_id, changes=_inherited(then, env_id, changes))
+    digest = checkpoint.weights_sha256(state.agent)
+    found = Origin(str(source.resolve()), progress.updates, digest)
+    return dataclasses.replace(config, init_from=found)
+
+
+def source_config(source: Path) -> RunConfig:
+    return folder.read_config(_locate(source)[0])
+
+
+def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
+    """The source's arrays that this run starts with, and a phrase for each part that it cannot.
+
+    Raises:
+        InputError: if anything that acting needs does not fit.
+    """
+    assert config.init_from is not None
+    (path, _), source = _locate(Path(config.init_from.path)), config.init_from.path
+    then = folder.read_config(path)
+    state, _ = open_checkpoint(path, then, config.init_from.updates)
+    try:
+        check_fits(then.env(), config.env())
+    except InputError as error:
+        raise InputError(f"cannot start from {source}: {error}") from error
+    learner, params = config.trainer()
+    theirs = jax.device_get(_carried(state))
+    ours = jax.eval_shape(_carried, learner.blank_state(params))
+
+    misfits: dict[str, str] = {}
+    for name in sorted(theirs.keys() | ours.keys()):
+        old, new = (list(x[name].shape) if name in x else "absent" for x in (theirs, ours))
+        if old != new:
+            spare = {*learner.training_only, "return_moments"} & set(name.split("/"))
+            if not spare:
+                raise InputError(
+                    f"cannot start from {source}: acting needs {name}, which was {old} there and "
+                    f"is {new} here; leave the network and what it observes as they were"
+                )
+            if name in ours:
+                misfits.setdefault(min(spare), f"{name} was {old} and is {new}")
+    # A part goes whole: its other layers were fitted to the one that no longer fits.
+    kept = {
+        k: x for k, x in theirs.items() if k in ours and misfits.keys().isdisjoint(k.split("/"))
+    }
+    return kept, [f"{part} ({cause})" for part, cause in misfits.items()]
+
+
+def check(config: RunConfig) -> None:
+    """Refuse a source that does not fit, and warn of whatever starts afresh."""
+    if config.init_from and (afresh := first_arrays(config)[1]):
+        warnings.warn(
+            f"the actor of {config.init_from.path} is taken whole, but these no longer fit and "
+            f"start afresh: {'; '.join(afresh)}",
+            stacklevel=2,
+        )
+
+
+def _carried(state: Any) -> Arrays:
+    return checkpoint.to_arrays({"agent": state.agent, "return_moments": state.return_moments})
+
+
+def _locate(source: Path) -> tuple[Path, int | None]:
+    """The run folder, and the checkpoint if one is named."""
+    if source.parent.name == checkpoint.CHECKPOINTS and source.name.isdecimal():
+        return source.parents[1], int(source.name)
+    return source, None
+
+
+def _inherited(then: RunConfig, env_id: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """All of the source's settings that still apply, under `changes`."""
+    old, defaults = then.as_changes(), default_settings(env_id)
+    if env_id != then.env_id:  # what was the old env's default gives way to the new one's
+        usual = default_settings(then.env_id)
+        old = {k: x for k, x in old.items() if k not in usual or (k in defaults and x != usual[k])}
+    own = {name: old.pop(name) for name in then.settings if name in old}
+    own_changes = {name: x for name, x in changes.items() if name in defaults}
+    settings = as_environment(then.env()).changed_settings(own, own_changes)
+
+    # Shaping goes on from where it ended, which the weights are fitted to. A hook's state does not.
+    old |= {"aids.shaping_weight": then.aids.final_shaping_weight}
+    old = {name: x for name, x in old.items() if name not in ("hook", "init_from")}
+    if find_learner(algo_name(changes.get("algo") or then.algo)).name != then.learner_name:
+        old = {k: x for k, x in old.items() if not k.startswith(f"{then.learner_name}.")}
+    if changes.get("preset") is not None and "preset" not in defaults:
+        old = {name: x for name, x in old.items() if "." not in name}
+    inherited = old | settings
+    spec = preset_spec(then.env(), then.env_id, then.preset)
+    for option, more in spec.preset_with.items() if spec else ():
+        if changes.get(option) is not None and then.settings.get(option) is None:
+            inherited = {name: x for name, x in inherited.items() if name not in more}
+    return inherited | dict(changes)
