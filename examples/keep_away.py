@@ -1,0 +1,27 @@
+"""A reward of your own: a cost for coming close to people.
+
+jaxwh train WarehouseLidar-v0 --set extra_rewards=examples.keep_away:KeepAway
+"""
+
+import dataclasses
+
+import jax.numpy as jnp
+
+import jaxwh
+from jaxwh.envs.warehouse import RewardTerm
+
+
+@dataclasses.dataclass(frozen=True)
+class KeepAway(RewardTerm):
+    weight: float = 2.0  # the cost of a step, were a person where the robot is
+    distance: float = 1.5  # m between centres, beyond which there is none
+
+    def reward(self, step, params):
+        people, robot = step.scene.pedestrians, step.robot
+        gaps = jnp.hypot(people.x - robot.x, people.y - robot.y)
+        return -self.weight * jnp.maximum(1 - gaps / self.distance, 0).sum()
+
+
+if __name__ == "__main__":
+    run = jaxwh.train("WarehouseLidar-v0", "runs/keep-away", settings={"extra_rewards": KeepAway()})
+    print(run, run.metrics[-1]["info/keep_away"])
