@@ -13,13 +13,14 @@ import machine
 import numpy as np
 
 import jaxwh
-from jaxwh.envs.warehouse.floors.maps.plan import FREE
 
 NUM_ENVS, CAMERA_NUM_ENVS = 4096, 1024
 
 
 def tenfold(plan):
     """Five copies by two, with a passage cut through each row and each column of them."""
+    from jaxwh.envs.warehouse.floors.maps.plan import FREE  # which starts JAX
+
     rows, columns = plan.cells.shape
     cells, half = np.tile(plan.cells, (2, 5)), round(1.5 / (plan.resolution or 1.0))
     for row in range(rows // 2, 2 * rows, rows):

@@ -23,10 +23,9 @@ def update(carry, key):
     advantage = jnp.where(whole, returns - returns.mean(where=whole), 0)
 
     def loss(weights):
-        surprise = optax.softmax_cross_entropy_with_integer_labels(
-            steps.obs @ weights, steps.action
-        )
-        return (surprise * advantage).mean()
+        logits = steps.obs @ weights
+        log_prob = -optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
+        return -(log_prob * advantage).mean()
 
     change, opt_state = optimiser.update(jax.grad(loss)(weights), opt_state)
     return (optax.apply_updates(weights, change), opt_state), None

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxwh.adapters import dispatch, kernels, namesakes
-from jaxwh.adapters.kernels import Outcome, Seen
+from jaxwh.adapters.kernels import Observation, StepOutput
 from jaxwh.adapters.values import checked_actions, row
 from jaxwh.batch.vector import VectorEnv, VectorState
 from jaxwh.core.errors import InputError, unknown_name
@@ -50,9 +50,9 @@ def seed_number(seed: Any) -> int:
 class Result(NamedTuple):
     """A step. The arrays are the caller's to keep and to change."""
 
-    seen: Seen
-    outcome: Outcome
-    final: Seen | None  # what showed before any reset, in the same-step mode
+    seen: Observation
+    outcome: StepOutput
+    final: Observation | None  # what showed before any reset, in the same-step mode
 
 
 class HostBatch:
@@ -99,7 +99,7 @@ class HostBatch:
         seed: int | Sequence[int | None] | None,
         which: np.ndarray | None = None,
         options: Sequence[Mapping[str, Any] | None] = (),
-    ) -> Seen:
+    ) -> Observation:
         """Reset `which` instances, or all. One with no seed goes on with its stream.
 
         A single `seed` gives instance i the seed + i. `options` are Gymnasium's: one set for all,
@@ -185,14 +185,14 @@ class HostBatch:
         )
         return results
 
-    def _start(self, seeds: np.ndarray) -> tuple[VectorState, Seen]:
+    def _start(self, seeds: np.ndarray) -> tuple[VectorState, Observation]:
         halves = (seeds >> np.uint64(32)).astype(np.uint32), seeds.astype(np.uint32)
         return kernels.start(self.envs, halves, dispatch.unpack(self._on_device))
 
-    def _to_numpy(self, seen: Seen) -> Seen:
+    def _to_numpy(self, seen: Observation) -> Observation:
         obs = map_parts(_copy, self._observations, seen.obs, self._dtypes)
         constant = {k: np.full(self.envs.num_envs, x) for k, x in self._constant_info.items()}
-        return Seen(obs, constant | (seen.info and jax.tree.map(np.array, seen.info)))
+        return Observation(obs, constant | (seen.info and jax.tree.map(np.array, seen.info)))
 
     def _begin_drawing(self, which: np.ndarray) -> None:
         if self.drawn and which.any():
@@ -218,10 +218,10 @@ def _like(old: Any, new: Any) -> Any:
     return new if getattr(new, "dtype", None) == old.dtype else np.asarray(new, old.dtype)
 
 
-def _outcome_to_numpy(outcome: Outcome) -> Outcome:
+def _outcome_to_numpy(outcome: StepOutput) -> StepOutput:
     reward, terminated, truncated, info = outcome
     info = info and jax.tree.map(np.array, info)
-    return Outcome(np.array(reward), np.array(terminated), np.array(truncated), info)
+    return StepOutput(np.array(reward), np.array(terminated), np.array(truncated), info)
 
 
 def _read_seeds(seed: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -17,14 +17,14 @@ from jaxwh.core.environment import Info
 from jaxwh.core.trees import as_32_bit, select
 
 
-class Seen(NamedTuple):
+class Observation(NamedTuple):
     """What a state shows."""
 
     obs: Any
     info: Info
 
 
-class Outcome(NamedTuple):
+class StepOutput(NamedTuple):
     """What a step did, in JAX's arrays here and in NumPy's once on the host."""
 
     reward: Any
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 @jax.jit(static_argnums=0)
-def start(envs: VectorEnv, seeds: random.Words, params: Any) -> tuple[VectorState, Seen]:
+def start(envs: VectorEnv, seeds: random.Words, params: Any) -> tuple[VectorState, Observation]:
     """New instances, each from the two halves of its own 64-bit seed."""
     # Hashed, since neighbouring seeds would otherwise be one stream, a step apart.
     streams = random.threefry(seeds, (0, 0))
@@ -44,21 +44,23 @@ def start(envs: VectorEnv, seeds: random.Words, params: Any) -> tuple[VectorStat
 
 def restart(
     envs: VectorEnv, state: VectorState, which: Array, params: Any
-) -> tuple[VectorState, Seen]:
+) -> tuple[VectorState, Observation]:
     """The next episode wherever `which` is set."""
     return look(envs, select(which, _restarted(envs, state, params), state), params)
 
 
 def step(
     envs: VectorEnv, state: VectorState, actions: Any, instead: Array | None, params: Any
-) -> tuple[VectorState, Seen, Outcome]:
+) -> tuple[VectorState, Observation, StepOutput]:
     """A step with no reset. Where `instead` is set, a reset and no step: the next-step mode."""
     streams = random.advance(state.streams)
     moved, reward, terminated, info = _each(
         envs, envs.env.advance, params, random.to_key(streams), state.env_state, actions
     )
     info.pop("invalid_action", None)  # refused on the host
-    outcome = Outcome(reward, terminated, _each(envs, envs.env.is_truncated, params, moved), info)
+    outcome = StepOutput(
+        reward, terminated, _each(envs, envs.env.is_truncated, params, moved), info
+    )
     after = VectorState(moved, streams)
     if instead is not None:
         after = select(instead, _restarted(envs, state, params), after)
@@ -68,17 +70,17 @@ def step(
 
 def step_and_restart(
     envs: VectorEnv, state: VectorState, actions: Any, params: Any
-) -> tuple[VectorState, Seen, Outcome, Seen]:
+) -> tuple[VectorState, Observation, StepOutput, Observation]:
     """The same-step mode. The last value is what showed before the resets."""
     state, final, outcome = step(envs, state, actions, None, params)
     return *restart(envs, state, outcome.terminated | outcome.truncated, params), outcome, final
 
 
-def look(envs: VectorEnv, state: VectorState, params: Any) -> tuple[VectorState, Seen]:
+def look(envs: VectorEnv, state: VectorState, params: Any) -> tuple[VectorState, Observation]:
     """Neither a step nor a reset."""
     state = as_32_bit(state)
     obs = _each(envs, envs.env.sense, params, random.to_key(state.streams), state.env_state)
-    return state, Seen(obs, _each(envs, envs.env.state_info, params, state.env_state))
+    return state, Observation(obs, _each(envs, envs.env.state_info, params, state.env_state))
 
 
 def _restarted(envs: VectorEnv, state: VectorState, params: Any) -> VectorState:

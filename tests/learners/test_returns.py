@@ -1,4 +1,4 @@
-"""The learning signals against their definitions, summed term by term."""
+"""The return estimators against their definitions, summed term by term."""
 
 import jax
 import numpy as np

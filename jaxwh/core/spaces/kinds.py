@@ -26,11 +26,9 @@ class _ByValue:
     def __eq__(self, other: object) -> bool:
         if self is other or type(self) is not type(other):
             return self is other
-        (ours, structure), (theirs, other_structure) = map(
-            jax.tree.flatten, map(vars, (self, other))
-        )
-        same_structure = structure == other_structure
-        if not same_structure or any(isinstance(x, Tracer) for x in ours + theirs):
+        ours, theirs = jax.tree.leaves(vars(self)), jax.tree.leaves(vars(other))
+        structures = {jax.tree.structure(vars(space)) for space in (self, other)}
+        if len(structures) > 1 or any(isinstance(x, Tracer) for x in ours + theirs):
             return False
         return all(
             np.array_equal(a, b) if hasattr(a, "size") or hasattr(b, "size") else a == b

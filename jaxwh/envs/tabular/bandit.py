@@ -21,7 +21,7 @@ class BanditState(EnvState):
 
 class BanditParams(EnvParams):
     max_steps_in_episode: int = 100
-    probabilities: Any = ()  # float32 [num_arms], each arm's chance of paying; a list will do
+    probabilities: Any = ()  # float32 [num_arms], each arm's probability of paying; a list will do
 
     def __post_init__(self) -> None:
         if isinstance(self.probabilities, list | tuple):
@@ -32,7 +32,7 @@ class BanditParams(EnvParams):
 class Bandit(Environment):
     """Pull an arm, which pays 1 or 0. The observation is always 0, and only time ends an episode.
 
-    `info["regret"]` is the best arm's chance of paying, less that of the arm pulled.
+    `info["regret"]` is the best arm's probability of paying, less that of the arm pulled.
     """
 
     num_arms: int = 10
@@ -53,8 +53,8 @@ class Bandit(Environment):
     @property
     def default_params(self) -> BanditParams:
         """Evenly spaced, with the best arm last: where `argmax` does not land on a tie."""
-        chances = (np.arange(self.num_arms) + 0.5) / self.num_arms
-        return BanditParams(probabilities=chances.astype(np.float32))
+        probabilities = (np.arange(self.num_arms) + 0.5) / self.num_arms
+        return BanditParams(probabilities=probabilities.astype(np.float32))
 
     def check_params(self, params: BanditParams) -> None:
         super().check_params(params)
@@ -80,12 +80,14 @@ class Bandit(Environment):
     def transition(
         self, key: Array, state: BanditState, action: Array, params: BanditParams
     ) -> StepResult:
-        chances = params.probabilities
-        if chances.shape != (self.num_arms,):  # indexing would clamp, and say nothing
-            raise ValueError(f"expected {self.num_arms} probabilities, got shape {chances.shape}")
+        probabilities = params.probabilities
+        if probabilities.shape != (self.num_arms,):  # indexing would clamp, and say nothing
+            raise ValueError(
+                f"expected {self.num_arms} probabilities, got shape {probabilities.shape}"
+            )
         (draw,) = random.uniforms(key, 1)
-        reward = (draw < chances[action]).astype(jnp.float32)
-        info = {"regret": chances.max() - chances[action]}
+        reward = (draw < probabilities[action]).astype(jnp.float32)
+        info = {"regret": probabilities.max() - probabilities[action]}
         return state, reward, self.is_terminated(state, params), info
 
     def is_terminated(self, state: BanditState, params: Any) -> Array:

@@ -12,7 +12,7 @@ class Tables(NamedTuple):
     next_state: Array  # int32 [S, A]
     reward: Array  # float32 [S, A], in expectation
     terminated: Array  # bool [S, A]: nothing is earned after this step
-    start: Array  # float32 [S], the chance of starting in each state
+    start: Array  # float32 [S], the probability of starting in each state
 
     def transition_matrix(self) -> Array:
         """float32 [S, A, S]: `next_state` as probabilities. It takes 4 A S^2 bytes."""

@@ -111,7 +111,7 @@ class WarehouseParams(EnvParams):
     forklift_turn_rate: float = 1.2  # rad/s, on the spot at a junction
 
     lidar_noise: float = 0.0  # the standard deviation of each beam's error
-    lidar_dropout: float = 0.0  # the chance that a beam reads `lidar_range` whatever it meets
+    lidar_dropout: float = 0.0  # the probability that a beam reads `lidar_range` regardless
     wheel_slip: float = 0.0  # each wheel loses up to this share of its travel, afresh on each step
     wheel_imbalance: float = 0.0  # the right wheel is larger by this share, and the left smaller
     action_delay: int = 0  # steps before an action reaches the wheels

@@ -21,11 +21,11 @@ class BanditPainter(Sketch):
         for level in (0, 0.5, 1):
             self.scene.line([(0, level), (_WIDTH, level)], GROUND if level else FAINT, self.pixel)
             self.scene.text((-0.03, level), f"{level:.0%}", INK, 13, "rm")
-        for arm, chance in enumerate(np.asarray(params.probabilities)):
-            self._bar(self.scene, arm + 0.3, chance, ORANGE)
+        for arm, probability in enumerate(np.asarray(params.probabilities)):
+            self._bar(self.scene, arm + 0.3, probability, ORANGE)
         for arm in arms[:: -(-len(arms) // _LABELS)]:
             self.scene.text(((arm + 0.5) * self._pitch, -0.06), str(arm), INK, 13)
-        self.scene.text((_WIDTH / 2 - 0.08, -0.19), "chance of paying", ORANGE, 16, "rm")
+        self.scene.text((_WIDTH / 2 - 0.08, -0.19), "probability of paying", ORANGE, 16, "rm")
         self.scene.text((_WIDTH / 2 + 0.08, -0.19), "share of the pulls", BLUE, 16, "lm")
 
     def draw(self, canvas: Canvas, state: Any, index: int) -> None:

@@ -119,10 +119,10 @@ def _percentages(keys: dict[str, Any]) -> np.ndarray:
     shade = np.arange(256, dtype=np.float32)  # Nav2's precision decides a shade on a threshold
     if keys["mode"] == "raw":
         return np.where(shade <= OCCUPIED, shade, UNKNOWN).astype(np.int8)
-    chance = shade / 255 if negate else 1 - shade / 255
-    scaled = np.floor(100 * (chance - free) / max(occupied - free, 1e-9) + 0.5)
+    occupancy = shade / 255 if negate else 1 - shade / 255
+    scaled = np.floor(100 * (occupancy - free) / max(occupied - free, 1e-9) + 0.5)
     between = scaled if keys["mode"] == "scale" else UNKNOWN
-    percent = np.where(chance <= free, FREE, np.where(chance >= occupied, OCCUPIED, between))
+    percent = np.where(occupancy <= free, FREE, np.where(occupancy >= occupied, OCCUPIED, between))
     return percent.astype(np.int8)
 
 
