@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import optax
 
 import jaxwh
@@ -11,15 +12,17 @@ env, params = jaxwh.make("CartPole-v1")
 envs = jaxwh.VectorEnv(env, 64)
 actor = nn.Sequential([nn.Dense(32), nn.tanh, nn.Dense(2)])
 critic = nn.Sequential([nn.Dense(64), nn.relu, nn.Dense(1), lambda value: value[..., 0]])
-optimiser = optax.adam(optax.linear_schedule(0.01, 0.0, NUM_UPDATES))
+optimiser = optax.adam(optax.linear_schedule(0.005, 0.0, NUM_UPDATES))
 
 
 def loss(weights, obs, action, reward, terminated, truncated, reached):
     value, next_value = critic.apply(weights[1], obs), critic.apply(weights[1], reached)
     target = jaxwh.n_step_targets(reward / 100, next_value, terminated, truncated, 0.99, NUM_STEPS)
     advantage = jax.lax.stop_gradient(target) - value
-    surprise = optax.softmax_cross_entropy_with_integer_labels(actor.apply(weights[0], obs), action)
-    return (surprise * jax.lax.stop_gradient(advantage) + advantage**2).mean()
+    log_probs = nn.log_softmax(actor.apply(weights[0], obs))
+    log_prob = (log_probs * nn.one_hot(action, 2)).sum(-1)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(-1)
+    return (advantage**2 - log_prob * jax.lax.stop_gradient(advantage) - 1e-3 * entropy).mean()
 
 
 def update(carry, key):

@@ -1,6 +1,6 @@
 """A learner of your own: double Q-learning from a replay buffer.
 
-jaxwh train CartPole-v1 --algo examples.double_q:DoubleQ --set doubleq.learning_rate=1e-3
+jaxwh train Acrobot-v1 --algo examples.double_q:DoubleQ --set doubleq.learning_rate=1e-3
 """
 
 import flax.linen as nn
@@ -13,7 +13,7 @@ from jaxwh.networks import MLP, Features
 
 
 class DoubleQConfig(jaxwh.LearnerConfig):
-    total_steps: int = jaxwh.static(400_000)
+    total_steps: int = jaxwh.static(200_000)
     num_envs: int = jaxwh.static(16)
     num_steps: int = jaxwh.static(1)
     rollouts_per_update: int = jaxwh.static(250)
@@ -46,9 +46,8 @@ class DoubleQ(jaxwh.Learner):
     def learn(self, state, key, rollout, progress):
         config, weights = self.config, state.agent["weights"]
         (moments, target), (rows, count) = state.opt_state, state.buffer
-        places = (
-            count + jnp.arange(config.batch_size).reshape(rollout.reward.shape)
-        ) % config.capacity
+        places = (count + jnp.arange(config.batch_size)) % config.capacity
+        places = places.reshape(rollout.reward.shape)
         rows = jax.tree.map(lambda x, new: x.at[places].set(new), rows, rollout.essentials())
         count += config.batch_size
         chosen = jax.random.randint(key, (128,), 0, jnp.minimum(count, config.capacity))
@@ -60,7 +59,7 @@ class DoubleQ(jaxwh.Learner):
         next_value = value(target, batch.next_obs, self.q.apply(weights, batch.next_obs).argmax(-1))
         wanted = jaxwh.td_targets(batch.reward, next_value, batch.terminated, config.gamma)
         loss, gradient = jax.value_and_grad(
-            lambda weights: optax.huber_loss(value(weights, batch.obs, batch.action), wanted).mean()
+            lambda weights: optax.l2_loss(value(weights, batch.obs, batch.action), wanted).mean()
         )(weights)
         direction, moments = self.adam.update(gradient, moments)
         weights = optax.tree.add_scale(weights, -config.learning_rate * (1 - progress), direction)
@@ -70,5 +69,5 @@ class DoubleQ(jaxwh.Learner):
 
 
 if __name__ == "__main__":
-    run = jaxwh.train("CartPole-v1", "runs/double-q", algo=DoubleQ)
+    run = jaxwh.train("Acrobot-v1", "runs/double-q", algo=DoubleQ)
     print(run, jaxwh.evaluate(run.env, run.params, run.policy, jax.random.key(0))["mean_return"])

@@ -7,7 +7,11 @@ import optax
 import jaxwh
 
 env, params = jaxwh.make("Pendulum-v1")
-env, key, optimiser = env.with_transition_gradients(), jax.random.key(0), optax.adam(0.05)
+env, key = env.with_transition_gradients(), jax.random.key(0)
+# Near the top the gradient explodes, and unclipped it would stall Adam for hundreds of steps.
+optimiser = optax.chain(
+    optax.clip_by_global_norm(1), optax.adam(optax.linear_schedule(0.1, 0, 1000))
+)
 start = env.reset(key, params)[1].replace(theta=jnp.float32(2.5), theta_dot=jnp.float32(0))
 
 

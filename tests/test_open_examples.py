@@ -66,7 +66,8 @@ def test_an_open_example_gets_all_the_machinery(name, jaxwh_says, monkeypatch):
     assert name != "reward" or (metric in table and metric in scores)
 
 
-def test_double_q_solves_cartpole(tmp_path, monkeypatch):
+def test_double_q_solves_acrobot(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    run = jaxwh.train("CartPole-v1", tmp_path, algo="examples.double_q:DoubleQ")
-    assert jaxwh.evaluate(run.env, run.params, run.policy, jax.random.key(0))["mean_return"] > 300
+    run = jaxwh.train("Acrobot-v1", tmp_path, algo="examples.double_q:DoubleQ")
+    scores = jaxwh.evaluate(run.env, run.params, run.policy, jax.random.key(0))
+    assert scores["mean_return"] > run.env.solved_score == -100

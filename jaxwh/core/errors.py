@@ -48,6 +48,9 @@ def unknown_setting(name: str, known: Iterable[str]) -> InputError:
             f"{name} is not a setting: give --seed, or for a sweep --seeds N, which counts up from "
             "it (seed= and seeds= in Python)"
         )
+    known, group = list(known), name.partition(".")[0]
+    if group != name and group in known and not any(x.startswith(f"{group}.") for x in known):
+        return InputError(f"{group} must be a value, and has no setting {name}")
     return unknown_name("setting", name, known)
 
 

@@ -84,7 +84,7 @@ def test_ppo_finds_the_answer(sees, acts):
 
 def test_an_action_of_several_kinds_is_refused():
     with pytest.raises(
-        ValueError, match="PPO acts in Box, Discrete, MultiDiscrete and MultiBinary"
+        ValueError, match="a policy acts in Box, Discrete, MultiDiscrete and MultiBinary"
     ):
         jaxwh.PPO(Everything(), jaxwh.PPOConfig(64, 8, 8)).init(KEY)
 

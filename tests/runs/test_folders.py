@@ -85,6 +85,15 @@ def test_format_5_opens_whole_with_its_map_and_mask_as_they_were():
     assert run.env.map.cells.shape == run.env.keepout.cells.shape == (5, 12)
 
 
+def test_format_6_opens_whole_with_its_encoder_hook_origin_and_extension():
+    run = jaxwh.load(RELEASED / "format-6")
+    assert run.weights_sha256 == "5760b35311def85a86d017310db3b2d87e76ecde3184c99a66f65ce72f89b051"
+    assert run.finished and run.trained_steps == 512 and "hook/episodes" in run.metrics[-1]
+    assert run.config.encoder == "own_parts:Wide(width=4, activation=jax.nn:gelu)"
+    assert (run.config.init_from.updates, run.config.extended_from) == (2, (256,))
+    assert jaxwh.load(RELEASED / "format-6", checkpoint=2).trained_steps == 256
+
+
 def test_a_policy_can_be_tried_in_another_world_with_the_same_senses(folder):
     run = jaxwh.load(folder, num_forklifts=5, top_speed=1.0)
     assert (run.env.num_forklifts, run.params.top_speed) == (5, 1.0)
