@@ -19,6 +19,7 @@ _MOVES = {
     "iota",
 }
 _MOVES |= {"pad", "reshape", "slice", "split", "squeeze", "stack", "stop_gradient", "transpose"}
+_MOVES |= {"jaxwh_fusion_barrier", "optimization_barrier"}
 
 
 def use_every_core():
@@ -77,11 +78,12 @@ def _count(jaxpr):
         if name == "dot_general":
             (contracted, _), _ = params["dimension_numbers"]
             total += 2 * size * math.prod(equation.invars[0].aval.shape[i] for i in contracted)
-        elif name == "cond":
-            total += min(inner)
+        elif name == "cond":  # `by_platform` has the CPU's side first
+            ours = 0 if jax.default_backend() == "cpu" else -1
+            total += inner[ours] if params.get("branches_platforms") else min(inner)
         elif name.startswith(("reduce", "arg", "cum")):
             total += equation.invars[0].aval.size
-        elif inner and params.get("name") != "_divide_by_one":  # which compiles to nothing
+        elif inner:
             total += sum(inner) * params.get("length", 1)
         elif not inner and name not in _MOVES:
             total += size

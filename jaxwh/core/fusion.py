@@ -1,10 +1,14 @@
-"""Steering XLA's fusion on a CPU."""
+"""Steering XLA's fusion on a CPU. On any other platform, `once` and `apart` compile to nothing."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxwh.core.platforms import accelerator_code_is_forced, by_platform
 
 T = TypeVar("T")
 
@@ -18,9 +22,7 @@ def once(tree: T) -> T:
     however long the chain, and JAX 0.10 drops `optimization_barrier` before that happens. It never
     copies a division. So this divides by a 1 that XLA cannot see through, and that LLVM then can.
     """
-    return jax.tree.map(
-        lambda leaf: _divide_by_one(leaf) if isinstance(leaf, Array) else leaf, tree
-    )
+    return jax.tree.map(lambda x: _barrier(x, None) if isinstance(x, Array) else x, tree)
 
 
 def apart(x: Array) -> Array:
@@ -29,10 +31,7 @@ def apart(x: Array) -> Array:
     Fused into a consumer such as a concatenation, a long chain is no longer vectorised. XLA leaves
     a division out of any kernel that reads an element of it twice, so this reads the first again.
     """
-    if x.dtype == bool:
-        return apart(x.astype(jnp.int32)) != 0
-    x = _divide_by_one(x)
-    return x * _opaque_one(x[..., :1])
+    return _barrier(x, x.ndim - 1)
 
 
 def side_by_side(tree: T) -> T:
@@ -41,10 +40,14 @@ def side_by_side(tree: T) -> T:
     Apart, and in a batch of a power of two, they fall on the same few cache sets. A kernel that
     reads twenty of them over and over then runs five times slower. There is no gradient.
     """
-    leaves, structure = jax.tree.flatten(jax.lax.stop_gradient(tree))
-    rows = jnp.split(once(jnp.concatenate([apart(x.view(jnp.int32)) for x in leaves])), len(leaves))
-    pairs = zip(rows, leaves, strict=True)
-    return jax.tree.unflatten(structure, [row.view(x.dtype) for row, x in pairs])
+
+    def packed(tree: T) -> T:
+        leaves, structure = jax.tree.flatten(tree)
+        row = once(jnp.concatenate([apart(x.view(jnp.int32)) for x in leaves]))
+        pairs = zip(jnp.split(row, len(leaves)), leaves, strict=True)
+        return jax.tree.unflatten(structure, [part.view(x.dtype) for part, x in pairs])
+
+    return by_platform(jax.lax.stop_gradient(tree), cpu=packed, accelerator=lambda tree: tree)
 
 
 def whole_vectors(count: int) -> int:
@@ -62,13 +65,37 @@ def flags_once(*flags: Array) -> tuple[Array, ...]:
     return tuple(jnp.bitwise_and(packed, 1 << bit) != 0 for bit in range(len(flags)))
 
 
-@jax.jit  # traced once for each shape
-def _divide_by_one(x: Array) -> Array:
+def _barrier(x: Array, reread_axis: int | None) -> Array:
+    if accelerator_code_is_forced():
+        return x
     if x.dtype == bool:
-        return _divide_by_one(x.astype(jnp.int32)) != 0
-    return jax.lax.div(x, _opaque_one(x))
+        return _barrier(x.astype(jnp.int32), reread_axis) != 0
+    return _barrier_p.bind(x, reread_axis=reread_axis)
+
+
+def _divide_by_one(x: Array, reread_axis: int | None) -> Array:
+    x = jax.lax.div(x, _opaque_one(x))
+    if reread_axis is None:
+        return x
+    return x * _opaque_one(jax.lax.slice_in_dim(x, 0, min(x.shape[reread_axis], 1), 1, reread_axis))
 
 
 def _opaque_one(x: Array) -> Array:
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), f"int{8 * x.dtype.itemsize}")
+    bits = jax.lax.bitcast_convert_type(x, f"int{8 * x.dtype.itemsize}")
     return ((bits | 1) & 1).astype(x.dtype)
+
+
+def _batched(args: Any, axes: Any, reread_axis: int | None) -> tuple[Array, int]:
+    (x,), (axis,) = args, axes
+    moved = None if reread_axis is None else reread_axis + (axis <= reread_axis)
+    return _barrier_p.bind(x, reread_axis=moved), axis
+
+
+# A primitive, since `platform_dependent` would trace and batch two branches at every use.
+_barrier_p = Primitive("jaxwh_fusion_barrier")
+_barrier_p.def_impl(lambda x, reread_axis: x)
+_barrier_p.def_abstract_eval(lambda x, reread_axis: x)
+ad.deflinear2(_barrier_p, lambda cotangent, _, **params: [_barrier_p.bind(cotangent, **params)])
+batching.primitive_batchers[_barrier_p] = _batched
+mlir.register_lowering(_barrier_p, lambda _, x, reread_axis: [x])
+mlir.register_lowering(_barrier_p, mlir.lower_fun(_divide_by_one, multiple_results=False), "cpu")

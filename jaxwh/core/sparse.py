@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import apart, once
+from jaxwh.core.platforms import by_platform
 from jaxwh.core.trees import select
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ T = TypeVar("T")
 _MIN_BATCH = 1024  # in a smaller one, the loop costs more than it saves
 _PASSES = 64  # that it takes when every instance needs the work
 _MIN_POOL, _THINNING = 1024, 8  # a pool this large is gathered into one this many times smaller
+_STEPS_PER_TEST = 8
 
 
 def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], otherwise: T) -> T:
@@ -35,14 +37,23 @@ def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], 
         dense = jax.vmap(plain, axes)
         if size < _MIN_BATCH or not all(jax.tree.leaves((is_batched[0], is_batched[2]))):
             result = dense(*operands)
-        else:  # an accelerator would stall on each test of the loop's condition
+        else:
             sparse = functools.partial(_gathered, function, is_batched[1], axes[1])
-            result = jax.lax.platform_dependent(*operands, cpu=sparse, default=dense)
+            result = by_platform(*operands, cpu=sparse, accelerator=functools.partial(_last, dense))
         return result, jax.tree.map(lambda _: True, result)
 
     choose = jax.custom_batching.custom_vmap(plain)
     choose.def_vmap(batched)
     return choose(*jax.lax.stop_gradient((condition, args, otherwise)))
+
+
+def _last(choose: Callable[..., T], condition: Array, args: Any, otherwise: T) -> T:
+    """`choose`, in kernels that come after all those that make `otherwise`.
+
+    In a scan, XLA can then write the result over the old state, which nothing reads any more.
+    Without the barrier it copies up to ten of a warehouse's arrays on every step.
+    """
+    return choose(condition, args, jax.lax.optimization_barrier(otherwise))
 
 
 def _gathered(
@@ -68,19 +79,31 @@ def until_settled(step: Callable[..., Array], state: Array, *args: Array) -> Arr
     """Repeat `state = step(state, *args)` until every entry is negative, with no gradient.
 
     The arrays broadcast. `step` is elementwise, and leaves a negative entry as it is. A plain loop
-    would step every entry of every instance for as long as the slowest needs. This pools them all,
-    and whenever few are left, gathers those and goes on with them alone.
+    would step every entry of every instance for as long as the slowest needs. On a CPU this pools
+    them all, and whenever few are left, gathers those and goes on with them alone.
     """
 
     @jax.custom_batching.custom_vmap
     def pooled(*arrays: Array) -> Array:
-        return _settle(step, *arrays)
+        cpu, accelerator = (functools.partial(way, step) for way in (_settle, _settle_all))
+        return by_platform(*arrays, cpu=cpu, accelerator=accelerator)
 
     @pooled.def_vmap
     def _(size: int, is_batched: list[bool], *arrays: Array) -> tuple[Array, bool]:
         return pooled(*jnp.broadcast_arrays(*arrays)), True
 
     return pooled(*jnp.broadcast_arrays(*jax.lax.stop_gradient((state, *args))))
+
+
+def _settle_all(step: Callable[..., Array], state: Array, *args: Array) -> Array:
+    """With no scatter, and several steps to each test, for which the host has to wait."""
+
+    def again(state: Array) -> Array:
+        return jax.lax.fori_loop(
+            0, _STEPS_PER_TEST, lambda _, x: step(x, *args), state, unroll=True
+        )
+
+    return jax.lax.while_loop(lambda state: (state >= 0).any(), again, state)
 
 
 def _settle(step: Callable[..., Array], state: Array, *args: Array) -> Array:

@@ -14,6 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxwh.core.errors import check_count
+from jaxwh.core.platforms import by_platform
 
 
 def td_targets(reward: Array, next_value: Array, terminated: Array, gamma: ArrayLike) -> Array:
@@ -100,7 +101,14 @@ def running_returns(
         total = gamma * total + step[0]
         return jnp.where(step[1], 0, total), total
 
-    return jax.lax.scan(forward, before, (reward, ended))
+    def by_doubling() -> tuple[Array, Array]:
+        terms, begins = reward.at[0].add(gamma * before), jnp.roll(ended, 1, axis=0)
+        totals = _sum_by_doubling(terms[::-1], begins[::-1], gamma)[::-1]
+        return jnp.where(ended[-1], 0, totals[-1]), totals
+
+    return by_platform(
+        cpu=lambda: jax.lax.scan(forward, before, (reward, ended)), accelerator=by_doubling
+    )
 
 
 def _sum_backwards(terms: Array, stops: Array, decay: ArrayLike) -> Array:
@@ -110,7 +118,23 @@ def _sum_backwards(terms: Array, stops: Array, decay: ArrayLike) -> Array:
         total = (step[0] + decay * jnp.where(step[1], 0, later)).astype(terms.dtype)
         return total, total
 
-    return jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, stops), reverse=True)[1]
+    return by_platform(
+        cpu=lambda: jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, stops), reverse=True)[1],
+        accelerator=lambda: _sum_by_doubling(terms, stops, decay),
+    )
+
+
+def _sum_by_doubling(terms: Array, stops: Array, decay: ArrayLike) -> Array:
+    """`_sum_backwards` as a parallel prefix sum, in log2(time) kernels and not 3 for each step.
+
+    After each round, every total covers twice as many steps, or all up to its stop.
+    """
+    stops, span = stops.at[-1].set(True), 1
+    while span < len(terms):
+        later = jnp.where(stops, 0, jnp.roll(terms, -span, axis=0))
+        terms = (terms + decay * later).astype(terms.dtype)
+        stops, decay, span = stops | jnp.roll(stops, -span, axis=0), decay * decay, 2 * span
+    return terms
 
 
 def _ended(terminated: Array, truncated: Array) -> Array:

@@ -17,6 +17,7 @@ from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import random
 from jaxwh.core.errors import InputError
 from jaxwh.core.info import simulator_steps
+from jaxwh.core.platforms import by_platform
 from jaxwh.core.trees import as_32_bit, select, zeros_from
 from jaxwh.learners.actions import action_bounds, to_env_action
 from jaxwh.learners.hooks import hooked_params
@@ -153,7 +154,10 @@ def _act_and_learn(
     updated = new.replace(key=random.fold_in(state.key, _NEXT), num_updates=update, buffer=None)
     # To keep the old buffer too would be to copy it on every update.
     failed = state.replace(failed_update=update, buffer=None)
-    state = jax.lax.cond(healthy, lambda: updated, lambda: failed).replace(buffer=new.buffer)
+    state = by_platform(
+        cpu=lambda: jax.lax.cond(healthy, lambda: updated, lambda: failed),
+        accelerator=lambda: select(healthy, updated, failed),
+    ).replace(buffer=new.buffer)
     status = {"update": update, "failed_update": state.failed_update}
     return state, status | scores | diagnostics, rollout
 

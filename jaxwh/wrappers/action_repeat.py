@@ -1,6 +1,7 @@
 """Hold each action for several steps."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -12,10 +13,13 @@ from jaxwh.core import random
 from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.info import simulator_steps, summed_entries
+from jaxwh.core.platforms import by_platform
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import select, zeros_from
 from jaxwh.wrappers.base import Wrapper
+
+_UNROLL = 4  # steps; compile time grows with it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +65,10 @@ class ActionRepeat(Wrapper):
             return (over | terminated | self.env.is_truncated(state, params), after), None
 
         start = jnp.asarray(False), (state, *zeros_from(one_step, key, state)[1:])
-        (_, result), _ = jax.lax.scan(hold, start, jnp.arange(self.repeat))
+        scan = functools.partial(jax.lax.scan, hold, start, jnp.arange(self.repeat))
+        # Unrolled, an accelerator has no loop's state to copy in and out.
+        unrolled = functools.partial(scan, unroll=_UNROLL)
+        (_, result), _ = by_platform(cpu=scan, accelerator=unrolled)
         return result
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:

@@ -19,6 +19,8 @@ from jaxwh.learners.ppo.minibatches import minibatch_indices
 from jaxwh.networks.actor_critic import ActorCritic
 
 _CHUNK = 256  # steps
+# A minibatch's are stacked, so that one kernel writes them all.
+_DIAGNOSTICS = "clip_fraction", "entropy", "grad_norm", "kl", "loss", "policy_loss", "value_loss"
 
 
 def optimiser(config: PPOConfig) -> optax.GradientTransformation:
@@ -55,12 +57,18 @@ def optimise(
         chosen = jax.tree.map(lambda x: x.at[index].get(mode="promise_in_bounds"), samples)
         return jax.grad(ppo_loss, has_aux=True)(weights, network, chosen, config)
 
-    def minibatch(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
-        weights, opt_state = carry
-        gradient, diagnostics = axis.mean(_in_chunks(partial(gradient_of, weights), rows, chunk))
+    # The loop carries the weights as one vector, so that one kernel updates them all.
+    flat_weights, unflatten = ravel_pytree(weights)
+
+    def minibatch(carry: tuple[Array, Any], rows: Array) -> tuple[tuple[Array, Any], Array]:
+        flat_weights, opt_state = carry
+        mean_of = partial(gradient_of, unflatten(flat_weights))
+        gradient, diagnostics = axis.mean(_in_chunks(mean_of, rows, chunk))
+        gradient, _ = ravel_pytree(gradient)
         change, opt_state = optimiser(config).update(gradient, opt_state)
-        diagnostics["grad_norm"] = jnp.linalg.norm(ravel_pytree(gradient)[0])
-        return (optax.apply_updates(weights, change), opt_state), diagnostics
+        diagnostics["grad_norm"] = jnp.linalg.norm(gradient)
+        row = jnp.stack([diagnostics[name] for name in _DIAGNOSTICS])
+        return (flat_weights + change, opt_state), row
 
     def epoch(key: Array) -> Array:
         if config.memory_size:  # whole sequences
@@ -72,8 +80,8 @@ def optimise(
 
     indices = jax.vmap(epoch)(random.fold_in(key, jnp.arange(config.num_epochs)))
     indices = indices.reshape(-1, indices.shape[-1])
-    (weights, opt_state), diagnostics = jax.lax.scan(minibatch, (weights, opt_state), indices)
-    return weights, opt_state, {name: values.mean() for name, values in diagnostics.items()}
+    (flat_weights, opt_state), rows = jax.lax.scan(minibatch, (flat_weights, opt_state), indices)
+    return unflatten(flat_weights), opt_state, dict(zip(_DIAGNOSTICS, rows.mean(0), strict=True))
 
 
 def _in_chunks(mean_of: Callable[[Array], Any], rows: Array, most: int) -> Any:

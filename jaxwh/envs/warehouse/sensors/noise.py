@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.fusion import apart
+from jaxwh.core.platforms import by_platform
 from jaxwh.envs.warehouse.types import CameraParams, WarehouseParams
 
 _LIDAR, _CAMERA = range(2)  # who gets which part of a key
@@ -29,7 +30,11 @@ def on_scan(key: Array | None, scan: Array, params: WarehouseParams) -> Array:
         nothing = (scan >= params.lidar_range) | (loss < params.lidar_dropout)
         return apart(jnp.where(nothing, params.lidar_range, noisy))
 
-    return jax.lax.cond((params.lidar_noise > 0) | (params.lidar_dropout > 0), spoil, lambda: scan)
+    imperfect = (params.lidar_noise > 0) | (params.lidar_dropout > 0)
+    return by_platform(
+        cpu=lambda: jax.lax.cond(imperfect, spoil, lambda: scan),
+        accelerator=lambda: jnp.where(imperfect, spoil(), scan),
+    )
 
 
 def on_image(key: Array | None, image: Array, params: CameraParams) -> Array:
