@@ -32,7 +32,7 @@ def drivers(busy, params):
 def main(maps):
     for floor in maps or ("test", "fixed"):
         busy, params = jaxwh.make("WarehouseLidar-v0", **{"map" if maps else "layouts": floor})
-        print(f"{f'{floor}, {EPISODES:,} episodes':28}delivered  collided timed out")
+        print(f"{f'{floor}, {EPISODES:,} episodes':27} delivered  collided timed out")
         for name, (env, policy) in drivers(busy, params).items():
             if maps and "follower" not in name:
                 continue

@@ -13,7 +13,7 @@ from jaxwh.envs.warehouse import RewardTerm
 
 @dataclasses.dataclass(frozen=True)
 class KeepAway(RewardTerm):
-    weight: float = 2.0  # the cost of a step, were a person where the robot is
+    weight: float = 0.5  # of a step with a person at no distance; at 2, it learns to stand still
     distance: float = 1.5  # m between centres, beyond which there is none
 
     def reward(self, step, params):

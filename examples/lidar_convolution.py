@@ -16,8 +16,8 @@ class LidarConvolution(nn.Module):
     @nn.compact
     def __call__(self, obs):
         nearness = 1 / jnp.maximum(obs["lidar"], 0.3)
-        # Each window spans two strides, and the last wraps round. On a CPU, a dense layer over the
-        # windows is several times faster than `nn.Conv`, which gives the same result.
+        # A dense layer over windows, since XLA's own convolution is slow inside a scan on a CPU.
+        # Each window spans two strides, and the last wraps round.
         halves = nearness.reshape(-1, self.stride)
         windows = jnp.concatenate([halves, jnp.roll(halves, -1, axis=0)], axis=-1)
         scan = nn.relu(nn.Dense(self.channels)(windows)).ravel()
