@@ -29,12 +29,11 @@ def with_rejax(seed, trained):
     import gymnax
     import jax
     import rejax
-
-    import jaxwh
+    from five_values import FiveValues
 
     env, params = gymnax.make("CartPole-v1")
     ppo = rejax.PPO.create(
-        env=jaxwh.adapters.OldGymnaxEnv(env),
+        env=FiveValues(env),
         env_params=params,
         agent_kwargs={"activation": "tanh"},
         num_envs=5,
@@ -48,6 +47,8 @@ def with_rejax(seed, trained):
     ).replace(eval_callback=lambda *_: ())
     state, _ = jax.block_until_ready(jax.jit(ppo.train)(jax.random.key(seed)))
     trained()
+
+    import jaxwh
 
     def greedy(key, obs):
         logits = ppo.actor.apply(state.actor_ts.params, obs[None], method="_action_dist").logits
@@ -82,7 +83,7 @@ def with_stable_baselines3(seed, trained):
 
 LIBRARIES = {"jaxwh": with_jaxwh, "rejax": with_rejax, "Stable-Baselines3": with_stable_baselines3}
 _MODULES = {
-    "jaxwh": "jaxwh.runs.training, jaxwh.render.curves",
+    "jaxwh": "jaxwh.experiments.training, jaxwh.render.curves",
     "rejax": "rejax",
     "Stable-Baselines3": "stable_baselines3",
 }

@@ -1,15 +1,19 @@
 """Other libraries' work as timing jobs, written as their users write it."""
 
 import importlib.util
+import json
+import math
+import tempfile
 import warnings
+from pathlib import Path
 
 import gymnasium
 import gymnax
 import jax
 import numpy as np
+from five_values import FiveValues
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxwh.adapters import OldGymnaxEnv
 from jaxwh.runs import timing
 
 JAXNAV_NUM_ENVS = 1024, 4096  # it is scored at whichever is faster
@@ -17,6 +21,7 @@ JAXNAV_NUM_ENVS = 1024, 4096  # it is scored at whichever is faster
 
 def absent():
     modules = {"JaxNav": "jaxmarl", "rejax": "rejax", "Stable-Baselines3": "stable_baselines3"}
+    modules["IR-SIM"] = "irsim"
     return [name for name, module in modules.items() if not importlib.util.find_spec(module)]
 
 
@@ -82,13 +87,62 @@ def jaxnav(count, devices=None):
     return timing.scanned(step, (key, _split(state, devices)), actions)
 
 
+def ir_sim(floor, actions):
+    """One instance, as it has no batch: the racks of `floor`, the default traffic, and 64 beams.
+
+    Its traffic drives straight at random goals and nothing collides, which only saves it work.
+    """
+    import irsim
+
+    def traffic(number, shape):
+        far_corner = [2 * floor.bounds.half_x - 1, 2 * floor.bounds.half_y - 1, math.pi]
+        anywhere = {"range_low": [1, 1, -math.pi], "range_high": far_corner}
+        return {
+            "number": number,
+            "shape": shape,
+            "kinematics": {"name": "diff"},
+            "distribution": {"name": "random", **anywhere},
+            "behavior": {"name": "dash", "wander": True, **anywhere},
+        }
+
+    def rectangle(length, width):
+        return {"name": "rectangle", "length": length, "width": width}
+
+    racks = [
+        {"shape": rectangle(2 * rack.half_x, 2 * rack.half_y), "state": [rack.x, rack.y, 0]}
+        for rack in floor.structure.racks
+    ]
+    size = {"width": 2 * floor.bounds.half_x, "height": 2 * floor.bounds.half_y}
+    robot = {
+        "kinematics": {"name": "diff"},
+        "shape": {"name": "circle", "radius": 0.3},
+        "state": [floor.entrance.x, floor.entrance.y, 0],
+        "goal": [*floor.docks[0].tolist(), 0],
+        "sensors": [{"name": "lidar2d", "number": 64, "range_max": 6, "angle_range": 2 * math.pi}],
+    }
+    moving = traffic(8, {"name": "circle", "radius": 0.25}), traffic(2, rectangle(1.6, 0.9))
+    world = {"step_time": 0.05, "collision_mode": "unobstructed", **size}
+    with tempfile.TemporaryDirectory() as folder:
+        text = json.dumps({"world": world, "robot": [robot], "obstacle": [*racks, *moving]})
+        (path := Path(folder, "world.yaml")).write_text(text, "utf-8")
+        env = irsim.make(str(path), headless=True, log_level="ERROR", seed=0)
+    assert env.obstacle_number == len(racks) + 10 and len(env.get_lidar_scan()["ranges"]) == 64
+
+    def run(_, actions):
+        for action in actions:
+            env.step(action)
+            env.get_lidar_scan()
+
+    return timing.Job(run, None, (np.asarray(actions[:, 0], float),), len(actions), jit=False)
+
+
 def rejax_like(config):
     """rejax's PPO on gymnax's CartPole, with this config and no evaluation."""
     import rejax
 
     env, params = gymnax.make("CartPole-v1")
     return rejax.PPO.create(
-        env=OldGymnaxEnv(env),
+        env=FiveValues(env),
         env_params=params,
         total_timesteps=config.total_steps,
         eval_freq=config.total_steps,

@@ -34,11 +34,12 @@ def _ours(name, build):
 
 
 def _row(name, jobs, results, count):
-    """Our fastest, beside the fastest peer."""
-    best, (devices,) = _best(results, name)
+    """Ours beside the fastest peer, on one device and on all."""
     job = jobs[name, 1]
-    row = {"work": name, "instances": count, "devices": devices, **best._asdict()}
-    row["one_device"] = results[name, 1].steps_per_second
+    row = {"work": name, "instances": count, **results[name, 1]._asdict()}
+    if (spread := (name, jax.device_count())) in results and jax.device_count() > 1:
+        row["all_devices"] = results[spread].steps_per_second
+    row["peers"] = {key[1]: _best(results, *key[:2])[0][0] for key in results if key[0] == "peer"}
     row["operations"] = machine.operations(job)
     # The least that it could move: what it carries from step to step, in and out.
     carried = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(job.carry))
@@ -66,8 +67,7 @@ def small_envs(quick):
         if env_id in IN_GYMNASIUM:
             jobs["peer", "Gymnasium"] = peers.in_gymnasium(env_id, actions)
         results = timing.measure(jobs, 3 if quick or env_id not in CLASSIC else 5)
-        row = _row(env_id, jobs, results, NUM_ENVS)
-        yield row | {"peers": {k[1]: x[0] for k, x in results.items() if k[0] == "peer"}}
+        yield _row(env_id, jobs, results, NUM_ENVS)
 
 
 def warehouses(quick):
@@ -78,11 +78,15 @@ def warehouses(quick):
         made = jaxwh.make(env_id)
         jobs |= _ours(env_id, lambda devices, a=(*made, count): timing.stepping(*a, False, devices))
         if not quick:
-            jobs[f"{env_id} final", ""] = timing.stepping(*made, count, True, machine.spreads()[-1])
+            jobs[f"{env_id} final", ""] = timing.stepping(*made, count, True)
     if "JaxNav" not in peers.absent():
         jobs |= {("peer", "JaxNav", n): peers.jaxnav(n) for n in peers.JAXNAV_NUM_ENVS}
         for devices in machine.spreads()[1:]:
-            jobs["peer_on_all_devices", "JaxNav"] = peers.jaxnav(peers.JAXNAV_NUM_ENVS[0], devices)
+            for count in peers.JAXNAV_NUM_ENVS:
+                jobs["peer_on_all_devices", "JaxNav", count] = peers.jaxnav(count, devices)
+    if "IR-SIM" not in peers.absent():
+        floor = jaxwh.make("WarehouseLidar-v0", layouts="fixed")[0].floor
+        jobs["peer", "IR-SIM"] = peers.ir_sim(floor, jobs["WarehouseLidar-v0", 1].args[0])
     results = timing.measure(jobs, 3 if quick else 5)
     for env_id, count in counts.items():
         yield _row(env_id, jobs, results, count)
@@ -118,9 +122,7 @@ def ppo(quick):
         jobs["peer", "rejax"] = timing.Job(theirs.train_iteration, state, (), config.batch_size)
     row = _row(name, jobs, timing.measure(jobs, 3 if quick else 9), config.num_envs)
     row["bytes"] /= config.num_steps
-    yield (
-        row if quick or "peer" not in row else row | _learning(env, params, row["devices"], theirs)
-    )
+    yield row if quick or "peer" not in row else row | _learning(env, params, theirs)
 
     for name in ("WarehouseLidar-v0",) if quick else ("WarehouseLidar-v0", "Warehouse-v0"):
         trainer, params = RunConfig.from_preset(name).trainer()
@@ -129,9 +131,9 @@ def ppo(quick):
         yield row | {"bytes": row["bytes"] * count / trainer.steps_per_update}
 
 
-def _learning(env, params, devices, theirs):
+def _learning(env, params, theirs):
     """Each seed's return after the same steps, with sampled actions, as rejax has no others."""
-    ours = jaxwh.PPO(env, SHARED_CONFIG, jax.devices()[:devices])
+    ours = jaxwh.PPO(env, SHARED_CONFIG)
     our_train, their_train = jax.jit(ours.train), jax.jit(theirs.train)
 
     @jax.jit

@@ -16,28 +16,41 @@ def _table(heading, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _ratio(row, peer):
-    if peer not in row:
-        return ""
-    ratio = row["steps_per_second"] / row[peer]["steps_per_second"]
-    return f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
+def _times(ours, theirs):
+    return f"{ours / theirs:.1f}" if ours < 100 * theirs else f"{ours / theirs:.0f}"
+
+
+def _ratio(row):
+    """Against the fastest peer, with one device on each side."""
+    return _times(row["steps_per_second"], row["peer"]["steps_per_second"])
 
 
 def _against_peers(rows):
     def cells(row):
-        peer, alone = row.get("peer"), f" ({_rate(row['one_device'])} on one)"
+        peer, spread, their_spread = map(row.get, ("peer", "all_devices", "peer_on_all_devices"))
         return [
             f"`{row['work']}`",
             f"{row['instances']:,}",
             _rate(row["steps_per_second"]),
-            f"{row['devices']}{alone if row['devices'] > 1 else ''}",
             f"{peer['name']}, {_rate(peer['steps_per_second'])}" if peer else "",
-            f"**{_ratio(row, 'peer')}**" if peer else "",
-            _ratio(row, "peer_on_all_devices"),
+            f"**{_ratio(row)}**" if peer else "",
+            _rate(spread) if spread else "",
+            f"{_times(spread, their_spread['steps_per_second'])} times {their_spread['name']}"
+            if their_spread
+            else "",
         ]
 
-    heading = "work", "instances", "steps a second", "devices", "fastest peer", "times that"
-    return _table([*heading, "times the peer, sharded"], map(cells, rows))
+    heading = "work", "instances", "steps a second, on one device", "fastest peer", "times that"
+    return _table([*heading, "on all devices", "against a peer on all"], map(cells, rows))
+
+
+def _slower_peers(rows):
+    return " ".join(
+        f"`{row['work']}` is {_times(row['steps_per_second'], rate)} times {name} ({_rate(rate)})."
+        for row in rows
+        for name, rate in row["peers"].items()
+        if name != row["peer"]["name"] and row["work"] != "Warehouse-v0"
+    )
 
 
 def _costs(rows, limits):
@@ -56,11 +69,13 @@ def _costs(rows, limits):
             share("bytes"),
             f"{row['compile_seconds']:.1f}{theirs}",
             f"{row['memory_bytes'] / 1e6:,.1f}",
-            _rate(row["final"]["steps_per_second"]) if "final" in row else "",
+            f"{1 - row['final']['steps_per_second'] / row['steps_per_second']:.0%}"
+            if "final" in row
+            else "",
         ]
 
     heading = "work", "operations a step", "bytes a step", "compile, s (peer's)", "MB a device"
-    return _table([*heading, "with `final_observation`"], map(cells, rows))
+    return _table([*heading, "rate lost to `final_observation`"], map(cells, rows))
 
 
 def _series(rows):
@@ -108,7 +123,6 @@ def markdown(results):
     skipped = f" Skipped, as not installed: {', '.join(results['absent'])}." * bool(
         results["absent"]
     )
-    cartpole = envs[0]["steps_per_second"] / envs[0]["peers"]["gymnax"]
     returns = "; ".join(
         f"{name} {', '.join(f'{x:.0f}' for x in scores)}"
         for name, scores in ppo[0].get("returns", {}).items()
@@ -117,7 +131,7 @@ def markdown(results):
         f"On {results['machine']}.{skipped}",
         "### Environments",
         _against_peers(envs),
-        f"CartPole is {cartpole:.1f} times gymnax.",
+        _slower_peers(envs),
         "### PPO",
         _against_peers(ppo),
         f"CartPole's return after 524,288 steps, on five seeds: {returns}." * bool(returns),
@@ -140,9 +154,9 @@ def plot(results, path):
     rows = [x for x in rows if "'s " not in x["peer"]["name"] and x["work"] != "Taxi-v4"]
     rows += [x | {"work": "PPO"} for x in results["ppo"] if "peer" in x]
     names = [f"{x['work']} / {x['peer']['name']}" for x in rows]
-    bars = ratios.barh(names, [float(_ratio(x, "peer")) for x in rows], color="#1f6feb", log=True)
+    bars = ratios.barh(names, [float(_ratio(x)) for x in rows], color="#1f6feb", log=True)
     ratios.bar_label(bars, fmt="%.3g", padding=3)
-    ratios.set(title="Times the fastest peer", xlim=(1, 2.5 * max(bars.datavalues)))
+    ratios.set(title="Times the fastest peer, on one device", xlim=(1, 2.5 * max(bars.datavalues)))
     ratios.invert_yaxis()
     for name, by_size in _series(results["scaling"]).items():
         sizes.loglog(

@@ -16,6 +16,7 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.actions import sanitise
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
+from jaxwh.core.fusion import once
 from jaxwh.core.reprs import Node, brief, keep_repr
 from jaxwh.core.sparse import rarely
 from jaxwh.core.trees import as_32_bit, select
@@ -25,6 +26,7 @@ StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
 _RESET_KEY, _OBSERVE_KEY = 1, 2  # siblings of a step's key; the transition gets the key itself
+_MIN_BATCH_TO_SENSE_FEW = 256
 
 
 class EnvState(Node, gymnax_environment.EnvState):
@@ -193,16 +195,22 @@ class Environment(gymnax_environment.Environment):
         observation of the old one is `info["final_observation"]`.
         """
         params = self._resolve(params)
-        final_obs, state, reward, terminated, info = self.step_env(key, state, action, params)
-        truncated = self.is_truncated(state, params)
-        ended, restart = terminated | truncated, (random.sibling(key, _RESET_KEY), state, params)
+        final_obs, moved, reward, terminated, info = self.step_env(key, state, action, params)
+        truncated = self.is_truncated(moved, params)
+        ended, restart = terminated | truncated, (self._reset_key(key), moved, params)
         # Choose the state and then observe, rather than observe both: under jit, XLA deletes
         # `final_obs` for a caller that ignores it, and the sensors run once.
         if self.unwrapped._has_costly_reset and not self.transition_gradients_enabled:
-            state = rarely(ended, lambda *args: as_32_bit(self.restart(*args)), restart, state)
+            # Each is jitted to be traced once, and not for each of `rarely`'s branches.
+            sense, new = jax.jit(self.sense), jax.jit(lambda *args: as_32_bit(self.restart(*args)))
+            state = rarely(ended, new, restart, moved)
+            obs = sense(key, state, params)
+            # For a caller that reads it, the sensors run again only where the two differ.
+            final_obs = rarely(ended, sense, (key, moved, params), obs, _MIN_BATCH_TO_SENSE_FEW)
         else:
-            state = as_32_bit(select(ended, self.restart(*restart), state))
-        obs, state = self._apply_transition_gradient_policy(self.sense(key, state, params), state)
+            state = as_32_bit(select(ended, self.restart(*restart), moved))
+            obs = self.sense(key, state, params)
+        obs, state = self._apply_transition_gradient_policy(obs, state)
         ending = {"terminated": terminated, "truncated": truncated, "final_observation": final_obs}
         info = info | ending | self.state_info(state, params)
         return obs, state, reward, terminated, truncated, info
@@ -220,6 +228,9 @@ class Environment(gymnax_environment.Environment):
         params = self._resolve(params)
         state, reward, terminated, info = self.advance(key, as_32_bit(state), action, params)
         state = as_32_bit(state)
+        if not self.unwrapped._has_costly_reset:
+            # Or `final_observation` would redo the transition, in a kernel that is not vectorised.
+            state = jax.tree.map(lambda x: once(x) if x.dtype == jnp.float32 else x, state)
         obs, state = self._apply_transition_gradient_policy(self.sense(key, state, params), state)
         return obs, state, reward, terminated, info | self.state_info(state, params)
 
@@ -259,6 +270,9 @@ class Environment(gymnax_environment.Environment):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         keep_repr(cls)
+
+    def _reset_key(self, key: Array) -> Array:
+        return random.sibling(key, _RESET_KEY)
 
     def _resolve(self, params: Any) -> Any:
         return as_32_bit(self.default_params if params is None else params)

@@ -21,7 +21,13 @@ _MIN_POOL, _THINNING = 1024, 8  # a pool this large is gathered into one this ma
 _STEPS_PER_TEST = 8
 
 
-def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], otherwise: T) -> T:
+def rarely(
+    condition: Array,
+    function: Callable[..., T],
+    args: tuple[Any, ...],
+    otherwise: T,
+    min_batch: int = _MIN_BATCH,
+) -> T:
     """`select(condition, function(*args), otherwise)`, with no gradient.
 
     Under `vmap` a select computes both sides for everyone. On a CPU this instead gathers the
@@ -35,7 +41,7 @@ def rarely(condition: Array, function: Callable[..., T], args: tuple[Any, ...], 
     def batched(size: int, is_batched: list[Any], *operands: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda yes: 0 if yes else None, tuple(is_batched))
         dense = jax.vmap(plain, axes)
-        if size < _MIN_BATCH or not all(jax.tree.leaves((is_batched[0], is_batched[2]))):
+        if size < min_batch or not all(jax.tree.leaves((is_batched[0], is_batched[2]))):
             result = dense(*operands)
         else:
             sparse = functools.partial(_gathered, function, is_batched[1], axes[1])

@@ -77,8 +77,10 @@ def _backward(saved: Any, d_after: Array) -> tuple[Array, Array, Array, None]:
         d_memory, d_gates, d_own = jax.vjp(_cell, *inputs)[1](d_after)
         return d_memory + d_own @ kernel.T, (d_gates, d_own)
 
-    rows, blank = (d_after, ended, before, gates, own_gates), jnp.zeros_like(before[0])
-    d_first, (d_gates, d_own) = jax.lax.scan(step, blank, rows, reverse=True, unroll=_UNROLL)
+    rows: Any = d_after, ended, before, gates, own_gates
+    blank = jnp.zeros_like(before[0])
+    gradients: Any = jax.lax.scan(step, blank, rows, reverse=True, unroll=_UNROLL)
+    d_first, (d_gates, d_own) = gradients
     d_gates = jax.lax.optimization_barrier(d_gates)  # or XLA sums each step's apart, for the bias
     return jnp.einsum("...i,...j->ij", before, d_own), d_first, d_gates, None
 

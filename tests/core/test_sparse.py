@@ -50,12 +50,31 @@ def test_a_gradient_can_be_taken_around_it():
     assert jax.grad(loss)(1.0) == pytest.approx((x * np.where(x > 500, x, -x)).sum(), rel=1e-5)
 
 
-def test_a_large_batch_of_warehouses_resets_as_a_small_one_does():
+def test_a_large_batch_of_warehouses_resets_and_observes_as_a_small_one_does():
     env, params = jaxwh.make("WarehouseLidar-v0", layouts="test", num_beams=4, num_pedestrians=2)
     key, policy = jax.random.key(0), jaxwh.random_policy(env, params)
 
     def play(count):
         limits = params.replace(max_steps_in_episode=1 + np.arange(count) % 7)
-        return jaxwh.rollout(env, limits, policy, key, count, 8, keep_state=True).state
+        keep = {"keep_state": True, "keep_final_observation": True}
+        steps = jaxwh.rollout(env, limits, policy, key, count, 8, **keep)
+        return steps.state, steps.obs, steps.info["final_observation"]
 
     chex.assert_trees_all_close(jax.tree.map(lambda x: x[:, :50], play(SIZE)), play(50), atol=1e-5)
+
+
+def test_the_final_observation_is_that_of_a_step_with_no_reset():
+    env, params = jaxwh.make("WarehouseLidar-v0", layouts="fixed", num_beams=4, lidar_noise=0.1)
+    keys, actions = jax.random.split(jax.random.key(0), 300), jnp.ones((300, 2))
+
+    @jax.jit
+    @jax.vmap
+    def both(key, action, time):
+        state = env.reset(key, params)[1].replace(time=time)
+        obs, *_, info = env.step(key, state, action, params)
+        return obs, info["final_observation"], env.step_env(key, state, action, params)[0]
+
+    ends = np.arange(300) % 3 == 0
+    obs, final, expected = both(keys, actions, np.where(ends, 999, 0))
+    chex.assert_trees_all_close(final, expected, atol=1e-5)
+    np.testing.assert_array_equal(obs["last_action"][:, 0], ~ends)

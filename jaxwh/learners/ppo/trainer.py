@@ -126,7 +126,7 @@ class PPO(Learner):
             state = state.replace(running_return=carried, return_moments=moments)
             reward = moments.rescale(reward)
 
-        next_value = next_values(agent, rollout, state.runner)
+        next_value = next_values(agent, rollout, state.runner, config.num_minibatches)
         endings = rollout.terminated, rollout.truncated
         advantage = gae(reward, value, next_value, *endings, config.gamma, config.gae_lambda)
         target = value + advantage

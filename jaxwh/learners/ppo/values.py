@@ -1,5 +1,6 @@
 """The value of where each step of a rollout led."""
 
+import functools
 from typing import Any
 
 import jax
@@ -11,7 +12,9 @@ from jaxwh.core.platforms import by_platform
 from jaxwh.learners.ppo.agent import Agent
 
 
-def next_values(agent: Agent, rollout: Transition, after: RunnerState) -> Array:
+def next_values(
+    agent: Agent, rollout: Transition, after: RunnerState, num_minibatches: int
+) -> Array:
     """[time, env]: the next step's value, or at a truncation that of the final observation."""
     last = agent.apply(after.obs, after.memory).value
     following = jnp.concatenate([rollout.extras.value[1:], last[None]])
@@ -19,11 +22,16 @@ def next_values(agent: Agent, rollout: Transition, after: RunnerState) -> Array:
         rollout.truncated & ~rollout.terminated,
         (rollout.next_obs, rollout.next_memory),
     )
-    return by_platform(agent, following, truncated, final, cpu=_in_passes, accelerator=_all_at_once)
+    everywhere = functools.partial(_everywhere, num_minibatches)
+    return by_platform(agent, following, truncated, final, cpu=_in_passes, accelerator=everywhere)
 
 
-def _all_at_once(agent: Agent, following: Array, truncated: Array, final: Any) -> Array:
-    return jnp.where(truncated, agent.apply(*final).value, following)
+def _everywhere(parts: int, agent: Agent, following: Array, truncated: Array, final: Any) -> Array:
+    """The critic on every final observation, which the host need not wait for. It takes two
+    minibatches' worth at a time, and so no more memory than a gradient does."""
+    steps = min(-(-2 * len(truncated) // parts), len(truncated))
+    value = jax.lax.map(lambda x: agent.apply(*x).value, final, batch_size=steps)
+    return jnp.where(truncated, value, following)
 
 
 def _in_passes(agent: Agent, following: Array, truncated: Array, final: Any) -> Array:
