@@ -34,8 +34,8 @@ class DoubleQ(jaxwh.Learner):
     def init_state(self, key, example):
         weights, capacity = self.q.init(key, example.obs), self.config.capacity
         rows = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), example)
-        agent = {"weights": weights, "epsilon": 1.0}
-        return jaxwh.TrainState(agent, (self.adam.init(weights), weights), buffer=(rows, 0))
+        agent = {"weights": weights, "target": weights, "epsilon": 1.0}
+        return jaxwh.TrainState(agent, self.adam.init(weights), buffer=(rows, 0))
 
     def act(self, agent, key, memory, obs, deterministic):
         coin, pick = jax.random.split(key)
@@ -45,7 +45,7 @@ class DoubleQ(jaxwh.Learner):
 
     def learn(self, state, key, rollout, progress):
         config, weights = self.config, state.agent["weights"]
-        (moments, target), (rows, count) = state.opt_state, state.buffer
+        target, (rows, count) = state.agent["target"], state.buffer
         places = (count + jnp.arange(config.batch_size)) % config.capacity
         places = places.reshape(rollout.reward.shape)
         rows = jax.tree.map(lambda x, new: x.at[places].set(new), rows, rollout.essentials())
@@ -61,10 +61,14 @@ class DoubleQ(jaxwh.Learner):
         loss, gradient = jax.value_and_grad(
             lambda weights: optax.l2_loss(value(weights, batch.obs, batch.action), wanted).mean()
         )(weights)
-        direction, moments = self.adam.update(gradient, moments)
+        direction, opt_state = self.adam.update(gradient, state.opt_state)
         weights = optax.tree.add_scale(weights, -config.learning_rate * (1 - progress), direction)
-        agent = {"weights": weights, "epsilon": jnp.maximum(1 - 5 * progress, 0.05)}
-        opt_state = moments, optax.incremental_update(weights, target, config.tau)
+        target = optax.incremental_update(weights, target, config.tau)
+        agent = {
+            "weights": weights,
+            "target": target,
+            "epsilon": jnp.maximum(1 - 5 * progress, 0.05),
+        }
         return state.replace(agent=agent, opt_state=opt_state, buffer=(rows, count)), {"loss": loss}
 
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from jaxwh.cli.config_file import is_run_record, read_config_files
 from jaxwh.cli.values import read_assignments, read_sweeps, split_values
 from jaxwh.core.errors import InputError
+from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import default_settings
 from jaxwh.runs import folder, record
 from jaxwh.runs.config import CHOICES, RunConfig
 from jaxwh.runs.configuring import with_choices
-from jaxwh.runs.origin import source_config
+from jaxwh.runs.origin import checkpoint_path, source_config
 
 
 class Settings(NamedTuple):
@@ -37,12 +38,15 @@ def read_settings(
         **learner_flags: settings of the learner that have flags, such as `total_steps`.
     """
     records = [index for index, path in enumerate(files) if is_run_record(path)]
-    base, seed = _from_record(env_id, files[records[-1]]) if records else ({}, None)
+    recorded = _read_record(env_id, files[records[-1]]) if records else None
+    base = recorded.as_changes() if recorded else {}
     written, listed = read_config_files(files[records[-1] + 1 :] if records else files)
 
     # What can be set depends on the learner, the encoder and the hook, so those are read first.
     names = [name for name in CHOICES if name not in default_settings(env_id)]
     flags = with_choices(env_id, _among(assignments, names), **(choices or {}))
+    if recorded and (began := recorded.init_from):  # the source may have been trained on since
+        base["init_from"] = str(checkpoint_path(Path(began.path), began.updates))
     chosen = {k: x for k, x in base.items() if k in names} | _among(written, names) | flags
     config = _preset(env_id, chosen, resumed)
     known = config.flat() | dict.fromkeys(names) | dict.fromkeys(_parts(config))
@@ -54,16 +58,31 @@ def read_settings(
             raise InputError(f"--{name.replace('_', '-')} and --set {setting} disagree")
     varied = read_sweeps(map(split_values, over), known)
     swept = read_sweeps((x for x in listed if x[0] not in given), known) | varied
-    base = {name: x for name, x in base.items() if name in known and name not in swept}
     from_files = {k: x for k, x in read_assignments(written, known).items() if k not in varied}
-    return Settings(base | from_files | given, swept, seed)
+    changes = from_files | given
+    if recorded:
+        outdated = _outdated(
+            recorded, {k: values[0] for k, values in swept.items() if values} | changes
+        )
+        base = {k: x for k, x in base.items() if k in known and k not in {*swept, *outdated}}
+    return Settings(base | changes, swept, recorded.seed if recorded else None)
 
 
-def _from_record(env_id: str, path: Path) -> tuple[dict[str, Any], int]:
+def _outdated(config: RunConfig, changes: Mapping[str, Any]) -> set[str]:
+    """The recorded settings that belong to a floor or a preset which `changes` replaces."""
+    own = {name: x for name, x in changes.items() if name in config.settings}
+    kept = as_environment(config.env()).changed_settings(config.settings, own)
+    names = {name for name, x in config.settings.items() if name not in kept or kept[name] is not x}
+    if "preset" not in own and changes.get("preset", config.preset) != config.preset:
+        names |= {name for name in config.flat() if "." in name}
+    return names
+
+
+def _read_record(env_id: str, path: Path) -> RunConfig:
     config = folder.config_in(record.parse_record(path), path)
     if lacking := sorted(config.settings.keys() - default_settings(env_id).keys()):
         raise InputError(f"{path} is of a run on {config.env_id}, and {env_id} has no {lacking[0]}")
-    return config.as_changes(), config.seed
+    return config
 
 
 def _among(assignments: Sequence[str], names: Sequence[str]) -> dict[str, Any]:

@@ -127,7 +127,8 @@ def sweep(
     if out is None:
         plan.members(env_id, Path())  # so that a mistake leaves no folder behind
         out = folder.new_folder(env_id, "-sweep")
-    members = plan.members(env_id, out, how.resume, extend_to)
+    plan = plan.extended(env_id, out, extend_to)
+    members = plan.members(env_id, out, how.resume)
 
     def watch(updates: int) -> Any:
         _say(f"Training {len(members):,} runs of {env_id} on {_describe(devices)}, into {out}")

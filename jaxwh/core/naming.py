@@ -88,6 +88,17 @@ def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
         return (_build(value, {}, kind),)
     if not isinstance(value, base):
         raise InputError(f"the {kind} must be a {base.__name__} or its module:Name, not {value!r}")
+    for cls in type(value).__mro__[:-1]:
+        # It would equal any other of its class, and so run the code compiled for that one.
+        if (
+            "__init__" in vars(cls)
+            and issubclass(cls, base)
+            and "__dataclass_fields__" not in vars(cls)
+        ):
+            raise InputError(
+                f"the {kind} {cls.__name__} has an __init__ of its own; make it a "
+                "@dataclasses.dataclass(frozen=True), with its settings as fields"
+            )
     return (value,)
 
 

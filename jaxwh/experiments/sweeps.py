@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxwh.experiments.progress import sweep_display
-from jaxwh.experiments.training import as_env_id, draw_curve, run_options
+from jaxwh.experiments.training import as_env_id, as_source, draw_curve, run_options
 from jaxwh.reports.sweep_results import report
 from jaxwh.runs import sweeping
 from jaxwh.runs.configuring import with_choices
@@ -51,12 +51,13 @@ def sweep(
         TrainingFailed: if every run met a non-finite number.
     """
     path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
-    source = init_from.path if isinstance(init_from, Run) else init_from
+    source = as_source(init_from)
     choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
     changes = with_choices(env_id, settings or {}, **choices, init_from=source)
     plan = SweepPlan.read(path) if how.resume else SweepPlan()
     plan = plan.updated(seeds, over or {}, changes, episodes).with_names(env_id)
-    members = plan.members(env_id, path, how.resume, extend_to)
+    plan = plan.extended(env_id, path, extend_to)
+    members = plan.members(env_id, path, how.resume)
 
     @contextlib.contextmanager
     def watch(updates: int) -> Iterator[Callable[[Row], None]]:

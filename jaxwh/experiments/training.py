@@ -58,7 +58,7 @@ def train(
             `csv`, and `wandb` (a project).
     """
     path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
-    source = init_from.path if isinstance(init_from, Run) else init_from
+    source = as_source(init_from)
     choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
     changes = with_choices(env_id, settings or {}, **choices, init_from=source)
     group = prepare(env_id, path, seed, changes, how, devices, extend_to)
@@ -73,6 +73,13 @@ def as_env_id(env: Any) -> str:
         f"a run records its env by name, so give an id or a class, and not a {type(env).__name__} "
         "object; its options go in settings"
     )
+
+
+def as_source(init_from: Any) -> Any:
+    """An open run stands for the very checkpoint that it was opened at."""
+    if isinstance(init_from, Run):
+        return origin.checkpoint_path(init_from.path, init_from.trained_updates)
+    return init_from
 
 
 def run_options(extend_to: int | None, given: Mapping[str, Any]) -> RunOptions:

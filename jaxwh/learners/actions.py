@@ -32,7 +32,12 @@ def action_bounds(envs: VectorEnv, params: Any) -> Bounds:
     """The smallest box that holds every instance's actions, since params may move its bounds."""
     if not isinstance(envs.env.action_space(envs.env.default_params), gymnax_spaces.Box):
         return None
-    space = widest(envs.env.action_space, *envs.param_axes(params))
+    return bounds_of(widest(envs.env.action_space, *envs.param_axes(params)))
+
+
+def bounds_of(space: spaces.Space) -> Bounds:
+    if not isinstance(space, gymnax_spaces.Box):
+        return None
     low, high = (jnp.full(space.shape, bound, jnp.float32) for bound in bounds(space))
     return low, high
 

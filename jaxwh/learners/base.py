@@ -16,7 +16,7 @@ from jaxwh.core import naming, random
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.spaces import Space
 from jaxwh.learners import updating
-from jaxwh.learners.actions import unit_space
+from jaxwh.learners.actions import bounds_of, unit_space
 from jaxwh.learners.hooks import Hook
 from jaxwh.learners.policy import new_policy
 from jaxwh.learners.privileged import WithStateFeatures
@@ -221,7 +221,8 @@ class Learner:
         """
         blueprint = Blueprint(type(self), self.spaces, self.spaces, encoder=self._encoder)
         acting = blueprint.build(self.acting_config(state.agent))
-        return new_policy(acting, state.agent, state.action_bounds, deterministic)
+        bounds = state.action_bounds or bounds_of(self.spaces.action)  # `init_state` gives none
+        return new_policy(acting, state.agent, bounds, deterministic)
 
     def blank_state(self, params: Any = None) -> TrainState:
         """The shapes of `init_state`'s result, with the `action_bounds` that `policy` needs."""

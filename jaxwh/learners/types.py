@@ -80,8 +80,8 @@ class TrainState(Node):
     """All that training carries from one update to the next, and that a checkpoint holds."""
 
     # The learner's. Any but the first may be None.
-    agent: Any  # all that acting needs: weights, normalisers, a rate of exploration
-    opt_state: Any = None  # all else that learning keeps: optimisers' states, target networks
+    agent: Any  # weights, normalisers, target networks: what acting and fine-tuning start from
+    opt_state: Any = None  # all else that learning keeps, such as optimisers' states
     buffer: Any = None  # what is too large to copy, such as a replay buffer
     return_moments: Any = None  # a `RunningMeanVariance` of `running_return`, to scale rewards by
     running_return: Any = None  # [num_envs]

@@ -25,7 +25,8 @@ class GRU(nn.Module):
         """The memory after reading `x` [..., n].
 
         With `ended` [time, ...], `x` is a sequence and the result has a memory for each step. The
-        step after one that ended an episode starts from a blank.
+        step after one that ended an episode starts from a blank. On an accelerator, a sequence has
+        only reverse-mode derivatives.
         """
         x = nn.Dense(self.size, kernel_init=orthogonal(HIDDEN_GAIN))(x)
         # The inputs' part of every gate is one large product, outside the loop over time.

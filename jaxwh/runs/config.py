@@ -61,8 +61,11 @@ class RunConfig:
         kind = find_learner(algo)
         plain = cls(env_id, _recordable(defaults), kind.Config(), Aids(), seed, algo, preset)
         tuned = preset_settings(plain.env(), env_id, kind, preset, changes, jax.default_backend())
+        # Not another learner's settings nor, from another env's preset, that env's own.
+        groups = {kind.name, "aids", *_PARTS, *([""] if preset in (None, env_id) else [])}
         known = plain.flat()
-        return plain.with_changes({k: x for k, x in tuned.items() if k in known} | changes)
+        ours = {k: x for k, x in tuned.items() if k in known or k.rpartition(".")[0] in groups}
+        return plain.with_changes(ours | changes)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:

@@ -45,13 +45,23 @@ def configure(
     return config if seed is None else config.with_seed(seed)
 
 
+def check_finished(path: Path, num_updates: int) -> None:
+    """Refuse to extend a run that has not made so many."""
+    if max(checkpoint.saved_updates(path), default=0) < num_updates:
+        raise InputError(
+            f"cannot extend {path}: it is unfinished; first finish it with --resume, unless it "
+            "stopped at a non-finite number"
+        )
+
+
 def _resumed(env_id: str, path: Path, changes: dict[str, Any], source: Any) -> RunConfig:
     config = folder.resumable_config(path)
     if config.env_id != env_id:
         raise InputError(f"cannot resume {path} with {env_id}: its env is {config.env_id}")
-    began = config.init_from and config.init_from.path
-    if source is not None and str(Path(source).resolve()) != began:
-        raise InputError(f"cannot resume {path} from {source}: it began from {began or 'scratch'}")
+    began = config.init_from
+    if source is not None and not (began and origin.is_source(began, Path(source))):
+        start = f"{began.path} at update {began.updates:,}" if began else "scratch"
+        raise InputError(f"cannot resume {path} from {source}: it began from {start}")
     # The run's first command still resumes it, after an extension.
     if changes.get(total := f"{config.learner_name}.total_steps") in config.extended_from:
         del changes[total]
@@ -63,8 +73,7 @@ def _extended(config: RunConfig, path: Path, total_steps: int) -> RunConfig:
     if total_steps == config.learner.total_steps:  # the same command, given again
         return config
     learner, longer = config.trainer()[0], config.extended_to(total_steps)
-    if max(checkpoint.saved_updates(path), default=0) < learner.num_updates:
-        raise InputError(f"cannot extend {path}: it is unfinished; first finish it with --resume")
+    check_finished(path, learner.num_updates)
     if longer.trainer()[0].num_updates <= learner.num_updates:
         least = (learner.num_updates + 1) * learner.steps_per_update
         raise InputError(

@@ -34,6 +34,17 @@ def source_config(source: Path) -> RunConfig:
     return folder.read_config(_locate(source)[0])
 
 
+def checkpoint_path(source: Path, updates: int) -> Path:
+    """The source that is one checkpoint of `source`'s run."""
+    return _locate(source)[0] / checkpoint.CHECKPOINTS / str(updates)
+
+
+def is_source(began: Origin, source: Path) -> bool:
+    """Whether `source` names that run, and if it names a checkpoint, that one."""
+    path, update = _locate(source.resolve())
+    return path == _locate(Path(began.path))[0] and update in (None, began.updates)
+
+
 def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
     """The source's arrays that this run starts with, and a phrase for each part that it cannot.
 

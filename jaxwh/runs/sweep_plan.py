@@ -14,7 +14,7 @@ from jaxwh.core.files import MEMBERS, PARTIAL, write_whole
 from jaxwh.core.registry import as_plain
 from jaxwh.runs import folder, record
 from jaxwh.runs.config import RunConfig, as_recorded
-from jaxwh.runs.configuring import configure
+from jaxwh.runs.configuring import check_finished, configure
 from jaxwh.runs.effects import check_effects
 
 PLAN_FILE = "plan.json"
@@ -35,6 +35,7 @@ class SweepPlan:
     over: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     episodes: int = DEFAULT_EPISODES  # to score each member on
+    extend_to: int | None = None  # the latest total, so that resuming takes every member there
 
     @classmethod
     def read(cls, out: Path) -> "SweepPlan":
@@ -42,11 +43,12 @@ class SweepPlan:
         if not (record.has_sweep(out) and (out / PLAN_FILE).exists()):
             return cls()
         # The first member has the values of the settings, and its own copy of any map.
-        values = folder.read_config(record.member_folder(out, 0)).flat()
+        values = folder.read_config(record.member_folder(out, 0)).stages()[0].flat()
         try:
             saved = json.loads((out / PLAN_FILE).read_bytes())
             settings = {name: values[name] for name in saved["set"]}
-            return cls().updated(saved["seeds"], saved["over"], settings, saved["episodes"])
+            plan = cls(extend_to=saved.get("extend_to"))
+            return plan.updated(saved["seeds"], saved["over"], settings, saved["episodes"])
         except (KeyError, ValueError, TypeError, AttributeError) as error:
             raise InputError(
                 f"cannot read {out / PLAN_FILE} ({error}); delete it, and give the sweep's first "
@@ -55,7 +57,9 @@ class SweepPlan:
 
     def write(self, out: Path) -> None:
         saved = {"seeds": list(self.seeds), "over": self.over, "set": list(self.settings)}
-        text = json.dumps(saved | {"episodes": self.episodes}, default=str)
+        text = json.dumps(
+            saved | {"episodes": self.episodes, "extend_to": self.extend_to}, default=str
+        )
         write_whole(out / PLAN_FILE, f"{text}\n".encode())
 
     def updated(
@@ -72,23 +76,32 @@ class SweepPlan:
             {**self.over, **swept},
             {**self.settings, **settings},
             self.episodes if episodes is None else as_plain(episodes),
+            self.extend_to,
         )
+
+    def extended(self, env_id: str, out: Path, extend_to: int | None) -> "SweepPlan":
+        """To a larger total of steps, if one is given. Every run must have finished."""
+        if extend_to in (None, self.extend_to):
+            return self
+        if record.has_sweep(out):  # otherwise `members` says that it has none
+            for member in self.members(env_id, out, resume=True):
+                check_finished(member.path, member.config.trainer()[0].num_updates)
+        return dataclasses.replace(self, extend_to=as_plain(extend_to))
 
     def with_names(self, env_id: str) -> "SweepPlan":
         """With a user's objects among the swept values as the text that a run records."""
         over = {k: [as_recorded(env_id, k, x) for x in values] for k, values in self.over.items()}
         return dataclasses.replace(self, over=over)
 
-    def members(
-        self, env_id: str, out: Path, resume: bool = False, extend_to: int | None = None
-    ) -> list[Member]:
+    def members(self, env_id: str, out: Path, resume: bool = False) -> list[Member]:
         """Each combination in turn, with its seeds."""
         self._check()
         members: list[Member] = []
         for values in itertools.product(*self.over.values()):
             changes = dict(zip(self.over, values, strict=True))
             first = record.member_folder(out, len(members))
-            config = configure(env_id, first, None, {**self.settings, **changes}, resume, extend_to)
+            settings = {**self.settings, **changes}
+            config = configure(env_id, first, None, settings, resume, self.extend_to)
             for seed in self.seeds:
                 path = record.member_folder(out, len(members))
                 members.append(Member(path, changes, config.with_seed(seed)))

@@ -67,7 +67,7 @@ class RunWriter(contextlib.ExitStack):
     def _new_loggers(self, how: RunOptions) -> Iterator[Any]:
         if how.tensorboard:
             yield loggers.TensorBoard(self.path)
-        if how.csv or (self.path / loggers.CSV_FILE).exists():  # or it would fall behind
+        if how.csv:
             yield loggers.Csv(self.path)
         if how.wandb:
             parts = self.path.parts

@@ -20,6 +20,12 @@ class Holding(RewardTerm):
     value: object = None
 
 
+class Undecorated(RewardTerm):
+    def __init__(self, weight=1):
+        self._weight = weight
+
+
+@dataclasses.dataclass(frozen=True, init=False)
 class Hiding(RewardTerm):
     def __init__(self, secret=0):
         vars(self)["secret"] = secret
@@ -62,6 +68,7 @@ def local():
         (Holding(lambda: 1), "its field value holds a function"),
         (Holding(np.zeros(2)), "its field value holds a ndarray"),
         (Hiding(4), "its fields do not build it again"),
+        (Undecorated(2), "has an __init__ of its own"),
         ("own_parts:Tol", "did you mean 'Toll'"),
         ("own_parts:Toll(per_meter=2)", "did you mean 'per_metre'"),
         ("own_parts:Toll(2)", r"write module:Name, or module:Name\(field=value"),

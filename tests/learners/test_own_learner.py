@@ -65,6 +65,13 @@ def test_it_acts_and_learns_from_spaces_alone():
     assert jaxwh.evaluate(env, PARAMS, learner.policy(state), KEY, 50)["mean_return"] == 1
 
 
+def test_a_policy_from_spaces_alone_scales_its_actions():
+    learner = A2C(jaxwh.Spaces(jaxwh.spaces.Box(0, 1, (1,)), jaxwh.spaces.Box(4, 6, (1,))))
+    obs = jnp.zeros(1)
+    state = learner.init_state(KEY, jaxwh.Transition(obs, obs, 0.0, False, False, obs))
+    assert learner.policy(state)(KEY, obs) == 5
+
+
 class CountingConfig(A2CConfig):
     rollouts_per_update: int = jaxwh.static(3)
 

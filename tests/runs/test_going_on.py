@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from small_run import FLAGS, SETTINGS, contents, rows
@@ -153,3 +154,70 @@ def test_a_released_record_is_a_config_for_the_same_run(number):
     config = configure("WarehouseLidar-v0", None, seed, changes, resume=False)
     assert folder.changes_between(folder.read_config(path), config) == []
     assert seed == json.loads((path / "run.json").read_text())["config"]["seed"]
+
+
+def test_an_open_run_and_a_record_each_stand_for_one_checkpoint(source, jaxwh_says):
+    early = jaxwh.load(source, checkpoint=2)
+    run = jaxwh.train("CartPole-v1", "a", init_from=early)
+    assert run.config.init_from[1:] == (2, early.weights_sha256)
+    assert (
+        jaxwh_says("train", "CartPole-v1", "--out", "a", "--resume", "--init-from", source)[0] == 0
+    )
+    record = Path("a/run.json")
+    record.write_text(record.read_text().replace("/checkpoints/2", ""))  # as if it was the newest
+    assert jaxwh_says("train", "CartPole-v1", "--out", "b", "--config", record)[0] == 0
+    assert jaxwh.load("b").weights_sha256 == run.weights_sha256
+
+
+def test_a_record_gives_way_to_another_map_or_preset():
+    from jaxwh.cli.settings import read_settings
+
+    record, plan = RELEASED / "format-5" / "run.json", RELEASED / "format-4" / "map" / "map.txt"
+    with pytest.warns(match="does not get the run's"):
+        changes = read_settings("WarehouseLidar-v0", [record], [f"map={plan}"]).changes
+    assert (
+        changes.keys().isdisjoint({"docks", "keepout", "cell_size"}) and changes["num_beams"] == 8
+    )
+    changes = read_settings("WarehouseLidar-v0", [record], choices={"preset": "none"}).changes
+    assert "ppo.num_envs" not in changes and changes["cell_size"] == 1.5
+
+
+def test_a_sweep_is_extended_whole_or_not_at_all(tmp_path):
+    def stop_at(update, count):
+        seen = []
+
+        def stop(row):
+            seen.append(row["update"])
+            if seen.count(update) == count:
+                signal.raise_signal(signal.SIGINT)
+
+        return stop
+
+    def sweep(**options):
+        jaxwh.sweep("CartPole-v1", tmp_path, resume=True, stack_size=1, **options)
+
+    plan = {"seeds": [0, 1], "over": {"gravity": [9.0, 10.0]}, "settings": SETTINGS, "episodes": 2}
+    with pytest.raises(KeyboardInterrupt):
+        sweep(**plan, callback=stop_at(10, 4))
+    with pytest.raises(ValueError, match="003: it is unfinished"):
+        sweep(extend_to=50 * 256)
+    sweep()
+    with pytest.raises(KeyboardInterrupt):
+        sweep(extend_to=50 * 256, callback=stop_at(42, 1))
+    with pytest.raises(ValueError, match="000: it is unfinished"):
+        sweep(extend_to=60 * 256)
+    sweep()
+    runs = [jaxwh.load(path) for path in tmp_path.glob("members/*")]
+    assert [(x.trained_updates, x.config.extended_from) for x in runs] == [(50, (40 * 256,))] * 4
+
+
+def test_a_typo_in_a_registered_preset_is_named():
+    from jaxwh.core.registry import SPECS
+
+    preset = {"ppo.learning_rte": 0.1, "other.rate": 1}
+    jaxwh.register("Mistyped-v0", "toys:Fuse", preset=preset)
+    try:
+        with pytest.raises(ValueError, match=r"did you mean 'ppo\.learning_rate'"):
+            configure("Mistyped-v0", None, None, {}, resume=False)
+    finally:
+        del SPECS["Mistyped-v0"], gymnasium.registry["jaxwh/Mistyped-v0"]

@@ -29,13 +29,17 @@ def stop_at_20(row):
 def test_the_csv_has_every_row_once_however_the_run_went(jaxwh_says):
     with pytest.raises(KeyboardInterrupt):
         jaxwh.train("CartPole-v1", "a", settings=SETTINGS, csv=True, callback=stop_at_20)
-    assert jaxwh_says("train", "CartPole-v1", "--out", "a", "--resume", "--eval-every", 15)[0] == 0
+    resume = "train", "CartPole-v1", "--out", "a", "--resume"
+    assert jaxwh_says(*resume, "--csv", "--eval-every", 15)[0] == 0
     with open("a/metrics.csv", newline="") as file:
         table = list(csv.DictReader(file))
     for line, row in zip(table, jaxwh.load("a").metrics, strict=True):
         finite = {name: x for name, x in row.items() if math.isfinite(x)}
         assert {name: float(x) for name, x in line.items() if x} == finite
     assert [line["update"] for line in table if line["eval_mean_return"]] == ["30"]
+
+    Path("a/metrics.csv").write_text("the user's own")
+    assert jaxwh_says(*resume)[0] == 0 and Path("a/metrics.csv").read_text() == "the user's own"
 
 
 def test_a_name_stays_text_in_a_spreadsheet(tmp_path):
