@@ -5,7 +5,6 @@ python benchmarks/launches.py --map depot.yaml --only depot
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import h100
@@ -17,7 +16,7 @@ from jaxwh.runs import timing
 from jaxwh.runs.config import RunConfig
 
 NUM_ENVS = 4096
-COLUMNS = "kernels", "waits for the host", "scatters", "M operations", "MB moved", "compile, s"
+COLUMNS = "kernels", "waits for the host", "scatters", "M operations", "MB moved"
 
 
 def one_step(env_id, **settings):
@@ -52,10 +51,10 @@ def main():
 
     print(f"| work | {' | '.join(COLUMNS)} |\n|{'---|' * (1 + len(COLUMNS))}")
     for name in (name for name in work if arguments.only in name):
-        started, cost = time.perf_counter(), work[name]()
+        cost = work[name]()
         cells = [f"{cost[x]:,}" for x in ("kernels", "waits", "scatters")]
         cells += [f"{cost[x] / 1e6:,.1f}" for x in ("operations", "bytes")]
-        print(f"| {name} | {' | '.join(cells)} | {time.perf_counter() - started:.0f} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -197,12 +197,13 @@ class Environment(gymnax_environment.Environment):
         params = self._resolve(params)
         final_obs, moved, reward, terminated, info = self.step_env(key, state, action, params)
         truncated = self.is_truncated(moved, params)
-        ended, restart = terminated | truncated, (self._reset_key(key), moved, params)
+        ended, restart = terminated | truncated, (random.sibling(key, _RESET_KEY), moved, params)
         # Choose the state and then observe, rather than observe both: under jit, XLA deletes
         # `final_obs` for a caller that ignores it, and the sensors run once.
         if self.unwrapped._has_costly_reset and not self.transition_gradients_enabled:
-            # Each is jitted to be traced once, and not for each of `rarely`'s branches.
-            sense, new = jax.jit(self.sense), jax.jit(lambda *args: as_32_bit(self.restart(*args)))
+            # Jitted to be traced once, and not for each of `rarely`'s branches.
+            new = jax.jit(lambda *args: as_32_bit(self.restart(*args)))
+            sense = partial(_jitted_sense, self)
             state = rarely(ended, new, restart, moved)
             obs = sense(key, state, params)
             # For a caller that reads it, the sensors run again only where the two differ.
@@ -228,10 +229,13 @@ class Environment(gymnax_environment.Environment):
         params = self._resolve(params)
         state, reward, terminated, info = self.advance(key, as_32_bit(state), action, params)
         state = as_32_bit(state)
-        if not self.unwrapped._has_costly_reset:
+        if self.unwrapped._has_costly_reset:
+            obs = _jitted_sense(self, key, state, params)
+        else:
             # Or `final_observation` would redo the transition, in a kernel that is not vectorised.
             state = jax.tree.map(lambda x: once(x) if x.dtype == jnp.float32 else x, state)
-        obs, state = self._apply_transition_gradient_policy(self.sense(key, state, params), state)
+            obs = self.sense(key, state, params)
+        obs, state = self._apply_transition_gradient_policy(obs, state)
         return obs, state, reward, terminated, info | self.state_info(state, params)
 
     @property
@@ -271,8 +275,11 @@ class Environment(gymnax_environment.Environment):
         super().__init_subclass__(**options)
         keep_repr(cls)
 
-    def _reset_key(self, key: Array) -> Array:
-        return random.sibling(key, _RESET_KEY)
-
     def _resolve(self, params: Any) -> Any:
         return as_32_bit(self.default_params if params is None else params)
+
+
+@partial(jax.jit, static_argnums=0)
+def _jitted_sense(env: Environment, key: Array, state: Any, params: Any) -> Any:
+    """A step calls it in three places, and traces it once."""
+    return env.sense(key, state, params)

@@ -112,10 +112,5 @@ class ForeignEnv(Delegating, Environment):
         # It never changes. A true copy would recompile, and a gymnax wrapper's recurses for ever.
         return self
 
-    def _reset_key(self, key: Array) -> Array:
-        """That of gymnax's own auto-reset, so that XLA finds the two the same and does one. Ours
-        counts only after a bad action, which gymnax does not know to be an ending."""
-        return jax.random.split(key)[1]
-
     def _resolve(self, params: Any) -> Any:
         return jax.tree.map(jnp.asarray, self._or_default(params))
