@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxwh.experiments.progress import sweep_display
-from jaxwh.experiments.training import as_env_id, as_source, draw_curve, run_options
+from jaxwh.experiments.training import as_changes, as_env_id, draw_curve, run_options, with_callback
 from jaxwh.reports.sweep_results import report
 from jaxwh.runs import sweeping
-from jaxwh.runs.configuring import with_choices
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.run import Run
 from jaxwh.runs.sweep_plan import SweepPlan
@@ -51,9 +50,9 @@ def sweep(
         TrainingFailed: if every run met a non-finite number.
     """
     path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
-    source = as_source(init_from)
-    choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
-    changes = with_choices(env_id, settings or {}, **choices, init_from=source)
+    changes = as_changes(
+        env_id, settings, init_from, algo=algo, preset=preset, encoder=encoder, hook=hook
+    )
     plan = SweepPlan.read(path) if how.resume else SweepPlan()
     plan = plan.updated(seeds, over or {}, changes, episodes).with_names(env_id)
     plan = plan.extended(env_id, path, extend_to)
@@ -62,13 +61,7 @@ def sweep(
     @contextlib.contextmanager
     def watch(updates: int) -> Iterator[Callable[[Row], None]]:
         with sweep_display(updates, progress) as show:
-
-            def on_row(row: Row) -> None:
-                show(row)
-                if callback:
-                    callback(row)
-
-            yield on_row
+            yield with_callback(show, callback)
 
     sweeping.run_sweep(plan, members, path, how, devices, stack_size, watch, draw_curve)
     return report(members, path, plan.episodes)

@@ -58,9 +58,9 @@ def train(
             `csv`, and `wandb` (a project).
     """
     path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
-    source = as_source(init_from)
-    choices = {"algo": algo, "preset": preset, "encoder": encoder, "hook": hook}
-    changes = with_choices(env_id, settings or {}, **choices, init_from=source)
+    changes = as_changes(
+        env_id, settings, init_from, algo=algo, preset=preset, encoder=encoder, hook=hook
+    )
     group = prepare(env_id, path, seed, changes, how, devices, extend_to)
     train_one(group, path, how, progress, callback)
     return load(path)
@@ -75,11 +75,13 @@ def as_env_id(env: Any) -> str:
     )
 
 
-def as_source(init_from: Any) -> Any:
-    """An open run stands for the very checkpoint that it was opened at."""
-    if isinstance(init_from, Run):
-        return origin.checkpoint_path(init_from.path, init_from.trained_updates)
-    return init_from
+def as_changes(
+    env_id: str, settings: Mapping[str, Any] | None, init_from: Any, **choices: Any
+) -> dict[str, Any]:
+    """The changes to a preset that the arguments of `train` or `sweep` make."""
+    if isinstance(init_from, Run):  # which stands for the very checkpoint that it was opened at
+        init_from = origin.checkpoint_path(init_from.path, init_from.trained_updates)
+    return with_choices(env_id, settings or {}, **choices, init_from=init_from)
 
 
 def run_options(extend_to: int | None, given: Mapping[str, Any]) -> RunOptions:
@@ -119,13 +121,20 @@ def train_one(
 ) -> Progress:
     shown = progress if hosts.is_first() else False
     with run_display(group.learner.num_updates, group.learner.env, shown) as show:
+        return train_group(group, [path], how, with_callback(show, callback), draw_curve)[0]
 
-        def on_row(row: Row) -> None:
-            show(row)
-            if callback:
-                callback(row)
 
-        return train_group(group, [path], how, on_row, draw_curve)[0]
+def with_callback(
+    show: Callable[[Row], None], callback: Callable[[Row], None] | None
+) -> Callable[[Row], None]:
+    """Show each row, and then give it to the user's callback, if there is one."""
+
+    def on_row(row: Row) -> None:
+        show(row)
+        if callback:
+            callback(row)
+
+    return on_row
 
 
 def draw_curve(path: Path, config: Any) -> None:
