@@ -6,15 +6,24 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick
+.PHONY: demo navigator test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 demo: $(VENV)/.has-jaxwh
+	mkdir -p runs
+	$(BIN)/jaxwh render pretrained:navigator --set layouts=test --out $(RUN)-navigator.gif
 	$(BIN)/jaxwh train WarehouseLidar-v0 --out $(RUN)
 	$(BIN)/jaxwh eval $(RUN) --episodes 2000 --set layouts=test
 	$(BIN)/jaxwh render $(RUN) --out $(RUN)/episode.gif
+
+# What made pretrained:navigator. The second run has more halls of racks, and dearer collisions.
+navigator: $(VENV)/.has-jaxwh
+	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator-1
+	$(BIN)/jaxwh train WarehouseLidar-v0 --init-from runs/navigator-1 --out runs/navigator-2 \
+		--total-steps 55e6 --set aids.mix_share=0.4 ppo.learning_rate=6e-4 ppo.entropy_coef=0.004 \
+		aids.penalties=collision=450,person_hit=750,close_pass=1.2,standing=0.3,time=0.05
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from jaxwh.envs.warehouse.robots import Robot as Robot
     from jaxwh.envs.warehouse.safety import protective_stop as protective_stop
     from jaxwh.envs.warehouse.sensors.lidar import Lidar as Lidar
+    from jaxwh.experiments.curriculum import PrioritisedFloors as PrioritisedFloors
     from jaxwh.experiments.sweeps import sweep as sweep
     from jaxwh.experiments.training import train as train
     from jaxwh.export.exporting import export_onnx as export_onnx
@@ -85,6 +86,7 @@ _HOMES = {
     "TrainState": "learners.types",
     "static": "learners.types",
     "Hook": "learners.hooks",
+    "PrioritisedFloors": "experiments.curriculum",
     "PPO": "learners.ppo.trainer",
     "PPOConfig": "learners.ppo.config",
     "discounted_returns": "learners.returns",

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxwh.adapters import host
 from jaxwh.adapters.values import info_row, observation_rows
-from jaxwh.core.errors import unknown_name
+from jaxwh.core.errors import InputError, unknown_name
 
 try:
     from stable_baselines3.common.monitor import Monitor
@@ -91,6 +91,8 @@ class SB3VecEnv(VecEnv):
         if attr_name not in self._param_names():
             raise unknown_name("param", attr_name, self._param_names())
         if indices is not None:
+            if getattr(self.jax_env.default_params, attr_name) is None:
+                raise InputError(f"all instances share {attr_name}, so it takes no indices")
             value, chosen = np.array(self._each_instances(attr_name)), value
             value = value.astype(np.result_type(value, np.asarray(chosen)))
             value[list(self._get_indices(indices))] = chosen
@@ -116,8 +118,12 @@ class SB3VecEnv(VecEnv):
         return [field.name for field in dataclasses.fields(self._batch.params)]
 
     def _each_instances(self, name: str) -> np.ndarray:
-        shape = np.shape(getattr(self.jax_env.default_params, name))
-        return np.broadcast_to(getattr(self._batch.params, name), (self.num_envs, *shape))
+        value, default = (
+            getattr(x, name) for x in (self._batch.params, self.jax_env.default_params)
+        )
+        return np.broadcast_to(
+            value, (self.num_envs, *np.shape(value if default is None else default))
+        )
 
 
 def _info_rows(info: dict[str, Any], num_envs: int) -> list[dict[str, Any]]:

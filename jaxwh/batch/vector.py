@@ -115,6 +115,8 @@ class VectorEnv:
         params = defaults if params is None else params
 
         def axis(path: Any, default: Any, value: Any) -> int | None:
+            if default is None:  # an optional param is always shared
+                return None
             shared, shape = jnp.shape(default), jnp.shape(value)
             if len(shape) == len(shared):
                 return None
@@ -125,7 +127,7 @@ class VectorEnv:
                 )
             return 0
 
-        return params, jax.tree.map_with_path(axis, defaults, params)
+        return params, jax.tree.map_with_path(axis, defaults, params, is_leaf=lambda x: x is None)
 
     def _batch(self, part: Any, actions: Any) -> Array:
         actions, expected = jnp.asarray(actions), (self.num_envs, *part.shape)

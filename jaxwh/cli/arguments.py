@@ -10,7 +10,7 @@ import jaxwh
 from jaxwh.cli.values import whole_number
 from jaxwh.core.errors import InputError, unknown_name
 
-_RUN = "a run folder, or baseline:NAME"
+_RUN = "a run folder, pretrained:navigator or baseline:NAME"
 
 
 class _Single(argparse.Action):
@@ -78,6 +78,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         each.add_argument("folder", type=Path, metavar="RUN", help=_RUN)
     for each in (evaluate, compare):
         _count(each, "--episodes", 1000, "default: 1000")
+    evaluate.add_argument(
+        "--by-floor", action="store_true", help="also score each floor, as for several maps"
+    )
     for flag, name, purpose in (
         ("--report", "report.html", "write a page on a warehouse run, beside the baselines"),
         ("--trajectories", "trajectories.npz", "save the episodes"),

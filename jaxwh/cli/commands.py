@@ -82,6 +82,8 @@ def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool
     if "map" in (settings := env_changes("WarehouseLidar-v0", assignments)):
         raise InputError(f"the map is {file}, so --set cannot name another")
     env, _ = jaxwh.make("WarehouseLidar-v0", map=file, **settings)
+    if len(env.floors) > 1:
+        raise InputError(f"{file} holds {len(env.floors):,} maps; name one of them")
     if out:
         check_output(out, env.input_files)
     print_result(summarise_map(env), as_json)

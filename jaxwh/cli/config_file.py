@@ -9,6 +9,7 @@ from typing import Any
 from jaxwh.core.errors import InputError
 from jaxwh.core.yaml_text import NOT_UTF_8, Pairs, load_yaml
 from jaxwh.learners import ALGORITHMS
+from jaxwh.runs.record import PRETRAINED
 
 MAX_BYTES = 2**16
 MAX_RECORD_BYTES = 2**24
@@ -16,6 +17,7 @@ MAX_RECORD_BYTES = 2**24
 Config = tuple[list[str], list[tuple[str, list[str]]]]
 
 _GROUPS = *ALGORITHMS, "aids"  # which may be left empty
+_TEXT_AIDS = [f"aids.{x}" for x in ("randomize", "log_info", "reciprocal", "penalties", "mix")]
 _FILES = "map", "keepout", "init_from"  # which are relative to the file that names them
 
 
@@ -90,12 +92,17 @@ def _text(name: str, value: Any, path: Path, depth: int = 2) -> str:
     if isinstance(value, list):
         if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:  # by aliases
             raise InputError(f"{name} has over {MAX_BYTES:,} values")
-        return f"[{','.join(_text(name, x, path, depth - 1) for x in value)}]"
-    if value is None and name in ("aids.randomize", "aids.log_info", "aids.reciprocal"):
+        texts = [_text(name, x, path, depth - 1) for x in value]
+        return repr(texts) if name == "map" else f"[{','.join(texts)}]"
+    if value is None and name in _TEXT_AIDS:
         return ""
     if value is None or (name in _FILES and value in ("", "None")):
         return "None"
+    has_commas = name == "map" and depth == 2 and "," in str(value) and "\n" not in str(value)
+    if has_commas and not (path.parent / Path(str(value)).expanduser()).exists():
+        return _text(name, [part.strip() for part in str(value).split(",")], path)
     is_robot_file = name == "robot" and str(value).lower().endswith((".yaml", ".yml"))
-    if is_robot_file or (name in _FILES and "\n" not in str(value)):
+    is_file = name in _FILES and "\n" not in str(value) and not str(value).startswith(PRETRAINED)
+    if is_robot_file or is_file:
         return str(path.parent / Path(str(value)).expanduser())
     return str(value)

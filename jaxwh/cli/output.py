@@ -13,6 +13,7 @@ from jaxwh.core.foreign import as_environment
 from jaxwh.core.gymnax_base import gymnax_spaces
 
 _INTERVAL = "_interval"
+_BY_FLOOR = "delivery_rate", "collision_rate", "timeout_rate", "people_hit_per_100km"
 _MOST_LISTED = 100  # episodes for each ending
 
 
@@ -62,6 +63,18 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     else:
         shown = {name: x for name, x in result.items() if not name.endswith(_INTERVAL)}
         print_table([(name, _readable(name, x) + interval(name)) for name, x in shown.items()])
+
+
+def print_floors(floors: Mapping[str, Any]) -> None:
+    """A row for the assessment on each."""
+    rows = [["floor", "episodes", *_BY_FLOOR]]
+    for name, played in floors.items():
+        figures = played.figures
+        scores = (_readable(figure, figures[figure].value) for figure in _BY_FLOOR)
+        rows.append([name, f"{len(played.episodes['layout']):,}", *scores])
+    if floors:
+        print()
+        print_table(rows)
 
 
 def print_failures(failures: Mapping[str, list[int]]) -> None:

@@ -10,14 +10,20 @@ import numpy as np
 
 import jaxwh
 from jaxwh.cli.commands import env_changes, make_env
-from jaxwh.cli.output import print_comparison, print_failures, print_result, with_intervals
+from jaxwh.cli.output import (
+    print_comparison,
+    print_failures,
+    print_floors,
+    print_result,
+    with_intervals,
+)
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import check_output
 from jaxwh.core.foreign import as_environment
 from jaxwh.runs.baselines import DEFAULT_ENV, is_baseline
 from jaxwh.runs.config import MAX_SEED
 from jaxwh.runs.folder import read_config
-from jaxwh.runs.record import has_run
+from jaxwh.runs.record import PRETRAINED, has_run, is_pretrained
 from jaxwh.runs.run import Run
 
 # Matplotlib, Pillow, SciPy and ONNX take seconds to import, so only what needs them does.
@@ -33,13 +39,14 @@ def evaluate(
     report: Path | bool | None,
     trajectories: Path | bool | None,
     protective_stop: bool,
+    by_floor: bool = False,
 ) -> None:
     from jaxwh.reports import trajectories as saving
     from jaxwh.reports.comparing import split_stop
     from jaxwh.reports.scoring import score
 
     key, run = _key(seed), _open(folder, checkpoint, assignments, protective_stop)
-    if is_baseline(folder) and True in (report, trajectories):
+    if True in (report, trajectories) and (is_baseline(folder) or is_pretrained(run.path)):
         raise InputError(f"{folder} has no folder to write in; name the file")
     name, stops = split_stop(folder)
     folder = Path(name)
@@ -53,6 +60,8 @@ def evaluate(
         saving.check_path(npz_path)
         saved = min(episodes, saving.most_episodes(run.env, run.params))
     stats, _, played = score(run.env, run.params, run.policy, key, episodes)
+    if by_floor and not played:
+        raise InputError(f"--by-floor is for a warehouse, and this is {run.config.env_id}")
     scores = {name: x for name, x in stats.items() if x.ndim == 0}
     if lost := np.isnan(stats["returns"]).sum():
         warnings.warn(
@@ -69,8 +78,15 @@ def evaluate(
     if played and as_json:
         failed = np.flatnonzero(~played.episodes["delivered"]).tolist()
         result |= {"failed_episodes": failed, "failures": played.failures}
+    floors = played.by_floor() if played and (by_floor or played.floor_names) else {}
+    if floors and as_json:
+        result["floors"] = {
+            name: with_intervals({"episodes": len(each.episodes["layout"])}, each.figures)
+            for name, each in floors.items()
+        }
     print_result(result, as_json)
     if played and not as_json:
+        print_floors(floors)
         print_failures(played.failures)
     if npz_path:
         saving.save_trajectories(run.env, run.params, run.policy, key, saved, npz_path)
@@ -122,8 +138,8 @@ def render(
     key, path = _key(seed), Path(source)
     has_folders = len(path.parts) > 1 and ":" not in path.name
     is_id = source in jaxwh.registered()
-    is_run = path.exists() or has_folders or is_baseline(source) or source.endswith("+stop")
-    if has_run(path) or (is_run and not is_id):
+    is_named = is_baseline(source) or source.startswith(PRETRAINED) or source.endswith("+stop")
+    if is_named or has_run(path) or ((path.exists() or has_folders) and not is_id):
         if is_id:
             print(f"Drawing the run in the folder {source}, not the env's demo", file=sys.stderr)
         run = _open(path, checkpoint, assignments, protective_stop)

@@ -69,6 +69,7 @@ def reproduce(folder: Path, as_json: bool, devices: Devices) -> int:
     from jaxwh.runs import checkpoint, reproducing
     from jaxwh.runs.folder import read_config
 
+    folder = record.locate(folder)
     env, updates = read_config(folder).env(), max(checkpoint.saved_updates(folder), default=0)
     with run_display(max(updates, 1), env, hosts.is_first()) as show:
         found = reproducing.reproduce(folder, devices=devices or jax.devices()[:1], callback=show)

@@ -56,10 +56,14 @@ class Environment(GymnaxEnvironment):
     _has_costly_reset = False  # if so, a large batch resets only the instances that ended
 
     # The options that name a file, each with the folder of a run that keeps its copy. The env holds
-    # each as an object with `files` (their contents by name; the first opens it) and `sha256`.
+    # each as an object with `files` (their contents by name) and `sha256`. The first file opens it,
+    # unless it names another `entry`.
     file_options: ClassVar[Mapping[str, str]] = {}
     # The options that hold a user's objects, each with their base class. Runs record their names.
     part_options: ClassVar[Mapping[str, type]] = {}
+    # The params that mean nothing under other options, such as the number of a floor.
+    local_params: ClassVar[tuple[str, ...]] = ()
+    cost_names: ClassVar[tuple[str, ...]] = ()  # the keys of `costs`
 
     # What a subclass writes.
 
@@ -114,6 +118,14 @@ class Environment(GymnaxEnvironment):
         """A measure of progress that rises towards the goal, if `ProgressShaping` is to be used."""
         raise InputError(f"{self.name} has no potential, so its reward cannot be shaped")
 
+    def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
+        """What a step between two states did that `Penalties` may charge for, by `cost_names`."""
+        return {}
+
+    def observation_features(self, obs: Any) -> Array:
+        """float32 [n], from a Dict observation alone, if `WithFeatures` is to be used."""
+        raise InputError(f"{self.name} has no features to add to its observation")
+
     def state_features(self, state: Any, params: Any) -> Array:
         """float32 [n]: the state as a critic should see it. By default, every number in it."""
         leaves = map(jnp.ravel, jax.tree.leaves(state))
@@ -139,6 +151,14 @@ class Environment(GymnaxEnvironment):
     def action_meaning(self) -> str:
         """What an action is, if options can make actions of one shape mean different things."""
         return ""
+
+    def translation(self, trained_on: Any, params: Any, ranges: Mapping[str, Any]) -> Any:
+        """A function from this env's observations to those that a policy knows, or None.
+
+        The policy was `trained_on` that env and its `params`, with some drawn from `ranges`. The
+        function's `mends` names the `observation_settings` that then need not agree.
+        """
+        return None
 
     def changed_settings(
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]

@@ -35,7 +35,7 @@ def import_module(reference: str) -> ModuleType:
             f"in {reference!r}, name the module as `import` does: envs.my_env:MyEnv for the class "
             "MyEnv in envs/my_env.py"
         )
-    if name == _script_name():  # importing it would run it again
+    if name == _script_name() and name != "jaxwh":  # importing it would run it again
         return sys.modules["__main__"]
     try:
         return importlib.import_module(name)
@@ -48,7 +48,8 @@ def find_class(reference: str, base: type, kind: str) -> Any:
     if ":" not in reference:
         raise InputError(f"the {kind} {reference!r} needs its module too, as in module:Name")
     module, name = import_module(reference), reference.partition(":")[2]
-    classes = {k: x for k, x in vars(module).items() if isinstance(x, type) and issubclass(x, base)}
+    found = vars(module) | {name: getattr(module, name, None)}  # which may be a lazy export
+    classes = {k: x for k, x in found.items() if isinstance(x, type) and issubclass(x, base)}
     if name in classes:
         return classes[name]
     if hasattr(module, name):

@@ -37,6 +37,12 @@ def as_32_bit(tree: T) -> T:
     return jax.tree.map(narrow, tree)
 
 
+def resized(x: Array, size: int) -> Array:
+    """With its last axis cut, or padded with zeros."""
+    missing = size - x.shape[-1]
+    return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing > 0 else x[..., :size]
+
+
 def zeros_from(function: Callable[..., T], *args: Any) -> T:
     """Zeros in the shape of `function(*args)`, without running it."""
     return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(function, *args))

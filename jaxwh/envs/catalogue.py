@@ -34,9 +34,9 @@ _WAREHOUSE_BASELINES = (
 )
 
 
-def _warehouse(env_id: str, name: str, preset: Any) -> EnvSpec:
+def _warehouse(env_id: str, name: str, preset: Any, on_a_map: Any) -> EnvSpec:
     more = {
-        "preset_with": {"map": presets.on_a_map(preset)},
+        "preset_with": {"map": on_a_map},
         "measures": "jaxwh.reports.measures:assess",
         "baselines": _WAREHOUSE_BASELINES,
     }
@@ -82,8 +82,12 @@ SPECS = (
     _spec("Taxi-v4", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
     # Gymnasium's v4 changed only variants that we lack.
     _spec("Taxi-v3", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
-    _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA),
-    _warehouse("WarehouseLidar-v0", "WarehouseLidar", presets.WAREHOUSE_LIDAR),
+    _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA, presets.CAMERA_ON_A_MAP),
+    _warehouse(
+        "WarehouseLidar-v0", "WarehouseLidar", presets.WAREHOUSE_LIDAR, presets.LIDAR_ON_A_MAP
+    ),
+    EnvSpec("lidar-quick", preset=presets.LIDAR_QUICK, preset_with={"map": presets.LIDAR_ON_A_MAP}),
+    EnvSpec("navigator", preset=presets.NAVIGATOR),
     *(EnvSpec(f"gymnax:{game}-MinAtar", preset=presets.MINATAR) for game in _MINATAR_GAMES),
     EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
 )

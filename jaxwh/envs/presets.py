@@ -111,20 +111,52 @@ _WAREHOUSE |= {
     "aids.shaping_anneal": 0.4,
 }
 # Given nearness in place of range, a network a third of the size does better.
-WAREHOUSE_LIDAR = _WAREHOUSE | {"aids.reciprocal": "lidar"}
-WAREHOUSE_LIDAR |= _ppo(
+LIDAR_QUICK = _WAREHOUSE | {"aids.reciprocal": "lidar"}
+LIDAR_QUICK |= _ppo(
     hidden_sizes=(64, 64), memory_size=32, learning_rate=3e-3, critic_sees_state=True
 )
+WAREHOUSE_LIDAR = LIDAR_QUICK | _ppo(
+    total_steps=72_000_000, learning_rate=2e-3, entropy_coef=0.005, gae_lambda=0.9
+)
+# The task's own -100 makes a risk worth a few seconds. A dearer collision needs a price on waiting.
+WAREHOUSE_LIDAR |= {
+    "aids.final_shaping_weight": 4.0,
+    "aids.shaping_anneal": 0.2,
+    "aids.penalties": "collision=400,standing=0.4,close_pass=1.5",
+    "aids.penalty_anneal": 0.5,
+}
 # The convolutions are most of the work, so they are narrow, and a rollout's images few.
 WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
 )
 
+# The first run of `make navigator`. With dearer collisions it balks at gaps that it could pass.
+NAVIGATOR = WAREHOUSE_LIDAR | _ppo(
+    total_steps=220_000_000,
+    hidden_sizes=(128, 128),
+    memory_size=64,
+    learning_rate=1.5e-3,
+    entropy_decay=0.6,
+    critic_state_size=32,
+)
+NAVIGATOR |= {
+    "waypoint": 1.2,
+    "aids.mix": "layouts=buildings,num_pedestrians=8,num_forklifts=2",
+    "aids.mix_share": 0.75,
+    "aids.features": True,
+    "aids.randomize": (
+        "lidar_noise=0..0.03,wheel_slip=0..0.15,action_delay=0..2,lidar_visible_angle=4.6..8"
+    ),
+    "aids.shaping_weight": 10.0,
+    "aids.final_shaping_weight": 6.0,
+    "aids.shaping_anneal": 0.1,
+    "aids.penalties": "collision=250,person_hit=750,close_pass=0.7,standing=0.2,time=0.05",
+    "aids.penalty_anneal": 0.6,
+}
 
-def on_a_map(preset: dict[str, Any]) -> dict[str, Any]:
-    """Changes to a warehouse's preset, when it is given a map.
 
-    The dock's bearing would lead it into long walls, and a farther waypoint into the posts that a
-    route bends round, which slip between the beams. Tight gaps among traffic take longer to learn.
-    """
-    return {"waypoint": 1.2, "ppo.total_steps": round(2.25 * preset["ppo.total_steps"])}
+# Changes to those, when they are given a map. The dock's bearing would lead into long walls, and a
+# farther waypoint into the posts that a route bends round, which slip between the beams.
+# Tight gaps among traffic take longer to learn.
+LIDAR_ON_A_MAP = {"waypoint": 1.2} | _ppo(total_steps=90_000_000)
+CAMERA_ON_A_MAP = LIDAR_ON_A_MAP | _ppo(total_steps=54_000_000)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from jaxwh.experiments.progress import sweep_display
@@ -11,6 +10,7 @@ from jaxwh.experiments.training import as_changes, as_env_id, draw_curve, run_op
 from jaxwh.reports.sweep_results import report
 from jaxwh.runs import sweeping
 from jaxwh.runs.metrics import Row
+from jaxwh.runs.record import locate
 from jaxwh.runs.run import Run
 from jaxwh.runs.sweep_plan import SweepPlan
 
@@ -49,7 +49,7 @@ def sweep(
     Raises:
         TrainingFailed: if every run met a non-finite number.
     """
-    path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
+    path, env_id, how = locate(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
     changes = as_changes(
         env_id, settings, init_from, algo=algo, preset=preset, encoder=encoder, hook=hook
     )

@@ -19,6 +19,7 @@ from jaxwh.runs.group import Single
 from jaxwh.runs.loop import train_group
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.options import RunOptions
+from jaxwh.runs.record import locate
 from jaxwh.runs.run import Run, load
 
 
@@ -57,7 +58,7 @@ def train(
         **options: `resume`, `checkpoint_every` (seconds), `eval_every` (updates), `tensorboard`,
             `csv`, and `wandb` (a project).
     """
-    path, env_id, how = Path(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
+    path, env_id, how = locate(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
     changes = as_changes(
         env_id, settings, init_from, algo=algo, preset=preset, encoder=encoder, hook=hook
     )

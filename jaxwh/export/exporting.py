@@ -16,6 +16,7 @@ from jaxwh.core.errors import ExportFailed, InputError
 from jaxwh.core.files import check_output, write_whole
 from jaxwh.core.foreign import as_environment
 from jaxwh.envs.warehouse import safety
+from jaxwh.envs.warehouse.sensors.scans import visible_angles
 from jaxwh.envs.warehouse.single import WarehouseLidar
 from jaxwh.export.converting import convert
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Form, plain_form
@@ -60,10 +61,15 @@ def export_onnx(
     if protective_stop:
         policy = safety.protective_stop(env, params, policy, period=period)
     like = jax.eval_shape(env.reset, jax.random.key(0), params)[0]
-    form = ros_form(policy, env, params) if ros else plain_form(policy, like)
+    drawn = {} if isinstance(run, Baseline) else run.config.aids.ranges
+    form = (
+        ros_form(policy, env, params, drawn, protective_stop) if ros else plain_form(policy, like)
+    )
 
     metadata = _metadata(run, env, period, held * env.steps_per_action)
     metadata |= {"form": "ros" if ros else "plain", "protective_stop": str(protective_stop).lower()}
+    if ros:
+        metadata["least_fov"] = str(min(visible_angles(params, drawn)[0], env.scanner.fov))
     model = convert(form.decide, form.inputs).model(metadata, jaxwh.__version__)
     onnx.checker.check_model(model)
     content = model.SerializeToString()

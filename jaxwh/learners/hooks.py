@@ -43,7 +43,8 @@ def hooked_params(hook: Hook, key: Array, state: Any, envs: VectorEnv, params: A
         if name not in known:
             raise unknown_name(f"param from the hook {type(hook).__name__}:", name, known)
         value, default = as_32_bit(jnp.asarray(value)), getattr(envs.env.default_params, name)
-        if value.shape not in (shape := jnp.shape(default), (envs.num_envs, *shape)):
+        shape = value.shape if default is None else jnp.shape(default)
+        if value.shape not in (shape, (envs.num_envs, *shape)):
             raise InputError(
                 f"the hook {type(hook).__name__} gives {name} the shape {value.shape}; it must be "
                 f"{shape} for all instances, or {(envs.num_envs, *shape)} for a value each"

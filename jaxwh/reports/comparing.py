@@ -1,6 +1,7 @@
 """Several policies on the same episodes, with each difference from the first."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ from jaxwh.reports.scoring import score
 from jaxwh.runs.baselines import is_baseline
 from jaxwh.runs.config import MAX_SEED
 from jaxwh.runs.run import Baseline, Run, load
-from jaxwh.wrappers.action_repeat import without_holding
+from jaxwh.wrappers.action_repeat import within_holding, without_holding
 
 MAX_POLICIES = 32
 WITH_STOP = "+stop"  # after a run's name
@@ -115,12 +116,11 @@ def split_stop(source: str | os.PathLike[str]) -> tuple[str, bool]:
 
 def with_stop(run: Run) -> Run:
     """It checks once for each decision, as it does in an export."""
-    policy, held = without_holding(run.policy)
-    period = held * (as_environment(run.env).step_seconds(run.params) or 1)
-    stopping = protective_stop(run.env, run.params, policy, period=period)
-    return dataclasses.replace(
-        run, policy=run.policy.replace(policy=stopping) if held > 1 else stopping
+    period = without_holding(run.policy)[1] * (
+        as_environment(run.env).step_seconds(run.params) or 1
     )
+    stopping = functools.partial(protective_stop, run.env, run.params, period=period)
+    return dataclasses.replace(run, policy=within_holding(run.policy, stopping))
 
 
 def open_sources(sources: Sequence[Source], settings: Mapping[str, Any]) -> list[Run]:

@@ -25,6 +25,7 @@ class Assessment:
     scores: dict[str, Any]  # as from `evaluate`
     episodes: dict[str, np.ndarray]  # each [episodes]
     has_keepout: bool = False  # whether there are such zones to run into
+    floor_names: tuple[str, ...] = ()  # if the floors have any
 
     def __repr__(self) -> str:
         shown = (f"{name} {value:.4g}" for name, value in self.summary.items())
@@ -61,9 +62,18 @@ class Assessment:
 
     def where(self, chosen: np.ndarray) -> "Assessment":
         """Of some of the episodes. It has no `scores`."""
-        return Assessment(
-            {}, {name: x[chosen] for name, x in self.episodes.items()}, self.has_keepout
-        )
+        episodes = {name: x[chosen] for name, x in self.episodes.items()}
+        return dataclasses.replace(self, scores={}, episodes=episodes)
+
+    def by_floor(self) -> dict[str, "Assessment"]:
+        """Of each floor that was played on, by its name or else its number."""
+        layout = self.episodes["layout"]
+        return {
+            self.floor_names[number] if self.floor_names else str(number): self.where(
+                layout == number
+            )
+            for number in np.unique(layout).tolist()
+        }
 
     def _task(self) -> dict[str, Samples]:
         each = self.episodes
@@ -121,4 +131,4 @@ def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 10
         odometer.add(chunk)
     each = odometer.totals() | {"return": board.each["mean_return"]}
     scores = summarised(board.each, np.int32(episodes))
-    return Assessment(scores, each, env.unwrapped.keepout is not None)
+    return Assessment(scores, each, env.unwrapped.keepout is not None, env.unwrapped.floors.names)

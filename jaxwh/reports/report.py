@@ -13,7 +13,7 @@ from jax import Array
 from jaxwh.batch.episodes import ending_rates
 from jaxwh.core.errors import InputError
 from jaxwh.core.files import write_whole
-from jaxwh.core.registry import default_settings, part_text
+from jaxwh.core.registry import as_plain, default_settings, part_text
 from jaxwh.envs.warehouse import baselines
 from jaxwh.envs.warehouse.floors import scenarios
 from jaxwh.envs.warehouse.options import MAP_OPTIONS
@@ -28,7 +28,7 @@ from jaxwh.reports.markup import Html, figure, gallery, page, table, tag
 from jaxwh.reports.measures import Assessment, assess
 from jaxwh.runs import checkpoint
 from jaxwh.runs.baselines import baseline
-from jaxwh.runs.run import Baseline, Run, open_run
+from jaxwh.runs.run import Baseline, Run, open_run, translated, translation_to
 from jaxwh.wrappers import WithState
 
 _SCENARIO_EPISODES = 100
@@ -118,7 +118,10 @@ def _scenarios(run: Run, key: Array) -> list[Html]:
         return [tag("p", "This robot is too large for the scenarios' hall.")]
     env = WithState(env) if isinstance(run.env, WithState) else env
     numbers = np.arange(len(scenarios.SCENARIOS), dtype=np.int32).repeat(_SCENARIO_EPISODES)
-    params, drivers = run.params.replace(only_layout=numbers), _drivers(env, run.params, run.policy)
+    params, drivers = (
+        run.params.replace(only_layout=numbers, layout_weights=None),
+        _drivers(env, run.params, run.policy),
+    )
     columns = [assess(e, params, policy, key, len(numbers)) for e, policy in drivers.values()]
 
     def outcome(played: Assessment) -> Html:
@@ -164,7 +167,8 @@ def _coverage(run: Run, key: Array, layouts: list[int]) -> list[Html]:
     parts = [tag("p", note, "" if len(saved) > 1 else " This run has one checkpoint.")]
     for update in sorted({saved[0], saved[-1]}):
         then = open_run(run.path, deterministic=False, checkpoint=update)
-        pictures = maps.coverage(run.env, run.params, then.policy, key, layouts)
+        policy = translated(then.policy, translation_to(run.env, run.config))
+        pictures = maps.coverage(run.env, run.params, policy, key, layouts)
         captions = (f"Layout {layout}, after {then.trained_steps:,} steps" for layout in layouts)
         parts.append(gallery(map(figure, pictures, captions)))
     return parts
@@ -206,4 +210,4 @@ def _settings(run: Run) -> list[tuple[str, Any, Any]]:
     }  # as tidied
     if isinstance(run, Baseline):
         trained = {name: x for name, x in trained.items() if name in now}
-    return [(name, x, now.get(name, "")) for name, x in trained.items()]
+    return [(name, x, as_plain(now.get(name, ""))) for name, x in trained.items()]

@@ -10,8 +10,9 @@ import flax.linen as nn
 import jax
 
 from jaxwh.core import naming
-from jaxwh.core.errors import InputError, check_count, unknown_setting
-from jaxwh.core.registry import as_plain, build, constructor, default_settings
+from jaxwh.core.errors import InputError, check_count, unknown_name, unknown_setting
+from jaxwh.core.foreign import as_environment
+from jaxwh.core.registry import as_plain, build, constructor, default_settings, option_defaults
 from jaxwh.learners import DEFAULT_ALGO, algo_name, find_learner
 from jaxwh.learners.base import Learner
 from jaxwh.learners.hooks import Hook
@@ -211,9 +212,30 @@ class RunConfig:
     def trainer(self, devices: Any = None) -> tuple[Learner, Any]:
         """The learner on the env under its aids, and the env's params."""
         env, params = self.made
-        env = self.aids.wrap(env, self.stages()[0].learner)  # an extension leaves shaping as it was
+        # An extension leaves shaping as it was.
+        env = self.aids.wrap(env, self.stages()[0].learner, self._mixed_env)
         kind = find_learner(self.algo)
         return kind(env, self.learner, devices, encoder=self.encoder, hook=self.hook), params
+
+    def for_acting(self) -> Self:
+        """Without what only training needs, which may be missing here or slow to build."""
+        plain = dataclasses.replace(self, hook=None, aids=dataclasses.replace(self.aids, mix=""))
+        vars(plain)["made"] = self.made
+        return plain
+
+    @functools.cached_property
+    def _mixed_env(self) -> Any:
+        if not (options := self.aids.mixed_options):
+            return None
+        if unknown := sorted(options.keys() - (known := option_defaults(self.env_id)).keys()):
+            raise unknown_name("option in aids.mix", unknown[0], known)
+        if files := sorted(options.keys() & self.file_options.keys()):
+            raise InputError(
+                f"a run keeps no copy of a {files[0]} in aids.mix; make that the env's own, and "
+                "mix in the other"
+            )
+        settings = as_environment(self.env()).changed_settings(self.settings, options)
+        return build(self.env_id, settings)[0]
 
     def _with_choices(self, given: Mapping[str, Any]) -> Self:
         if (algo := algo_name(given.get("algo") or self.algo)) != self.algo:

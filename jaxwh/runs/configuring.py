@@ -8,7 +8,7 @@ from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.registry import default_settings
 from jaxwh.runs import checkpoint, folder, origin
 from jaxwh.runs.config import RunConfig
-from jaxwh.runs.record import has_run
+from jaxwh.runs.record import full_name, has_run, is_pretrained
 
 
 def with_choices(env_id: str, changes: Mapping[str, Any], **choices: Any) -> dict[str, Any]:
@@ -31,6 +31,8 @@ def configure(
     extend_to: int | None = None,
 ) -> RunConfig:
     """The preset with these changes. A run that is resumed keeps whatever is not given again."""
+    if path and is_pretrained(path):
+        raise InputError(f"{full_name(path)} is part of jaxwh; train on from it with --init-from")
     changes = dict(changes)
     source = None if "init_from" in default_settings(env_id) else changes.pop("init_from", None)
     if resume and path and has_run(path):

@@ -49,6 +49,8 @@ def _unused(config: RunConfig) -> dict[str, str]:
             bool(aids.reciprocal) and not has_entry(config.env(), aids.reciprocal),
             f"the observation has no entry {aids.reciprocal!r}",
         ),
+        "aids.penalty_anneal": (not aids.penalties, "aids.penalties is empty"),
+        "aids.mix_share": (not aids.mix, "aids.mix is empty"),
         "aids.shaping_anneal": (
             aids.shaping_weight == aids.final_shaping_weight,
             "the first and the final shaping weights are equal",

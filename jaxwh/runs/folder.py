@@ -20,6 +20,7 @@ from jaxwh.runs.record import (
     differences,
     has_run,
     has_sweep,
+    locate,
     read_record,
     unreadable,
     write_record,
@@ -106,10 +107,13 @@ def taken(folder: Path, remedy: str) -> InputError:
 def create(folder: Path, config: RunConfig, setup: Mapping[str, Any]) -> None:
     """It becomes a run with its last step, so a folder that opens is whole."""
     plain = _plain(config)
+    for place in config.file_options.values() if config.files else ():
+        shutil.rmtree(folder / place, ignore_errors=True)  # from a try that never trained
     for name, source in config.files.items():
         for file, content in source.files.items():
             write_whole(folder / config.file_options[name] / file, content)
-        plain["settings"][name] = f"{config.file_options[name]}/{next(iter(source.files))}"
+        entry = getattr(source, "entry", next(iter(source.files)))
+        plain["settings"][name] = f"{config.file_options[name]}/{entry}"
     digests = {name: source.sha256 for name, source in config.files.items()}
     write_record(
         folder, {"format_version": FORMAT_VERSION, "config": plain, "digests": digests, **setup}
@@ -127,7 +131,7 @@ def changed_copies(folder: Path, config: RunConfig) -> list[str]:
 
 
 def read_config(folder: Path) -> RunConfig:
-    return config_in(read_record(folder), folder / RUN_FILE)
+    return config_in(read_record(folder), locate(folder) / RUN_FILE)
 
 
 def config_in(record: Mapping[str, Any], path: Path) -> RunConfig:

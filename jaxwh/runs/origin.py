@@ -1,6 +1,7 @@
 """Start a run from another's weights and normalisers."""
 
 import dataclasses
+import json
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,13 +13,16 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import default_settings
 from jaxwh.learners import algo_name, find_learner
-from jaxwh.runs import checkpoint, folder
+from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.checkpoint import Arrays
 from jaxwh.runs.config import Origin, RunConfig
 from jaxwh.runs.presets import preset_spec
 from jaxwh.runs.run import check_fits, open_checkpoint
 
-_OBSERVING_AIDS = "aids.reciprocal", "aids.frame_stack", "aids.frame_differences"
+# In a pretrained run: settings for training on from it, since its own are for a far longer run.
+FINE_TUNING_FILE = "fine_tuning.json"
+
+_OBSERVING_AIDS = "aids.reciprocal", "aids.features", "aids.frame_stack", "aids.frame_differences"
 
 
 def config_from(source: Path, env_id: str, changes: Mapping[str, Any]) -> RunConfig:
@@ -26,9 +30,10 @@ def config_from(source: Path, env_id: str, changes: Mapping[str, Any]) -> RunCon
     path, update = _locate(source)
     then = folder.read_config(path)
     state, progress = open_checkpoint(path, then, update)
-    config = RunConfig.from_preset(env_id, changes=_inherited(then, env_id, changes))
+    advised = json.loads(file.read_bytes()) if (file := path / FINE_TUNING_FILE).exists() else {}
+    config = RunConfig.from_preset(env_id, changes=_inherited(then, advised, env_id, changes))
     digest = checkpoint.weights_sha256(state.agent)
-    found = Origin(str(source.resolve()), progress.updates, digest)
+    found = Origin(record.full_name(source), progress.updates, digest)
     return dataclasses.replace(config, init_from=found)
 
 
@@ -43,7 +48,7 @@ def checkpoint_path(source: Path, updates: int) -> Path:
 
 def is_source(began: Origin, source: Path) -> bool:
     """Whether `source` names that run, and if it names a checkpoint, that one."""
-    path, update = _locate(source.resolve())
+    path, update = _locate(Path(record.full_name(source)))
     return path == _locate(Path(began.path))[0] and update in (None, began.updates)
 
 
@@ -105,14 +110,19 @@ def _carried(state: Any) -> Arrays:
 
 def _locate(source: Path) -> tuple[Path, int | None]:
     """The run folder, and the checkpoint if one is named."""
+    source = record.locate(source)
     if source.parent.name == checkpoint.CHECKPOINTS and source.name.isdecimal():
         return source.parents[1], int(source.name)
     return source, None
 
 
-def _inherited(then: RunConfig, env_id: str, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """All of the source's settings that still apply, under `changes`."""
-    old, defaults = then.as_changes(), default_settings(env_id)
+def _inherited(
+    then: RunConfig, advised: Mapping[str, Any], env_id: str, changes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """All of the source's settings that still apply, under those `advised` and then `changes`."""
+    # Shaping and penalties go on from where they ended, which the weights are fitted to.
+    ended = {"aids.shaping_weight": then.aids.final_shaping_weight, "aids.penalty_anneal": 0.0}
+    old, defaults = then.as_changes() | ended | dict(advised), default_settings(env_id)
     if env_id != then.env_id:  # what was the old env's default gives way to the new one's
         usual = default_settings(then.env_id)
         old = {k: x for k, x in old.items() if k not in usual or (k in defaults and x != usual[k])}
@@ -120,8 +130,7 @@ def _inherited(then: RunConfig, env_id: str, changes: Mapping[str, Any]) -> dict
     own_changes = {name: x for name, x in changes.items() if name in defaults}
     settings = as_environment(then.env()).changed_settings(own, own_changes)
 
-    # Shaping goes on from where it ended, which the weights are fitted to. A hook's state does not.
-    old |= {"aids.shaping_weight": then.aids.final_shaping_weight}
+    # A hook's state is not carried over, so neither is the hook.
     old = {name: x for name, x in old.items() if name not in ("hook", "init_from")}
     if find_learner(algo_name(changes.get("algo") or then.algo)).name != then.learner_name:
         old = {k: x for k, x in old.items() if not k.startswith(f"{then.learner_name}.")}

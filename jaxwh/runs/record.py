@@ -1,22 +1,49 @@
 """`run.json` as plain data. It needs no JAX, so a command can read it before setting devices."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxwh.core.errors import InputError
+from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.files import MEMBERS, RUN_FILE, write_whole
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 BASELINE = "baseline:"  # begins the name of a scripted policy
+PRETRAINED = "pretrained:"  # and that of a run that comes with jaxwh
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
 
 _NOT_SETUP = "format_version", "config", "digests"
+_SHIPPED = Path(__file__).resolve().parents[1] / "pretrained"
+
+
+def locate(source: str | os.PathLike[str]) -> Path:
+    """The folder that `pretrained:NAME` stands for, or a path within it. Any other is itself."""
+    if not (text := os.fspath(source)).startswith(PRETRAINED):
+        return Path(source)
+    name, *within = Path(text.removeprefix(PRETRAINED)).parts or [""]
+    if name not in (known := sorted(path.parent.name for path in _SHIPPED.glob(f"*/{RUN_FILE}"))):
+        raise unknown_name("pretrained policy", name, known)
+    return _SHIPPED.joinpath(name, *within)
+
+
+def full_name(source: str | os.PathLike[str]) -> str:
+    """An absolute path or, for a run that comes with jaxwh, its name, which holds anywhere."""
+    path = locate(source).resolve()
+    return (
+        PRETRAINED + path.relative_to(_SHIPPED).as_posix()
+        if path.is_relative_to(_SHIPPED)
+        else str(path)
+    )
+
+
+def is_pretrained(source: str | os.PathLike[str]) -> bool:
+    return full_name(source).startswith(PRETRAINED)
 
 
 def has_run(folder: Path) -> bool:
-    return (folder / RUN_FILE).exists()
+    return (locate(folder) / RUN_FILE).exists()
 
 
 def member_folder(sweep: Path, number: int) -> Path:
@@ -28,7 +55,7 @@ def has_sweep(folder: Path) -> bool:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RUN_FILE
+    path = locate(folder) / RUN_FILE
     if str(folder).startswith(BASELINE):
         raise InputError(f"{folder} is scripted, so it has no weights or training to go by")
     if has_sweep(folder) and not path.is_file():

@@ -21,6 +21,8 @@ from jaxwh.runs.checkpoint import Progress, restore, weights_sha256
 from jaxwh.runs.config import RunConfig
 from jaxwh.runs.presets import NO_PRESET
 from jaxwh.wrappers import unwrap_policy
+from jaxwh.wrappers.action_repeat import within_holding
+from jaxwh.wrappers.base import Showing
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -75,7 +77,7 @@ def load(
     checkpoint: int | None = None,
     **settings: Any,
 ) -> Run:
-    """Open the run in the folder `path`, or `baseline:NAME` in the lidar warehouse.
+    """Open a run folder, `pretrained:NAME`, or `baseline:NAME` in the lidar warehouse.
 
     Args:
         deterministic: whether the policy takes its likeliest action, or samples one.
@@ -103,22 +105,24 @@ def open_run(
     settings: Mapping[str, Any] | None = None,
 ) -> Run:
     """`load`, without its warnings on the state of the folder."""
+    path = record.locate(path)
     config = folder.read_config(path)
-    learner = _unhooked(config)
-    env, params = config.made
+    learner, (env, params), translation = _acting_learner(config), config.made, None
     if settings:
         env, params = build(
             config.env_id, as_environment(env).changed_settings(config.settings, settings)
         )
         check_settings(env, params, settings)
-        check_fits(config.env(), env)
+        translation = translation_to(env, config)
+        check_fits(config.env(), env, translation)
     state, progress = open_checkpoint(path, config, checkpoint)
+    policy = unwrap_policy(learner.env, learner.policy(state, deterministic), config.env())
     return Run(
         path=path.absolute(),
         config=config,
         env=env,
         params=params,
-        policy=unwrap_policy(learner.env, learner.policy(state, deterministic), config.env()),
+        policy=translated(policy, translation),
         trained_steps=progress.steps,
         trained_decisions=progress.decisions,
         weights_sha256=weights_sha256(state.agent),
@@ -127,22 +131,28 @@ def open_run(
     )
 
 
+def translation_to(env: Any, config: RunConfig) -> Any:
+    """What lets the run's policy read `env`'s observations, or None if it needs nothing."""
+    return as_environment(env).translation(*config.made, config.aids.ranges)
+
+
+def translated(policy: Any, translation: Any) -> Any:
+    return within_holding(policy, lambda x: Showing(x, translation)) if translation else policy
+
+
 def open_checkpoint(
     path: Path, config: RunConfig, checkpoint: int | None
 ) -> tuple[TrainState, Progress]:
     """Of the state, only what a policy or a run that starts from it needs."""
-    return restore(path, _unhooked(config).blank_state(config.made[1]), checkpoint)
+    return restore(path, _acting_learner(config).blank_state(config.made[1]), checkpoint)
 
 
-def _unhooked(config: RunConfig) -> Any:
-    """The run's learner. A policy needs no hook, so a run opens even where that is missing."""
-    plain = dataclasses.replace(config, hook=None)
-    vars(plain)["made"] = config.made
-    return plain.trainer()[0]
+def _acting_learner(config: RunConfig) -> Any:
+    return config.for_acting().trainer()[0]
 
 
 def _how_far(run: Run) -> str:
-    saved, planned = run.trained_updates, _unhooked(run.config).num_updates
+    saved, planned = run.trained_updates, _acting_learner(run.config).num_updates
     if saved < (ran := metrics.count_updates(run.path)):
         return (
             f"it is still training, or was killed, and its newest checkpoint is from update "
@@ -151,20 +161,22 @@ def _how_far(run: Run) -> str:
     return f"its weights are from update {saved:,} of {planned:,}"
 
 
-def check_fits(trained_on: Any, env: Any) -> None:
+def check_fits(trained_on: Any, env: Any, translation: Any = None) -> None:
     """Refuse an env whose observations or actions have other shapes, and warn if they mean
-    something else."""
+    something else. With a `translation`, its observations are taken after that."""
 
-    def observed(env: Any) -> Any:
+    def observed(env: Any, translation: Any = None) -> Any:
         obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
-        return jax.tree.map(lambda x: x.shape, obs)
+        return jax.tree.map(
+            lambda x: x.shape, jax.eval_shape(translation, obs) if translation else obs
+        )
 
     def actions(env: Any) -> Any:
         space = env.action_space(env.default_params)
         counts = choice_counts(space)
         return math.prod(space.shape) if counts is None else counts.tolist()
 
-    if (before := observed(trained_on)) != (now := observed(env)):
+    if (before := observed(trained_on)) != (now := observed(env, translation)):
         raise InputError(f"this policy observes {before}, but these settings give {now}")
     if (before := actions(trained_on)) != (now := actions(env)):
         raise InputError(f"this policy has {before} actions, but these settings give {now}")
@@ -174,7 +186,7 @@ def check_fits(trained_on: Any, env: Any) -> None:
             f"this policy gives {old.action_meaning}, but this robot takes {new.action_meaning}"
         )
     before, now = old.observation_settings, new.observation_settings
-    for name in before.keys() & now.keys():
+    for name in (before.keys() & now.keys()) - set(getattr(translation, "mends", ())):
         if before[name] != now[name]:
             warnings.warn(
                 f"this policy was trained with {name}={before[name]!r}, and now observes with "

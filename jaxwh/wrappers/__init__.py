@@ -4,12 +4,15 @@ from jaxwh.wrappers.action_repeat import ActionRepeat
 from jaxwh.wrappers.base import Wrapper, unwrap_policy
 from jaxwh.wrappers.flatten import Flatten
 from jaxwh.wrappers.frame_stack import FrameStack
+from jaxwh.wrappers.mixture import Mixture
+from jaxwh.wrappers.penalties import Penalties
 from jaxwh.wrappers.random_params import RandomParams
 from jaxwh.wrappers.reciprocal import Reciprocal
 from jaxwh.wrappers.shaping import ProgressShaping
 from jaxwh.wrappers.statistics import EpisodeStatistics
 from jaxwh.wrappers.sum_info import SumInfo
 from jaxwh.wrappers.time_limit import TimeLimit
+from jaxwh.wrappers.with_features import WithFeatures
 from jaxwh.wrappers.with_state import WithState
 
 __all__ = [
@@ -17,11 +20,14 @@ __all__ = [
     "EpisodeStatistics",
     "Flatten",
     "FrameStack",
+    "Mixture",
+    "Penalties",
     "ProgressShaping",
     "RandomParams",
     "Reciprocal",
     "SumInfo",
     "TimeLimit",
+    "WithFeatures",
     "WithState",
     "Wrapper",
     "unwrap_policy",

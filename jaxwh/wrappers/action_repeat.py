@@ -1,6 +1,7 @@
 """Hold each action for several steps."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -73,6 +74,13 @@ class ActionRepeat(Wrapper):
 def without_holding(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
     """For one from `unwrap_policy`: a policy that decides on every call, and the steps between."""
     return (policy.policy, policy.env.repeat) if isinstance(policy, _Holding) else (policy, 1)
+
+
+def within_holding(policy: MemoryPolicy, wrap: Callable[[MemoryPolicy], MemoryPolicy]) -> Any:
+    """`wrap(policy)`, but beneath any holding, so that it works once for each decision."""
+    return (
+        policy.replace(policy=wrap(policy.policy)) if isinstance(policy, _Holding) else wrap(policy)
+    )
 
 
 class _Holding(struct.PyTreeNode):

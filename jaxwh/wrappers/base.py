@@ -64,6 +64,10 @@ class Wrapper(Delegating, Environment):
     def potential(self, state: Any, params: Any) -> Array:
         return self.env.potential(*self._inner(state, params))
 
+    def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
+        inner, params = self._inner(before, params)
+        return self.env.costs(inner, self.inner_state(after), info, params)
+
     def state_features(self, state: Any, params: Any) -> Array:
         return self.env.state_features(*self._inner(state, params))
 
@@ -121,18 +125,30 @@ class ObservationWrapper(Wrapper):
         return self.show(self.env.get_obs(state, params, key))
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:
-        return _Showing(policy, self)
+        return Showing(policy, _Shown(self))
 
 
-class _Showing(struct.PyTreeNode):
+@dataclasses.dataclass(frozen=True)
+class _Shown:
+    """Equal for equal envs, as their bound methods are not."""
+
+    env: ObservationWrapper
+
+    def __call__(self, obs: Any) -> Any:
+        return self.env.show(obs)
+
+
+class Showing(struct.PyTreeNode):
+    """`policy`, on what `show` makes of each observation."""
+
     policy: MemoryPolicy
-    env: ObservationWrapper = struct.field(pytree_node=False)
+    show: Any = struct.field(pytree_node=False)
 
     def init(self, key: Array) -> Any:
         return self.policy.init(key)
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
-        return self.policy.act(key, memory, self.env.show(obs))
+        return self.policy.act(key, memory, self.show(obs))
 
 
 class Kept(HoldsEnvState, Node):

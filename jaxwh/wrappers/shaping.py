@@ -19,7 +19,24 @@ class ShapingState(HoldsEnvState, Node):
 
 
 @dataclasses.dataclass(frozen=True)
-class ProgressShaping(Wrapper):
+class Annealing(Wrapper):
+    """Changes the reward on a schedule. A subclass's `advance` moves the state's `age` on."""
+
+    def inner_state(self, state: ShapingState) -> Any:
+        return state.env_state
+
+    def reward_range(self, params: Any) -> tuple[float, float]:
+        return -jnp.inf, jnp.inf
+
+    def initial_state(self, key: Array, params: Any) -> ShapingState:
+        return ShapingState(self.env.initial_state(key, params), jnp.int32(0))
+
+    def restart(self, key: Array, state: ShapingState, params: Any) -> ShapingState:
+        return ShapingState(self.env.restart(key, state.env_state, params), state.age)
+
+
+@dataclasses.dataclass(frozen=True)
+class ProgressShaping(Annealing):
     """Adds to each reward a weight times the step's rise in `env.potential`.
 
     The weight goes in a straight line from `weight` to `final_weight` over each instance's first
@@ -36,18 +53,6 @@ class ProgressShaping(Wrapper):
         check_number("shaping weight", self.weight)
         check_number("final shaping weight", self.final_weight)
         check_count("anneal_steps", self.anneal_steps)
-
-    def inner_state(self, state: ShapingState) -> Any:
-        return state.env_state
-
-    def reward_range(self, params: Any) -> tuple[float, float]:
-        return -jnp.inf, jnp.inf
-
-    def initial_state(self, key: Array, params: Any) -> ShapingState:
-        return ShapingState(self.env.initial_state(key, params), jnp.int32(0))
-
-    def restart(self, key: Array, state: ShapingState, params: Any) -> ShapingState:
-        return ShapingState(self.env.restart(key, state.env_state, params), state.age)
 
     def advance(self, key: Array, state: ShapingState, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxwh
+from jaxwh.runs.folder import create, read_config
 from jaxwh.runs.record import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
@@ -92,6 +93,24 @@ def test_format_6_opens_whole_with_its_encoder_hook_origin_and_extension():
     assert run.config.encoder == "own_parts:Wide(width=4, activation=jax.nn:gelu)"
     assert (run.config.init_from.updates, run.config.extended_from) == (2, (256,))
     assert jaxwh.load(RELEASED / "format-6", checkpoint=2).trained_steps == 256
+
+
+def test_format_8_opens_whole_with_its_maps_in_their_order():
+    with warnings.catch_warnings(action="error"):
+        run = jaxwh.load(RELEASED / "format-8")
+    assert run.weights_sha256 == "5b442dc5a548720220186ae8e6116830dad99d280624e40b06c24fe7ea1d8be1"
+    assert run.env.floors.names == ("room", "corridor")
+    assert [plan.cells.shape for plan in run.env.map.plans] == [(4, 8), (3, 12)]
+    assert run.params.layout_weights.tolist() == [1, 3] and "hook/floors_played" in run.metrics[-1]
+    assert run.config.aids.features and run.config.aids.mix == "num_pedestrians=0"
+
+
+def test_a_second_try_leaves_none_of_the_first_ones_maps(tmp_path):
+    config = read_config(RELEASED / "format-8")
+    backwards = config.with_changes({"map": config.env().map.plans[::-1]})
+    for each in (config, backwards):
+        create(tmp_path, each, {})
+    assert read_config(tmp_path).env().floors.names == ("corridor", "room")
 
 
 def test_format_7_opens_whole_with_its_own_copy_of_its_robot(tmp_path):

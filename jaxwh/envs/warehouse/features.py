@@ -1,16 +1,22 @@
-"""The state as a critic can use it: from where the robot stands, with the nearest traffic first."""
+"""Features for networks: of the state, for a critic, and of the observation, for a policy."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxwh.core.fusion import once
+from jaxwh.core.fusion import apart, once
 from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.geometry import into_frame
+from jaxwh.envs.warehouse.geometry import Disc, Ray, greater, into_frame, lesser
+from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.types import WarehouseState
 
 _NEAREST = 3  # of each kind
 _NEAR = 3.0  # m at which an agent's features are at half strength
+# Radians from the heading, and from the goal's bearing, and the metres that count as open.
+_FROM_HEADING = np.radians(np.linspace(-57.5, 57.5, 24), dtype=np.float32)
+_FROM_GOAL = np.radians(np.linspace(-90, 90, 16), dtype=np.float32)
+_OPEN = 3.0
 
 
 def egocentric(state: WarehouseState, floor: Floor) -> Array:
@@ -42,3 +48,20 @@ def egocentric(state: WarehouseState, floor: Floor) -> Array:
             nearest(trucks.x, trucks.y, truck_velocity, (truck_cos, truck_sin)),
         ]
     )
+
+
+def free_paths(obs: dict[str, Array], lidar: Lidar, radius: float) -> Array:
+    """float32 [40]: the root of how far a disc could go straight, in fans ahead and about the goal.
+
+    This is the scan in configuration space, as in a vector field histogram. A gap that the robot
+    fits through stands out, where from the ranges a network has to work that out for every bearing.
+    """
+    x, y = lidar.points(obs["lidar"])
+    turned = into_frame(np.cos(_FROM_GOAL), np.sin(_FROM_GOAL), obs["goal"][0], -obs["goal"][1])
+    ahead = np.cos(_FROM_HEADING), np.sin(_FROM_HEADING)
+    dx, dy = (apart(jnp.concatenate(parts)) for parts in zip(ahead, turned, strict=True))
+    # A return that noise has put within the footprint shuts only the directions that close on it.
+    room = lesser(jnp.sqrt(x * x + y * y) - 0.005, radius)
+    returns = Disc(*(apart(part)[:, None] for part in (x, y, room)))
+    free = returns.cast(Ray(0.0, 0.0, dx, dy)).min(0)  # type: ignore[arg-type]
+    return jnp.sqrt(lesser(greater(free, 0.0), _OPEN))

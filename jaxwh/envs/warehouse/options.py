@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -13,7 +14,7 @@ from jaxwh.core.environment import Environment
 from jaxwh.core.errors import InputError, check_count, check_number
 from jaxwh.envs.warehouse.floors import feasibility, layouts, scenarios
 from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.floors.floor_set import FloorSet, for_radius
+from jaxwh.envs.warehouse.floors.floor_set import HALL_TRAFFIC, FloorSet, for_radius
 from jaxwh.envs.warehouse.floors.halls import FloorGenerator, generated_set
 from jaxwh.envs.warehouse.rewards import RewardTerm
 from jaxwh.envs.warehouse.robot_file import as_robot
@@ -44,7 +45,7 @@ class WarehouseOptions(Environment):
     num_pedestrians: int = None  # type: ignore[assignment]  # None is as usual for the floor
     num_forklifts: int = None  # type: ignore[assignment]
     layouts: str = "train"
-    map: Any = None  # a path or a typed plan, kept as a `Plan`; it takes the place of `layouts`
+    map: Any = None  # in place of `layouts`: a path, a typed plan, a list of those or a folder
     cell_size: float | None = None  # m, for a map whose format has no unit
     entrance: Any = None  # on a map: (x, y), or several
     docks: Any = None
@@ -58,6 +59,7 @@ class WarehouseOptions(Environment):
     extra_sensors: Any = dataclasses.field(default=None, kw_only=True)
     extra_rewards: Any = dataclasses.field(default=None, kw_only=True)
 
+    local_params = "only_layout", "layout_weights"
     file_options = {"map": "map", "keepout": "map/keepout", "robot": "robot"}  # noqa: RUF012
     part_options = {  # noqa: RUF012
         "generator": FloorGenerator,
@@ -81,6 +83,7 @@ class WarehouseOptions(Environment):
                 object.__setattr__(self, name, self.default_options[name])
             check_count(name, count := getattr(self, name), 0, most)
             source = self.map or (self.generator and type(self.generator).__name__)
+            source = source or (self.is_mapped and f"layouts={self.layouts}")
             if source and count > (room := self.floors.most_traffic[name]):
                 raise InputError(f"{source}: its aisles have room for {name}={room} at most")
         if self.layouts == "scenarios":
@@ -115,9 +118,12 @@ class WarehouseOptions(Environment):
     @property
     def default_options(self) -> dict[str, Any]:
         beams = {"num_beams": self.robot_model.lidar.num_beams}
-        if self.map is None:
-            return beams | {"num_pedestrians": 8, "num_forklifts": 2}
-        return beams | self.floors[0].usual_traffic  # type: ignore[attr-defined]
+        return beams | (self.floors.usual_traffic if self.is_mapped else HALL_TRAFFIC)
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether its floors are grids of cells, and not halls of racks."""
+        return self.map is not None or self.layouts in layouts.BUILDINGS
 
     @property
     def robot_model(self) -> Robot:
@@ -139,18 +145,22 @@ class WarehouseOptions(Environment):
         radius = self.chassis.radius
         if self.generator is not None:
             return for_radius(generated_set(self.generator, self.layouts), radius)
-        if self.map is None:
+        if not self.is_mapped:
             return for_radius(layouts.floor_set(self.layouts), radius)
-        from jaxwh.envs.warehouse.floors.maps import site  # as is SciPy
+        from jaxwh.envs.warehouse.floors.buildings import building_set  # as is SciPy
+        from jaxwh.envs.warehouse.floors.maps.floors import floor_set
 
-        return site.floor_set(*(getattr(self, name) for name in MAP_OPTIONS), radius)
+        if self.map is None:
+            return building_set(layouts.BUILDINGS[self.layouts], radius)
+        return floor_set(*(getattr(self, name) for name in MAP_OPTIONS), radius)
 
     @property
     def floor(self) -> Floor:
         """The floor, where there is just one."""
         if len(self.floors) > 1:
+            floors = self.map or f"the {self.layouts!r} layouts"
             warnings.warn(
-                f"env.floor is only the first of the {self.layouts!r} layouts; use "
+                f"env.floor is only the first of {floors}; use "
                 "env.floors[state.layout], or layouts='fixed'",
                 stacklevel=2,
             )
@@ -171,6 +181,9 @@ class WarehouseOptions(Environment):
         check_number("lidar_dropout", params.lidar_dropout, 0, 1)
         check_number("wheel_slip", params.wheel_slip, 0, 1)
         check_number("wheel_imbalance", params.wheel_imbalance, -0.5, 0.5)
+        check_number("lidar_visible_angle", params.lidar_visible_angle, 0)
+        if params.layout_weights is not None:
+            _check_weights(params.layout_weights, len(self.floors))
         last = len(self.floors) - 1
         for name, low, high in (("action_delay", 0, MAX_ACTION_DELAY), ("only_layout", -1, last)):
             if not isinstance(getattr(params, name), Array | np.ndarray):
@@ -216,11 +229,11 @@ class WarehouseOptions(Environment):
             settings = {k: x for k, x in settings.items() if k not in usual or x != usual[k]}
         if not {"map", "layouts", "generator"} & changes.keys():
             return {**settings, **changes}
-        replaced = [*MAP_OPTIONS, "layouts"]
+        replaced = [*MAP_OPTIONS, "layouts", "layout_weights"]
         if changes.get("map") is not None:
-            from jaxwh.envs.warehouse.floors.maps.options import as_plan
+            from jaxwh.envs.warehouse.floors.maps.plan_set import read_plans
 
-            changes = {**changes, "map": as_plan(changes["map"])}
+            changes = {**changes, "map": read_plans(changes["map"])}
             if changes["map"] == self.map:
                 return {**settings, **changes}
             if left := [k for k in MAP_OPTIONS if settings.get(k) is not None and k not in changes]:
@@ -229,8 +242,18 @@ class WarehouseOptions(Environment):
                     f"{' or '.join(left)}; set any that it needs",
                     stacklevel=4,
                 )
-        if changes.get("map") is not None or changes.get("layouts") in ("fixed", "scenarios"):
+        if changes.get("map") is not None or changes.get("layouts") not in (None, *layouts.SEEDS):
             replaced.append("generator")
         replaced += [k for k, usual in self.default_options.items() if settings.get(k) == usual]
         kept = {name: x for name, x in settings.items() if name not in replaced}
         return kept | ({"generator": None} if "generator" in replaced else {}) | dict(changes)
+
+
+def _check_weights(weights: Any, count: int) -> None:
+    if isinstance(weights, jax.core.Tracer):
+        return
+    values = np.asarray(weights)
+    if values.shape != (count,) or values.dtype.kind not in "fiu":
+        raise InputError(f"layout_weights needs {count:,} numbers, one for each floor")
+    if not (np.isfinite(values).all() and values.min() >= 0 and values.max() > 0):
+        raise InputError("layout_weights must be finite, 0 or more, and not all 0")

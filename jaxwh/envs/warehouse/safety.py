@@ -38,7 +38,7 @@ def protective_stop(
         raise InputError("a protective stop needs a warehouse robot with its lidar on")
     check_number("margin", margin, 0)
     params = env.default_params if params is None else params
-    if any(np.ndim(x) for x in vars(params).values()):
+    if any(np.ndim(x) for x in vars(params.replace(layout_weights=None)).values()):
         raise InputError("a protective stop needs params that all instances share")
     seen = getattr(env.observation_space(params), "spaces", {})
     seen = seen["obs"].spaces if "obs" in seen else seen  # as under `WithState`
@@ -110,8 +110,9 @@ class _Field:
         limit = lesser(chassis.footprint.gap(x, y) - 1e-3, _SIDE_MARGIN)
         breached = ((gap < limit) & (scan < params.lidar_range)).any()
         for direction, going in ((0.0, speed > 0), (np.pi, speed < 0)):
-            if np.cos(direction - lidar.yaw) < np.cos(lidar.fov / 2) - 1e-9:  # it is blind that way
-                breached |= going & moving
+            outside = np.cos(direction - lidar.yaw) < np.cos(lidar.fov / 2) - 1e-9
+            blind = outside | (2 * direction > params.lidar_visible_angle + 0.01)
+            breached |= blind & going & moving
         return breached
 
 

@@ -7,19 +7,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxwh.core import random, spaces
-from jaxwh.core.environment import StepResult
+from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import InputError, check_count, check_number
 from jaxwh.core.fusion import once
 from jaxwh.envs.warehouse import features
+from jaxwh.envs.warehouse.costs import Costs, step_costs
 from jaxwh.envs.warehouse.floors import scenarios
 from jaxwh.envs.warehouse.floors.generator import MAX_DIAGONAL
 from jaxwh.envs.warehouse.options import WarehouseOptions
 from jaxwh.envs.warehouse.rewards import Delivery, RobotStep
 from jaxwh.envs.warehouse.sensors import Camera, Goal, Lidar, Odometry, Scene, Sensor
 from jaxwh.envs.warehouse.sensors.optics import Lens
+from jaxwh.envs.warehouse.sensors.scans import Resampling, visible_angles
 from jaxwh.envs.warehouse.types import (
     DT,
     MAX_ACTION_DELAY,
@@ -46,6 +49,7 @@ class WarehouseLidar(WarehouseOptions):
 
     _supports_transition_gradients = True
     _has_costly_reset = True
+    cost_names = Costs._fields
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,7 +61,7 @@ class WarehouseLidar(WarehouseOptions):
     @property
     def sensors(self) -> tuple[Sensor, ...]:
         """Those that are built in. The observation has their entries and the `extra_sensors`'."""
-        generated = self.layouts != "fixed" and self.map is None and self.generator is None
+        generated = not (self.layouts == "fixed" or self.is_mapped or self.generator)
         goal = Goal(MAX_DIAGONAL if generated else self.floors.diagonal, self.waypoint)
         return goal, Odometry(self.chassis), self.scanner
 
@@ -91,6 +95,13 @@ class WarehouseLidar(WarehouseOptions):
     def action_meaning(self) -> str:
         return "cmd_vel" if self.chassis.takes_cmd_vel else "wheel speeds"
 
+    def translation(self, trained_on: Any, params: Any, ranges: Mapping[str, Any]) -> Any:
+        """A policy that was trained with a `lidar_visible_angle` takes another lidar's scan."""
+        visible, known = visible_angles(params, ranges), trained_on.scanner
+        if visible[0] == math.tau or np.array_equal(known.angles, self.scanner.angles):
+            return None
+        return Resampling(self.scanner, known, float(params.lidar_range), visible)
+
     def step_seconds(self, params: Any) -> float:
         return DT
 
@@ -109,13 +120,14 @@ class WarehouseLidar(WarehouseOptions):
         words = random.to_words(key)
         keys = [random.threefry(words, (0, part)) for part in (ROBOTS, PEDESTRIANS, FORKLIFTS)]
         trip, which = random.uniform_pair(words, _TRIP)
-        drawn, only = (which * len(self.floors)).astype(jnp.int32), params.only_layout
+        drawn, only = self.floors.draw(which, params.layout_weights), params.only_layout
         layout = once(jnp.where(only < 0, drawn, jnp.minimum(only, len(self.floors) - 1)))
         floor = self.floors.at(layout)
         entrance, dock = floor.trip(trip, params)
         robot = drive.spawn(keys[ROBOTS], entrance)
         counts = self.num_pedestrians, self.num_forklifts
-        people, trucks = spawn_traffic(keys[PEDESTRIANS:], counts, robot, floor, params)
+        cast = floor.cast(trip, params, counts)
+        people, trucks = spawn_traffic(keys[PEDESTRIANS:], counts, robot, floor, params, cast)
         state = WarehouseState(
             time=jnp.int32(0),
             robot=robot,
@@ -169,6 +181,16 @@ class WarehouseLidar(WarehouseOptions):
         """Minus the metres still to go by the shortest route, for `ProgressShaping`."""
         routes = self.floors.at(state.layout).routes
         return -routes.distance(state.dock, state.robot.x, state.robot.y)
+
+    def costs(
+        self, before: WarehouseState, after: WarehouseState, info: Info, params: Any = None
+    ) -> dict[str, Array]:
+        return step_costs(before, after, info["hit"], self.chassis)._asdict()
+
+    def observation_features(self, obs: dict[str, Array]) -> Array:
+        if "lidar" not in obs:
+            raise InputError("the warehouse's features are of the scan, and the lidar is off")
+        return features.free_paths(obs, self.scanner, self.chassis.radius)
 
     def state_features(self, state: WarehouseState, params: Any = None) -> Array:
         return features.egocentric(state, self.floors.at(state.layout))

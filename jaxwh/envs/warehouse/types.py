@@ -4,7 +4,9 @@ Metres, seconds and radians, in the map's frame: x east, y north, headings count
 east. Shapes are for one instance, with P pedestrians and F forklifts.
 """
 
+import contextlib
 import enum
+import math
 from typing import Any
 
 import numpy as np
@@ -125,6 +127,16 @@ class WarehouseParams(EnvParams):
     acceleration: float = struct.field(default=3.0, kw_only=True)  # m/s^2, either way
     top_turn_rate: float = struct.field(default=3.0, kw_only=True)  # rad/s
     turn_acceleration: float = struct.field(default=12.0, kw_only=True)  # rad/s^2
+
+    # [floors]: how often each is drawn, in proportion; None is all alike.
+    layout_weights: Any = struct.field(default=None, kw_only=True)
+    # Beams outside this angle, which is centred ahead, read `lidar_range`. From 2 pi on, none is.
+    lidar_visible_angle: float = struct.field(default=math.tau, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(weights := self.layout_weights, list | tuple):  # one leaf, and not one each
+            with contextlib.suppress(TypeError, ValueError):  # which `check_params` explains
+                object.__setattr__(self, "layout_weights", np.array(weights, np.float32))
 
 
 class CameraParams(WarehouseParams):

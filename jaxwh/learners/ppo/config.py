@@ -33,6 +33,8 @@ class PPOConfig(LearnerConfig):
     conv_channels: tuple[int, ...] = static((16, 32))  # the layers that read an image; () for none
     memory_size: int = static(0)  # the width of a GRU; 0 for none
     critic_sees_state: bool = static(False)
+    # If not 0, the state is cut or padded to so many numbers, so that the critic fits other envs.
+    critic_state_size: int = static(0)
 
     def check(self) -> None:
         super().check()
@@ -45,6 +47,7 @@ class PPOConfig(LearnerConfig):
                 f"({self.num_envs} x {self.num_steps})"
             )
         check_count("memory_size", self.memory_size, 0, 2**12)
+        check_count("critic_state_size", self.critic_state_size, 0, 2**16)
         for name in _WIDTHS:
             if not isinstance(value[name], tuple):
                 raise InputError(f"{name} must be a tuple of widths, not {value[name]!r}")

@@ -11,6 +11,7 @@ from jaxwh.batch.runner import Transition
 from jaxwh.core import random
 from jaxwh.core.errors import InputError
 from jaxwh.core.spaces.parts import choice_counts, list_parts
+from jaxwh.core.trees import resized
 from jaxwh.learners.base import Learner
 from jaxwh.learners.ppo.agent import Agent
 from jaxwh.learners.ppo.config import PPOConfig
@@ -85,7 +86,8 @@ class PPO(Learner):
 
     def preprocess(self, obs: Any) -> Inputs:
         if isinstance(obs, Privileged):
-            return self.network.inputs(obs.obs)._replace(state=obs.state)
+            state = resized(obs.state, self.config.critic_state_size or obs.state.shape[-1])
+            return self.network.inputs(obs.obs)._replace(state=state)
         return self.network.inputs(obs)
 
     def init_memory(self, agent: Agent) -> Array | None:
@@ -172,6 +174,7 @@ class PPO(Learner):
                 not (config.hidden_sizes or config.memory_size or convolves),
                 "the network has no hidden layer",
             ),
+            ("critic_state_size", not config.critic_sees_state, "ppo.critic_sees_state is false"),
             ("entropy_decay", not config.entropy_coef, "ppo.entropy_coef is 0"),
             ("gae_lambda", not config.gamma, "ppo.gamma is 0"),
         ]

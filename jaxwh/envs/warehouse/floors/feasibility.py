@@ -14,8 +14,9 @@ _NAMES = "max_steps_in_episode", "top_speed", "dock_radius", "only_layout"
 
 def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
     """A warning's words for each. Params that are arrays may be traced, and get none."""
-    if floors[0].mapped:
-        yield from floors[0].notes  # type: ignore[attr-defined]
+    sites: list[Any] = [floor for floor in floors if floor.mapped]
+    for name, site in zip(floors.names or [""], sites, strict=False):
+        yield from (f"{name}: {note}" if name else note for note in site.notes)
     values: list[Any] = [getattr(params, name) for name in _NAMES]
     if not all(isinstance(value, numbers.Real) for value in values):
         return
@@ -29,7 +30,7 @@ def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
             f"a robot can start {shortest:.1f} m from its dock, within the dock_radius of "
             f"{radius:g} m, and so deliver on its first step; lower dock_radius"
         )
-    if floors[0].mapped and radius < (gap := floors[0].dock_gap):  # type: ignore[attr-defined]
+    if sites and radius < (gap := max(site.dock_gap for site in sites)):
         yield (
             f"a dock is {gap:.2f} m from where the robot fits, beyond the dock_radius of "
             f"{radius:g} m; raise that, or move the dock"

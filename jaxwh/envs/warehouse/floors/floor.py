@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,20 @@ from jaxwh.envs.warehouse.geometry import Body, Rect
 from jaxwh.envs.warehouse.types import ROBOT_RADIUS, WarehouseParams
 
 _STRIDE = 0.6  # m at most, in following a route to a waypoint
+OFFSTAGE = -7000.0  # m, in x and y: beyond every map
+
+
+class Cast(NamedTuple):
+    """Who takes part in an episode, on a floor where not all of the traffic moves."""
+
+    walking: Array  # int32: the first so many of the pedestrians
+    driving: Array  # and of the forklifts
+    standing: Array  # [n, 2]: where the last pedestrians stand
+    # Lanes that lead nowhere: for pedestrians who do not walk, forklifts that are offstage, and the
+    # last forklift, if it does not drive.
+    standing_lane: int
+    offstage_lane: int
+    parking_lane: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,6 +76,10 @@ class Floor:
     def trip(self, draw: Array, params: WarehouseParams) -> tuple[Rect, Array]:
         """Where an episode may start, and its dock, from a uniform [0, 1)."""
         return self.entrance, (draw * len(self.docks)).astype(jnp.int32)
+
+    def cast(self, draw: Array, params: WarehouseParams, counts: tuple[int, int]) -> Cast | None:
+        """For the trip of that draw, out of so many pedestrians and forklifts; None is all."""
+        return None
 
     def dock(self, index: Array) -> tuple[Array, Array]:
         """The x and y of a dock."""

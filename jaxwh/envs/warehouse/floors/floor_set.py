@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -19,14 +20,17 @@ from jaxwh.envs.warehouse.floors.routes import MARGIN, Routes
 from jaxwh.envs.warehouse.geometry import Rect
 from jaxwh.envs.warehouse.types import PALLET_HALF_LENGTH, PALLET_HALF_WIDTH
 
+HALL_TRAFFIC = {"num_pedestrians": 8, "num_forklifts": 2}
+
 _NO_PALLET = Rect(-100.0, -100.0, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH)  # outside every hall
 
 
 class FloorSet:
-    """A sequence of host floors. If there are several, each has a `RackGrid` for its structure."""
+    """A sequence of host floors. Several need a `RackGrid` each, and maps need a `SiteSet`."""
 
-    def __init__(self, floors: Sequence[Floor]) -> None:
+    def __init__(self, floors: Sequence[Floor], names: Sequence[str] = ()) -> None:
         self._floors = tuple(floors)
+        self.names = tuple(names)  # if they have any
 
     def __len__(self) -> int:
         return len(self._floors)
@@ -50,6 +54,20 @@ class FloorSet:
         """What every floor has room for, by the name of its option."""
         each = [floor.most_traffic for floor in self._floors]
         return {name: min(room[name] for room in each) for name in each[0]}
+
+    @property
+    def usual_traffic(self) -> dict[str, int]:
+        """By the name of its option."""
+        return getattr(self[0], "usual_traffic", HALL_TRAFFIC)
+
+    def draw(self, uniform: Array, weights: Any = None) -> Array:
+        """A floor's number from a uniform [0, 1): any alike, or in proportion to `weights`."""
+        if weights is None:
+            return (uniform * len(self)).astype(jnp.int32)
+        ends = jnp.cumsum(jnp.asarray(weights, jnp.float32))
+        if ends.shape != (len(self),):
+            raise InputError(f"layout_weights needs {len(self):,} numbers, one for each floor")
+        return ((ends <= uniform * ends[-1]) & (ends < ends[-1])).sum(dtype=jnp.int32)
 
     def at(self, layout: Array) -> Floor:
         """The floor of a traced number. Its lanes are numbered through the whole set."""
@@ -127,7 +145,7 @@ def for_radius(floors: FloorSet, radius: float) -> FloorSet:
         )
     if radius == floors[0].radius:
         return floors
-    return FloorSet([dataclasses.replace(floor, radius=radius) for floor in floors])
+    return FloorSet([dataclasses.replace(floor, radius=radius) for floor in floors], floors.names)
 
 
 def _most_radius(floors: Any) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import apart
+from jaxwh.core.tables import Table
 from jaxwh.envs.warehouse.geometry import Rect, into_frame
 from jaxwh.envs.warehouse.types import (
     FORKLIFT_HALF_LENGTH,
@@ -54,8 +55,9 @@ class Lanes(NamedTuple):
     spots: tuple[Any, Any]  # likewise
 
 
-def lookup(table: np.ndarray | Array, *index: Array) -> Array:
+def lookup(table: np.ndarray | Array | Table, *index: Array) -> Array:
     """`table[index]` for traced indices that are known to be in range."""
+    table = table.read() if isinstance(table, Table) else table
     # By one flat index: XLA would stack several into an array, in a loop that it cannot vectorise.
     flat = index[0]
     for size, part in zip(table.shape[1:], index[1:], strict=False):
@@ -146,6 +148,19 @@ def build_lanes(
     return as_lanes(tables)
 
 
+def parking_lanes(poses: np.ndarray) -> Lanes:
+    """One that ends at each of `poses` [n, 3]. It leads only to itself, so a forklift stays."""
+    ends, heading = poses[:, :2], poses[:, 2]
+    starts, own = ends - np.stack([np.cos(heading), np.sin(heading)], -1), np.arange(len(poses))
+    both_ways = connect(np.concatenate([starts, ends]), np.stack([own, own + len(own)], -1))
+    tables = {name: table[: len(own)] for name, table in both_ways.items()}
+    # At no junction of any floor, so that it holds none.
+    nowhere = np.full_like(own, -1)
+    return as_lanes(
+        tables | {"start": nowhere, "end": nowhere, "exits": own[:, None], "arrival": own}
+    )
+
+
 def join_lanes(networks: Sequence[Lanes]) -> tuple[Lanes, dict[str, Any]]:
     """Many floors' lanes as one network, and each floor's `junctions` and `spots` within it."""
 
@@ -155,6 +170,12 @@ def join_lanes(networks: Sequence[Lanes]) -> tuple[Lanes, dict[str, Any]]:
 
     def joined(field: str) -> np.ndarray:
         parts = [getattr(each, field) for each in networks]
+        if field == "exits":
+            ways = max(part.shape[1] for part in parts)
+            parts = [
+                x if x.shape[1] == ways else x[:, np.arange(ways).clip(max=x.shape[1] - 1)]
+                for x in parts
+            ]
         if field in ("exits", "arrival", "spot_lane"):
             parts = [part + first for part, first in zip(parts, spans("x")[0], strict=True)]
         return np.concatenate(parts)

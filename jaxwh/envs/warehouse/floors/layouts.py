@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from jaxwh.core.errors import unknown_name
+from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.envs.warehouse.floors import scenarios
 from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.floors.floor_set import FloorSet
@@ -16,6 +16,8 @@ from jaxwh.envs.warehouse.geometry import Rect
 SEEDS = {"train": range(1024), "test": range(10**6, 10**6 + 256)}
 SIZES = {name: len(seeds) for name, seeds in SEEDS.items()}
 SIZES |= {"fixed": 1, "scenarios": len(scenarios.SCENARIOS)}
+BUILDINGS = {"buildings": range(192), "buildings-test": range(10**6, 10**6 + 32)}
+SIZES |= {name: len(seeds) for name, seeds in BUILDINGS.items()}
 
 
 def check_name(name: str) -> None:
@@ -25,11 +27,15 @@ def check_name(name: str) -> None:
 
 @functools.cache
 def floor_set(name: str) -> FloorSet:
-    """Built on first use."""
+    """The halls of racks with this name, built on first use."""
     check_name(name)
     if name in SEEDS:
         return FloorSet(list(map(generate, SEEDS[name])))
-    return FloorSet(scenarios.floors() if name == "scenarios" else [standard_floor()])
+    if name in BUILDINGS:
+        raise InputError(f"{name} are maps and not halls of racks; take env.floors")
+    if name == "scenarios":
+        return FloorSet(scenarios.floors(), list(scenarios.SCENARIOS))
+    return FloorSet([standard_floor()])
 
 
 @functools.cache

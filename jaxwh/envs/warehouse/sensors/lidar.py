@@ -96,6 +96,10 @@ class Lidar(Sensor):
         if self.rays_per_beam > 1:
             scan = functools.reduce(lesser, jnp.split(apart(scan), self.rays_per_beam))
         scan = noise.on_scan(key, scan, params)
+        off_centre = np.abs((self.angles + math.pi) % math.tau - math.pi).astype(np.float32)
+        scan = jnp.where(
+            2 * off_centre > params.lidar_visible_angle + _ROUNDING, params.lidar_range, scan
+        )
         if self.min_range:
             scan = greater(scan, lesser(self.min_range, params.lidar_range))
         return {"lidar": scan}

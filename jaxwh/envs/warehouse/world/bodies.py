@@ -55,13 +55,14 @@ def for_each_robot(function: Callable[..., T], robots: RobotState, *more: Any) -
     return (jax.vmap(function) if jnp.ndim(robots.x) else function)(robots, *more)
 
 
-def scatter(shift: Array, draws: Array, first: Any, places: Any) -> Array:
+def scatter(shift: Array, draws: Array, first: Any, places: Any, turns: Any = None) -> Array:
     """Distinct indices among `places` from `first`, one for each of `draws`, from uniform [0, 1).
 
     Each agent gets a stretch of the list to itself and the stretches rotate by `shift`, so every
-    place is equally likely and no draw is ever rejected.
+    place is equally likely and no draw is ever rejected. If only some take part, `turns` has each
+    one's number among them, and their count.
     """
-    agent, count = np.arange(len(draws), dtype=np.int32), np.int32(max(len(draws), 1))
+    agent, count = turns or (np.arange(len(draws), dtype=np.int32), np.int32(max(len(draws), 1)))
     start, end = (jax.lax.div(edge * places, count) for edge in (agent, agent + 1))
     within = (draws * (end - start).astype(jnp.float32)).astype(jnp.int32)
     index = start + within + (shift * places).astype(jnp.int32)

@@ -8,6 +8,7 @@ to turn, it first backs away.
 """
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -40,19 +41,27 @@ _PATIENCE = 4.0  # s, on average, for which it waits on a map before turning bac
 _REVERSE_SPEED = 0.6  # m/s
 
 
-def spawn(key: random.Words, count: int, lanes: Lanes, paired: bool = False) -> Forklifts:
+def spawn(
+    key: random.Words, count: int, lanes: Lanes, paired: bool = False, turns: Any = None
+) -> Forklifts:
     """Each standing at a junction of its own.
 
     With `paired` there are twice `count`: i and i + `count` are at the two junctions of a pair,
-    which are next to each other in `lanes.arrival`.
+    which are next to each other in `lanes.arrival`. `turns` is as for `scatter`.
     """
     shift, _ = random.uniform_pair(key, count)
     place, coin = random.uniform_pair(key, jnp.arange(count))
     first, places = lanes.junctions
-    junction = scatter(shift, apart(place), first, places // 2 if paired else places)
     if paired:
-        junction = jnp.concatenate([2 * junction + (coin < 0.5), 2 * junction + (coin >= 0.5)])
-    lane = lookup(lanes.arrival, once(junction))
+        pair = first + 2 * scatter(shift, apart(place), 0, places // 2, turns)
+        junction = jnp.concatenate([pair + (coin < 0.5), pair + (coin >= 0.5)])
+    else:
+        junction = scatter(shift, apart(place), first, places)
+    return at_end_of(lookup(lanes.arrival, once(junction)), lanes)
+
+
+def at_end_of(lane: Array, lanes: Lanes) -> Forklifts:
+    """Standing at the ends of those lanes."""
     return Forklifts(
         x=lookup(lanes.x + lanes.length * lanes.cos, lane),
         y=lookup(lanes.y + lanes.length * lanes.sin, lane),

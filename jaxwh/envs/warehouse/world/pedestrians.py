@@ -4,7 +4,7 @@ They reason in their lane's frame, and only ever move forward along it or sidewa
 reach. That is what keeps them out of the racks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -56,12 +56,20 @@ class _Obstacle(NamedTuple):
 
 
 def spawn(
-    key: random.Words, count: int, lanes: Lanes, params: WarehouseParams, centred: bool = False
+    key: random.Words,
+    count: int,
+    lanes: Lanes,
+    params: WarehouseParams,
+    centred: bool = False,
+    turns: Any = None,
 ) -> Pedestrians:
-    """Each at a spot of their own, already walking: on their own side of it, unless `centred`."""
+    """Each at a spot of their own, already walking: on their own side of it, unless `centred`.
+
+    `turns` is as for `scatter`.
+    """
     shift, _ = random.uniform_pair(key, count)
     place, side, pace = random.coarse_uniforms(key, jnp.arange(count), 3)
-    spot = once(scatter(shift, place, *lanes.spots))
+    spot = once(scatter(shift, place, *lanes.spots, turns))
     lane, along = lookup(lanes.spot_lane, spot), lookup(lanes.spot_along, spot)
     cos, sin = lookup(lanes.cos, lane), lookup(lanes.sin, lane)
     side = (2 * side - 1) * lookup(lanes.reach, lane)

@@ -3,15 +3,23 @@
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.trees import select
-from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.geometry import lesser
-from jaxwh.envs.warehouse.types import Forklifts, Pedestrians, RobotState, WarehouseParams
+from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Cast, Floor
+from jaxwh.envs.warehouse.geometry import Disc, lesser
+from jaxwh.envs.warehouse.types import (
+    PEDESTRIAN_RADIUS,
+    Forklifts,
+    Pedestrians,
+    RobotState,
+    WarehouseParams,
+)
 from jaxwh.envs.warehouse.world import forklifts, pedestrians
-from jaxwh.envs.warehouse.world.bodies import for_each_robot
+from jaxwh.envs.warehouse.world.bodies import as_column, boxes, discs, for_each_robot
 
 Agents = TypeVar("Agents", Pedestrians, Forklifts)
 
@@ -24,15 +32,54 @@ def spawn_traffic(
     robots: RobotState,
     floor: Floor,
     params: WarehouseParams,
+    cast: Cast | None = None,
 ) -> tuple[Pedestrians, Forklifts]:
     """`keys` and `counts` are the pedestrians' and the forklifts'."""
-    tries = 2 if floor.mapped else 1
-    people = pedestrians.spawn(keys[0], tries * counts[0], floor.lanes, params, floor.mapped)
-    trucks = forklifts.spawn(keys[1], counts[1], floor.forklift_lanes, floor.mapped)
+    tries, walkers, drivers = 2 if floor.mapped else 1, None, None
+    if cast is not None:
+        walkers, drivers = (
+            _turns(counts[0], cast.walking, tries),
+            _turns(counts[1], cast.driving, 1),
+        )
+    people = pedestrians.spawn(
+        keys[0], tries * counts[0], floor.lanes, params, floor.mapped, walkers
+    )
+    trucks = forklifts.spawn(keys[1], counts[1], floor.forklift_lanes, floor.mapped, drivers)
     if not floor.mapped:
         return people, trucks
     room = _ELBOW_ROOM + floor.radius
-    return _clear(people, robots, room), _clear(trucks, robots, room)
+    people, trucks = _clear(people, robots, room), _clear(trucks, robots, room)
+    return (people, trucks) if cast is None else _staged(people, trucks, cast, floor)
+
+
+def _turns(count: int, present: Array, tries: int) -> tuple[Array, Array]:
+    """For `scatter`, when only the first of `count` agents, with `tries` each, are `present`."""
+    attempt, agent = np.divmod(np.arange(tries * count, dtype=np.int32), np.int32(max(count, 1)))
+    return jnp.where(agent < present, agent + attempt * present, 0), jnp.maximum(tries * present, 1)
+
+
+def _staged(
+    people: Pedestrians, trucks: Forklifts, cast: Cast, floor: Floor
+) -> tuple[Pedestrians, Forklifts]:
+    """With those who do not move standing in the robot's way, or else far off the floor."""
+    walks = jnp.arange(len(people.x)) < cast.walking
+    drives = jnp.arange(len(trucks.x)) < cast.driving
+    offstage = jnp.full((len(walks), 2), OFFSTAGE, jnp.float32)
+    from_the_last = jnp.concatenate([cast.standing, offstage])[: len(walks)]
+    x, y = from_the_last[::-1].T
+    # Whoever would start within someone else stays offstage.
+    body = as_column(Disc(x, y, PEDESTRIAN_RADIUS))
+    crowded = (body.touches(discs(people)) & walks).any(1)
+    crowded |= (body.touches(boxes(trucks)) & drives).any(1)
+    x, y = jnp.where(crowded, OFFSTAGE, x), jnp.where(crowded, OFFSTAGE, y)
+    still = jax.tree.map(jnp.zeros_like, people)
+    people = select(walks, people, still.replace(x=x, y=y, lane=still.lane + cast.standing_lane))
+
+    lanes, last = floor.forklift_lanes, np.arange(len(drives)) == len(drives) - 1
+    parked = forklifts.at_end_of(jnp.full(len(drives), cast.parking_lane), lanes)
+    has_room = ~as_column(boxes(parked)).touches(discs(people)).any(1)
+    lane = jnp.where(last & has_room, cast.parking_lane, cast.offstage_lane)
+    return people, select(drives, trucks, forklifts.at_end_of(lane, lanes))
 
 
 def _clear(twice: Agents, robots: RobotState, room: float) -> Agents:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import Array
 from scipy import ndimage
 
 from jaxwh.core.fusion import apart, once, whole_vectors
+from jaxwh.core.tables import Table
 from jaxwh.envs.warehouse.floors.maps.plan import FREE, Frame, Plan
 from jaxwh.envs.warehouse.floors.maps.tiles import SIDE, Tiles, build_tiles, cells_to_next
 from jaxwh.envs.warehouse.geometry import FAR, Body, Disc, Ray, Scalar, greater, lesser, reciprocal
@@ -18,53 +20,32 @@ from jaxwh.envs.warehouse.geometry import FAR, Body, Disc, Ray, Scalar, greater,
 _RADIUS_STEP = 0.6  # m
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Grid:
-    """Each blocked cell is a solid square. What is joined to the outside is wall, the rest rack."""
+class Cells:
+    """A `Structure` that reads the `_tables` of a grid, through a `frame` and a size of `cell`."""
 
-    blocked: np.ndarray  # bool [rows, columns]: the part of the plan with floor, and a border
-    cell: float  # m
-    frame: Frame
-
+    cell: Any
+    frame: Any
     casts_by_search = True
 
-    @classmethod
-    def of(cls, plan: Plan, cell: float) -> "Grid":
-        """For a plan with a free cell."""
-        free = plan.cells == FREE
-        (bottom, top), (left, right) = (np.flatnonzero(free.any(x))[[0, -1]] for x in (1, 0))
-        free = free[bottom : top + 1, left : right + 1]
-        border = [(SIDE, SIDE + -size % SIDE) for size in free.shape]
-        x, y = plan.origin.to_map(int(left - SIDE) * cell, int(bottom - SIDE) * cell)
-        return cls(~np.pad(free, border), cell, Frame(x, y, plan.origin.yaw))
-
-    @functools.cached_property
-    def extent(self) -> tuple[np.ndarray, np.ndarray]:
-        """The corner and the size of the rectangle round the free cells, in metres."""
-        ends = np.array([np.flatnonzero(~self.blocked.all(axis))[[0, -1]] for axis in (0, 1)])
-        return ends[:, 0] * self.cell, (ends[:, 1] - ends[:, 0] + 1) * self.cell
-
-    @functools.cached_property
-    def walls(self) -> np.ndarray:
-        labels, _ = ndimage.label(self.blocked, np.ones((3, 3)))
-        return labels == labels[0, 0]
+    @property
+    def _tables(self) -> "Grid":
+        raise NotImplementedError
 
     def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
-        return self._tiles.cast(self._in_cells(ray), limit)
+        return self._tables._tiles.cast(self._in_cells(ray), limit)
 
     def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
-        wall, nearest = self._wall_tiles.cast(self._in_cells(ray), FAR), self.cast(ray)
+        wall, nearest = self._tables._wall_tiles.cast(self._in_cells(ray), FAR), self.cast(ray)
         return wall, jnp.where(nearest < wall - 1e-3 * self.cell, nearest, FAR)
 
     def touches(self, body: Body) -> tuple[Array, Array]:
         """In each row of cells, whether the stretch that the body covers reaches a blocked one."""
-        rows, columns = self.blocked.shape
+        rows, columns = self._tables.blocked.shape
         radius = body.radius if isinstance(body, Disc) else math.hypot(*body[4:])
-        runs, radius = self._runs(max(math.ceil(radius / _RADIUS_STEP), 1)), radius / self.cell
-        x, y = self._cells(body.x, body.y)
-        row = jnp.floor(y - radius) + np.arange(
-            whole_vectors(math.ceil(2 * radius) + 1), dtype=np.float32
-        )
+        runs = self._tables._runs(max(math.ceil(radius / _RADIUS_STEP), 1))
+        spanned = whole_vectors(math.ceil(2 * (radius / self._tables.cell)) + 1)
+        (x, y), radius = self._cells(body.x, body.y), radius / self.cell
+        row = jnp.floor(y - radius) + np.arange(spanned, dtype=np.float32)
         if isinstance(body, Disc):
             square = radius**2 - greater(jnp.abs(y - row - 0.5) - 0.5, 0.0) ** 2
             half = jnp.sqrt(greater(square, 0.0))
@@ -88,6 +69,40 @@ class Grid:
         parts = *self.frame.to_grid(ray.x, ray.y), *self.frame.turned(ray.dx, ray.dy)
         return Ray(*(part * (1 / self.cell) for part in parts))
 
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Grid(Cells):
+    """Each blocked cell is a solid square. What is joined to the outside is wall, the rest rack."""
+
+    blocked: np.ndarray  # bool [rows, columns]: the part of the plan with floor, and a border
+    cell: float  # m
+    frame: Frame
+
+    @classmethod
+    def of(cls, plan: Plan, cell: float) -> "Grid":
+        """For a plan with a free cell."""
+        free = plan.cells == FREE
+        (bottom, top), (left, right) = (np.flatnonzero(free.any(x))[[0, -1]] for x in (1, 0))
+        free = free[bottom : top + 1, left : right + 1]
+        border = [(SIDE, SIDE + -size % SIDE) for size in free.shape]
+        x, y = plan.origin.to_map(int(left - SIDE) * cell, int(bottom - SIDE) * cell)
+        return cls(~np.pad(free, border), cell, Frame(x, y, plan.origin.yaw))
+
+    @functools.cached_property
+    def extent(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corner and the size of the rectangle round the free cells, in metres."""
+        ends = np.array([np.flatnonzero(~self.blocked.all(axis))[[0, -1]] for axis in (0, 1)])
+        return ends[:, 0] * self.cell, (ends[:, 1] - ends[:, 0] + 1) * self.cell
+
+    @functools.cached_property
+    def walls(self) -> np.ndarray:
+        labels, _ = ndimage.label(self.blocked, np.ones((3, 3)))
+        return labels == labels[0, 0]
+
+    @property
+    def _tables(self) -> "Grid":
+        return self
+
     @functools.cached_property
     def _tiles(self) -> Tiles:
         return build_tiles(self.blocked)
@@ -106,9 +121,8 @@ class Grid:
             steps = cells_to_next(self.blocked)
             is_wall = steps == cells_to_next(self.walls)
             runs = (2 * np.minimum(steps, most) + is_wall).astype(np.min_scalar_type(2 * most + 1))
-            with jax.ensure_compile_time_eval():
-                tables[size] = jnp.asarray(runs.T.ravel())  # a body's rows share cache lines
-        return tables[size]
+            tables[size] = Table(runs.T.ravel())  # a body's rows share cache lines
+        return tables[size].read()
 
 
 def _stretches(corners: list[tuple[Array, Array]], row: Array) -> tuple[Array, Array]:

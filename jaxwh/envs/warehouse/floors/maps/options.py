@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxwh.core.errors import InputError, check_number
 from jaxwh.envs.warehouse.floors.maps.plan import MAX_CELL, MIN_CELL, Plan, Point
+from jaxwh.envs.warehouse.floors.maps.plan_set import PlanSet, read_plans
 from jaxwh.envs.warehouse.floors.maps.reading import read_plan
 
 DEFAULT_CELL = 1.0  # m, for a format that has no unit
@@ -14,19 +15,21 @@ DEFAULT_CELL = 1.0  # m, for a format that has no unit
 _MAX_POINTS = 4096
 
 
-def as_plan(source: Any, mask: bool = False) -> Plan:
-    return source if isinstance(source, Plan) else read_plan(source, mask)
-
-
 def tidy_options(
     source: Any, cell_size: Any, entrance: Any, docks: Any, keepout: Any
 ) -> dict[str, Any]:
-    plan = as_plan(source)
+    plan = read_plans(source)
     if cell_size is not None:
         check_number("cell_size", cell_size, MIN_CELL, MAX_CELL)
-        if plan.resolution not in (None, cell_size):
-            raise InputError(f"{plan.name}: its resolution gives the size of a cell, not cell_size")
-    mask = None if keepout is None else as_plan(keepout, mask=True)
+        plans = plan.plans if isinstance(plan, PlanSet) else [plan]
+        if all(each.resolution not in (None, cell_size) for each in plans):
+            raise InputError(f"{plan}: its resolution gives the size of a cell, not cell_size")
+    if isinstance(plan, PlanSet):
+        for name, value in {"entrance": entrance, "docks": docks, "keepout": keepout}.items():
+            if value is not None:
+                raise InputError(f"{name} is for one map, and there are {len(plan.plans):,}")
+        return {"map": plan, "cell_size": cell_size and float(cell_size)}
+    mask = keepout if isinstance(keepout, Plan | None) else read_plan(keepout, mask=True)
     if mask is not None and mask.resolution is None:
         if mask.cells.shape != plan.cells.shape:
             raise InputError(f"{mask.name}: a mask with no resolution must be the size of its map")

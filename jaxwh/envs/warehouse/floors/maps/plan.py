@@ -42,6 +42,25 @@ class Frame(NamedTuple):
         return (dx * cos + dy * sin, dy * cos - dx * sin) if self.yaw else (dx, dy)
 
 
+class TracedFrame(NamedTuple):
+    """A `Frame` whose numbers may be traced."""
+
+    x: Any
+    y: Any
+    cos: Any
+    sin: Any
+
+    @classmethod
+    def of(cls, frame: Frame) -> "TracedFrame":
+        return cls(frame.x, frame.y, math.cos(frame.yaw), math.sin(frame.yaw))
+
+    def to_grid(self, x: Any, y: Any) -> tuple[Any, Any]:
+        return self.turned(x - self.x, y - self.y)
+
+    def turned(self, dx: Any, dy: Any) -> tuple[Any, Any]:
+        return dx * self.cos + dy * self.sin, dy * self.cos - dx * self.sin
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """Two plans are equal if they show the same floor, whatever files they came from."""

@@ -12,6 +12,7 @@ from jaxwh.envs.warehouse.floors.maps import ros, text
 from jaxwh.envs.warehouse.floors.maps.plan import MAX_CELLS, Plan
 
 _MAX_BYTES = {".yaml": 2**16, ".yml": 2**16, ".map": 2 * MAX_CELLS, ".txt": 2 * MAX_CELLS}
+SUFFIXES = tuple(_MAX_BYTES)
 
 
 def read_map(source: str | os.PathLike[str]) -> Plan:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ import numpy as np
 from jax import Array
 from scipy import ndimage, sparse
 
+from jaxwh.core.tables import Table
 from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.plan import Frame
@@ -18,26 +21,34 @@ _CAREFUL_STEERING, _CAREFUL_PACE = 0.25, 0.3  # near a squeeze: m, and a share o
 _CAREFUL_WITHIN = 1.2  # m before a squeeze
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class LatticeRoutes:
+class Placement(NamedTuple):
+    """One map's lattice, and where its rows begin in the `RouteTables`."""
+
+    frame: Any
+    corner: tuple[Any, Any]
+    spacing: Any
+    shape: tuple[Any, Any]  # columns and rows
+    nodes: Any
+    first_place: Any
+    first_entry: Any
+    first_point: Any
+
+
+class RouteLookups:
     """`Routes`, and waypoints. A query is a few lookups, however large the map."""
 
-    lattice: Lattice
-    frame: Frame
-    docks: np.ndarray  # [docks, 2], in the map's frame
-    to_go: np.ndarray  # float32 [docks, nodes], metres
-    onward: np.ndarray  # int32 [docks, nodes]: the next node, or itself at the dock
-    _tables: dict[float, Array] = dataclasses.field(default_factory=dict)
+    tables: "RouteTables"
+    placement: Placement
 
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
         """That of the nearest node, corrected for how much nearer the point is to what is next."""
         node, entry = self._locate(dock, x, y)
-        aim_x, aim_y = self._position(lookup(self._ahead(_STEERING), entry))
+        aim_x, aim_y = self._position(lookup(self.tables.ahead(_STEERING), entry))
 
         def to_aim(x: Array, y: Array) -> Array:
             return jnp.sqrt((aim_x - x) ** 2 + (aim_y - y) ** 2 + 1e-12)
 
-        return lookup(self._to_go, entry) + to_aim(x, y) - to_aim(*self._position(node))
+        return lookup(self.tables.to_go, entry) + to_aim(x, y) - to_aim(*self._position(node))
 
     def bearing(self, dock: Array, x: Array, y: Array) -> Array:
         aim_x, aim_y = self.waypoint(dock, x, y, _STEERING)
@@ -46,14 +57,51 @@ class LatticeRoutes:
     def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
         """A bearing and a pace by which to follow the route. Near a squeeze it aims closer and goes
         slower, since `bearing` cuts corners by more than there is to spare."""
-        _, entry = self._locate(dock, x, y)
-        near, far = (lookup(table, entry) for table in (self._careful, self._ahead(_STEERING)))
+        (_, entry), tables = self._locate(dock, x, y), self.tables
+        near, far = (lookup(table, entry) for table in (tables.careful, tables.ahead(_STEERING)))
         aim_x, aim_y = self._position(jnp.where(near < 0, far, near))
         return jnp.arctan2(aim_y - y, aim_x - x), jnp.where(near < 0, 1.0, _CAREFUL_PACE)
 
     def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
         """The point so far along the route, or the dock if that is nearer."""
-        return self._position(lookup(self._ahead(metres), self._locate(dock, x, y)[1]))
+        return self._position(lookup(self.tables.ahead(metres), self._locate(dock, x, y)[1]))
+
+    def _locate(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        """The node nearest to a point, and its entry in the tables for this dock."""
+        own = self.placement
+        axes = own.frame.to_grid(x, y), own.corner, own.shape
+        column, row = (
+            jnp.clip(((at - corner) / own.spacing + 0.5).astype(jnp.int32), 0, size - 1)
+            for at, corner, size in zip(*jax.tree.map(jnp.asarray, axes), strict=True)
+        )
+        node = lookup(self.tables.nearest, own.first_place + row * own.shape[0] + column)
+        return node, own.first_entry + dock * own.nodes + node
+
+    def _position(self, number: Array) -> tuple[Array, Array]:
+        number = self.placement.first_point + number.astype(jnp.int32)
+        x, y = (lookup(axis, number) for axis in self.tables.points)
+        return x, y
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LatticeRoutes(RouteLookups):
+    """Those of one map. Its points are numbered: first the nodes, and then the docks."""
+
+    lattice: Lattice
+    frame: Frame
+    docks: np.ndarray  # [docks, 2], in the map's frame
+    to_go: np.ndarray  # float32 [docks, nodes], metres
+    onward: np.ndarray  # int32 [docks, nodes]: the next node, or itself at the dock
+    # Like `to_go`, if waypoints are measured otherwise than by what a route costs.
+    along: np.ndarray | None = None
+
+    @functools.cached_property
+    def tables(self) -> "RouteTables":  # type: ignore[override]
+        return RouteTables([self])
+
+    @property
+    def placement(self) -> Placement:  # type: ignore[override]
+        return self.tables.placements[0]
 
     @functools.cached_property
     def nearest(self) -> np.ndarray:
@@ -62,38 +110,22 @@ class LatticeRoutes:
         where = ndimage.distance_transform_edt(number < 0, None, False, return_indices=True)
         return number[tuple(where)]
 
-    def _locate(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
-        """The node nearest to a point, and its entry in the tables for this dock."""
-        lattice = self.lattice
-        axes = self.frame.to_grid(x, y), lattice.corner.tolist(), lattice.shape[::-1]
-        column, row = (
-            jnp.clip(((at - corner) / lattice.spacing + 0.5).astype(jnp.int32), 0, size - 1)
-            for at, corner, size in zip(*jax.tree.map(jnp.asarray, axes), strict=True)
-        )
-        node = lookup(self._nearest, row * lattice.shape[1] + column)
-        return node, dock * len(lattice) + node
+    def ahead(self, metres: float) -> np.ndarray:
+        """[docks * nodes]: the point that is so far on from each node."""
+        rows, measure = [], self.to_go if self.along is None else self.along
+        for number, (to_go, onward) in enumerate(zip(measure, self.onward, strict=True)):
+            jumps, node = [onward], onward  # of 1, 2, 4... moves, to bisect with
+            while 2 ** len(jumps) * self.lattice.spacing < metres:
+                jumps.append(jumps[-1][jumps[-1]])
+            for jump in reversed(jumps):
+                node = np.where(to_go - to_go[jump[node]] <= metres, jump[node], node)
+            rows.append(np.where(onward[node] == node, len(onward) + number, node))
+        # Half the size where it can be, since each compilation copies these tables.
+        small = len(self.lattice) + len(self.docks) <= 2**16
+        return np.concatenate(rows).astype(np.uint16 if small else np.int32)
 
-    def _position(self, number: Array) -> tuple[Array, Array]:
-        x, y = (lookup(axis, number) for axis in self._points)
-        return x, y
-
-    def _ahead(self, metres: float) -> Array:
-        """[docks * nodes]: the number in `_points` of what is so far on from each node."""
-        if metres not in self._tables:
-            rows = []
-            for number, (to_go, onward) in enumerate(zip(self.to_go, self.onward, strict=True)):
-                jumps, node = [onward], onward  # of 1, 2, 4... moves, to bisect with
-                while 2 ** len(jumps) * self.lattice.spacing < metres:
-                    jumps.append(jumps[-1][jumps[-1]])
-                for jump in reversed(jumps):
-                    node = np.where(to_go - to_go[jump[node]] <= metres, jump[node], node)
-                rows.append(np.where(onward[node] == node, len(onward) + number, node))
-            self._tables[metres] = _constant(np.concatenate(rows, dtype=np.int32))
-        return self._tables[metres]
-
-    @functools.cached_property
-    def _careful(self) -> Array:
-        """Like `_ahead`, for nodes with a squeeze just ahead on their route; elsewhere -1."""
+    def careful(self) -> np.ndarray:
+        """Like `ahead`, for nodes with a squeeze just ahead on their route; elsewhere -1."""
         spacing, rows = self.lattice.spacing, []
         for number, onward in enumerate(self.onward):
             node, tight = np.arange(len(onward)), self.lattice.clearance < self.lattice.squeeze
@@ -103,21 +135,58 @@ class LatticeRoutes:
                 node = onward[node]
             node = np.where(onward[node] == node, len(onward) + number, node)
             rows.append(np.where(tight, node, -1))
-        return _constant(np.concatenate(rows, dtype=np.int32))
+        return np.concatenate(rows, dtype=np.int32)
+
+    def points(self, axis: int) -> np.ndarray:
+        """The x or the y of each, in the map's frame."""
+        nodes = self.frame.to_map(*self.lattice.points.T)[axis]
+        return np.concatenate([nodes, self.docks[:, axis]], dtype=np.float32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ChosenRoutes(RouteLookups):
+    """Those of one map among several, with a traced `placement`."""
+
+    tables: "RouteTables"
+    placement: Placement
+
+
+class RouteTables:
+    """The tables of one map or several, end to end on the device. Each is made on first use."""
+
+    def __init__(self, maps: Sequence[LatticeRoutes]) -> None:
+        self._maps, self._ahead = maps, dict[float, Table]()
 
     @functools.cached_property
-    def _points(self) -> list[Array]:
-        """x and y of the nodes, and then of the docks."""
-        axes = zip(self.frame.to_map(*self.lattice.points.T), self.docks.T, strict=True)
-        return [_constant(np.concatenate(parts, dtype=np.float32)) for parts in axes]
+    def placements(self) -> list[Placement]:
+        placements, firsts = [], np.zeros(3, int)
+        for routes in self._maps:
+            lattice, (rows, columns) = routes.lattice, routes.lattice.shape
+            layout = tuple(lattice.corner.tolist()), lattice.spacing, (columns, rows), len(lattice)
+            placements.append(Placement(routes.frame, *layout, *firsts.tolist()))
+            firsts += rows * columns, routes.to_go.size, len(lattice) + len(routes.docks)
+        return placements
+
+    def ahead(self, metres: float) -> Table:
+        if metres not in self._ahead:
+            self._ahead[metres] = joined(routes.ahead(metres) for routes in self._maps)
+        return self._ahead[metres]
 
     @functools.cached_property
-    def _to_go(self) -> Array:
-        return _constant(self.to_go)
+    def careful(self) -> Table:
+        return joined(routes.careful() for routes in self._maps)
 
     @functools.cached_property
-    def _nearest(self) -> Array:
-        return _constant(self.nearest)
+    def points(self) -> list[Table]:
+        return [joined(routes.points(axis) for routes in self._maps) for axis in (0, 1)]
+
+    @functools.cached_property
+    def to_go(self) -> Table:
+        return joined(routes.to_go for routes in self._maps)
+
+    @functools.cached_property
+    def nearest(self) -> Table:
+        return joined(routes.nearest for routes in self._maps)
 
 
 def find_routes(
@@ -132,7 +201,15 @@ def find_routes(
     return LatticeRoutes(lattice, frame, docks, to_go, onward)
 
 
-def _constant(table: np.ndarray) -> Array:
-    """Flat, and made once, so that a program holds one copy however often it reads it."""
-    with jax.ensure_compile_time_eval():
-        return jnp.asarray(table.ravel())
+def true_lengths(routes: LatticeRoutes) -> np.ndarray:
+    """float32 [docks, nodes]: metres along each route, whatever they cost, by pointer jumping."""
+    points, jump = routes.lattice.points, routes.onward
+    metres = np.linalg.norm(points[jump] - points, axis=-1)
+    while not np.array_equal(further := np.take_along_axis(jump, jump, 1), jump):
+        metres, jump = metres + np.take_along_axis(metres, jump, 1), further
+    return metres.astype(np.float32)
+
+
+def joined(tables: Iterable[np.ndarray]) -> Table:
+    """Flat, and end to end."""
+    return Table(np.concatenate([table.ravel() for table in tables]))

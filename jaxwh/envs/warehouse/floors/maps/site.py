@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,19 +11,19 @@ from jax import Array
 
 from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.floors.floor_set import FloorSet
 from jaxwh.envs.warehouse.floors.lanes import Lanes
 from jaxwh.envs.warehouse.floors.maps import trips
 from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
 from jaxwh.envs.warehouse.floors.maps.grid import Grid
 from jaxwh.envs.warehouse.floors.maps.keepout import with_keepout
-from jaxwh.envs.warehouse.floors.maps.lattice import check_area, lay_lattice
+from jaxwh.envs.warehouse.floors.maps.lattice import Lattice, check_area, lay_lattice
 from jaxwh.envs.warehouse.floors.maps.networks import lay_networks
+from jaxwh.envs.warehouse.floors.maps.obstructions import Obstructions
 from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan, Point
 from jaxwh.envs.warehouse.floors.maps.regions import choose_region, outdoors_note
-from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes, find_routes
+from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes, find_routes, true_lengths
 from jaxwh.envs.warehouse.geometry import Body, Rect
-from jaxwh.envs.warehouse.types import DT, WarehouseParams
+from jaxwh.envs.warehouse.types import WarehouseParams
 
 MAX_DOCKS = 256
 MAX_OFFSET = 5000.0  # m from the frame's origin, where float32 still resolves half a millimetre
@@ -30,6 +31,18 @@ MAX_OFFSET = 5000.0  # m from the frame's origin, where float32 still resolves h
 _MAX_ROUTE_ENTRIES = 64_000_000  # docks x nodes
 # For each metre of the square root of the floor's area, and the most.
 _TRAFFIC = {"num_pedestrians": (0.4, 24), "num_forklifts": (0.1, 6)}
+
+
+class Planner(NamedTuple):
+    """A global planner like Nav2's: a cost that falls off exponentially with clearance, and
+    waypoints by plain length. The usual one's draw nearer where its route is dear."""
+
+    inflation: float  # what a metre costs more, with no clearance to spare
+    decay: float  # per metre of clearance
+    lookahead: float  # its waypoints lie so many times as far as is asked
+
+    def cost(self, lattice: Lattice) -> np.ndarray:
+        return 1 + self.inflation * np.exp(-self.decay * (lattice.clearance - lattice.fits))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,6 +58,7 @@ class Site(Floor):
     notes: tuple[str, ...]  # what its user should be warned of
     _routes: LatticeRoutes
     _forklift_lanes: Lanes
+    obstructions: Obstructions | None = None  # only a `SiteSet` puts them in its episodes
 
     mapped = True
 
@@ -57,8 +71,7 @@ class Site(Floor):
         return self._forklift_lanes
 
     def trip(self, draw: Array, params: WarehouseParams) -> tuple[Rect, Array]:
-        reach = params.max_steps_in_episode * DT * params.top_speed
-        x, y, dock = self.trips.draw(draw, trips.TIME_SHARE * reach)
+        x, y, dock = self.trips.draw(draw, trips.reach(params))
         return Rect(x, y, 0.0, 0.0), dock
 
     def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -97,22 +110,24 @@ class Site(Floor):
         return shortest, self.trips.metres[: self.trips.within[0]].max()
 
 
-@functools.lru_cache(maxsize=4)
-def floor_set(
+def build_site(
     plan: Plan,
     cell: float,
-    entrance: tuple[Point, ...],
-    docks: tuple[Point, ...],
-    keepout: Plan | None,
     radius: float,
-) -> FloorSet:
-    """The one `Site`. Points are in the map's frame, and take the place of the plan's own marks."""
+    entrance: tuple[Point, ...] = (),
+    docks: tuple[Point, ...] = (),
+    keepout: Plan | None = None,
+    num_goals: int = trips.GOALS,
+    planner: Planner | None = None,
+) -> Site:
+    """Points are in the map's frame, and take the place of the plan's own marks. With no docks,
+    `num_goals` are drawn. A `planner` takes the place of the usual one."""
     entrances, goals = (
         np.reshape(given or np.multiply(marked, cell), (-1, 2)).astype(float)
         for given, marked in ((entrance, plan.entrance), (docks, plan.docks))
     )
     try:
-        return FloorSet([_site(plan, cell, entrances, goals, keepout, radius)])
+        return _site(plan, cell, entrances, goals, keepout, radius, num_goals, planner)
     except InputError as error:
         raise InputError(f"{plan.name}: {error}") from None
 
@@ -124,6 +139,8 @@ def _site(
     docks: np.ndarray,
     keepout: Plan | None,
     radius: float,
+    num_goals: int,
+    planner: Planner | None,
 ) -> Site:
     if not (plan.cells == FREE).any():
         raise InputError("it has no free cell, and so no aisle wide enough for the robot")
@@ -149,12 +166,15 @@ def _site(
 
     ground, drawn = trips.survey(lattice, region.known), not len(docks)
     if drawn:
-        goals = trips.choose_goals(lattice, ground, starts)
+        goals = trips.choose_goals(lattice, ground, starts, num_goals)
         docks = np.stack(grid.frame.to_map(*lattice.points[goals].T), -1)
         notes += outdoors_note(plan, grid, lattice)
     if barred is not None and np.array_equal(barred.blocked, grid.blocked):
         notes += (f"{keepout} keeps the robot out of none of it; check its origin and resolution",)
-    routes = find_routes(lattice, ground.cost, grid.frame, docks.astype(np.float32), goals)
+    cost = ground.cost if planner is None else planner.cost(lattice)
+    routes = find_routes(lattice, cost, grid.frame, docks.astype(np.float32), goals)
+    if planner is not None:
+        routes = dataclasses.replace(routes, along=true_lengths(routes) / planner.lookahead)
     if len(entrances):
         pairs = trips.trips_from(routes, entrances, starts, every=not drawn)
     else:

@@ -19,6 +19,7 @@ from jax import Array
 
 from jaxwh.core.fusion import apart
 from jaxwh.core.sparse import until_settled
+from jaxwh.core.tables import Table
 from jaxwh.envs.warehouse.geometry import FAR, Ray, Scalar, greater, lesser
 
 SIDE = 4
@@ -30,7 +31,7 @@ _STOPPED, _MISSED = np.int32(-(2**31)), -1
 
 
 class Tiles(NamedTuple):
-    words: Array  # int32 [4 * rows * columns], of tiles
+    words: Table  # int32 [4 * rows * columns], of tiles
     columns: int  # of cells
     rows: int
 
@@ -60,7 +61,9 @@ class Tiles(NamedTuple):
         """From the cell at which a ray enters a tile, to the cell that it meets or enters next."""
         column, row, mirror = _parts(place)
         index = (mirror * (self.rows // SIDE) + (row >> 2)) * (self.columns // SIDE) + (column >> 2)
-        word = apart(self.words.at[apart(index)].get(mode="clip", wrap_negative_indices=False))
+        word = apart(
+            self.words.read().at[apart(index)].get(mode="clip", wrap_negative_indices=False)
+        )
         left, bottom = column & -SIDE, row & -SIDE
         edge, base = left.astype(jnp.float32), bottom.astype(jnp.float32)
 
@@ -114,8 +117,7 @@ def build_tiles(blocked: np.ndarray) -> Tiles:
     """`blocked` is bool [rows, columns], in whole tiles, of which the outermost are all blocked."""
     mirrors = blocked, blocked[:, ::-1], blocked[::-1], blocked[::-1, ::-1]
     words = np.concatenate([_words(mirror).ravel() for mirror in mirrors])
-    with jax.ensure_compile_time_eval():  # one array, so that a program holds one copy of it
-        return Tiles(jnp.asarray(words), blocked.shape[1], blocked.shape[0])
+    return Tiles(Table(words), blocked.shape[1], blocked.shape[0])
 
 
 def _words(blocked: np.ndarray) -> np.ndarray:

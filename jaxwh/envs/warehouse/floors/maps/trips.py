@@ -1,6 +1,6 @@
 """Where episodes on a map start and end."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +11,7 @@ from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes
 from jaxwh.envs.warehouse.floors.routes import MARGIN, MARGIN_COST
+from jaxwh.envs.warehouse.types import DT, WarehouseParams
 
 GOALS = 32
 MIN_ROUTE = 15.0  # m, or half the longest route if that is less
@@ -54,6 +55,11 @@ class Ground(NamedTuple):
         return _SLACK * min(MIN_ROUTE, self.longest / 2)
 
 
+def reach(params: WarehouseParams) -> Any:
+    """The metres that a drawn trip may be long."""
+    return TIME_SHARE * (params.max_steps_in_episode * DT * params.top_speed)
+
+
 def survey(lattice: Lattice, known: np.ndarray) -> Ground:
     """For a lattice of one region. Trips start and end only at nodes that are `known`."""
     # In an aisle too narrow for the margin, its middle is as good as it gets.
@@ -80,7 +86,9 @@ def survey(lattice: Lattice, known: np.ndarray) -> Ground:
     return Ground(cost, roomy, farthest, float(farthest.max()))
 
 
-def choose_goals(lattice: Lattice, ground: Ground, entrances: np.ndarray) -> np.ndarray:
+def choose_goals(
+    lattice: Lattice, ground: Ground, entrances: np.ndarray, count: int = GOALS
+) -> np.ndarray:
     """Nodes spread over the floor, each as far as can be from those before it."""
     far = lattice.metres_from(entrances) if len(entrances) else ground.farthest
     fit = _far_enough(far, ground)
@@ -89,7 +97,7 @@ def choose_goals(lattice: Lattice, ground: Ground, entrances: np.ndarray) -> np.
     nodes = np.flatnonzero(fit)
     (x, y), gap = lattice.points[nodes].T, np.full(len(nodes), np.inf)
     goals: list[int] = []
-    while len(goals) < GOALS and gap[best := gap.argmax()] > 0:
+    while len(goals) < count and gap[best := gap.argmax()] > 0:
         goals.append(nodes[best])
         gap = np.minimum(gap, (x - x[best]) ** 2 + (y - y[best]) ** 2)
     return np.array(goals)

@@ -1,0 +1,27 @@
+"""Large arrays that a compiled program holds once, however often it reads them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+
+class Table:
+    """JAX writes a closed-over array into the program again for each inner `jit` that reads it: 28
+    times for the routes of a map. A primitive's lowering is a function that all its uses share."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def read(self) -> Array:
+        return _table_p.bind(table=self)
+
+
+_table_p = Primitive("jaxwh_table")
+_table_p.def_impl(lambda table: jnp.asarray(table.values))
+_table_p.def_abstract_eval(
+    lambda table: jax.core.ShapedArray(table.values.shape, table.values.dtype)
+)
+mlir.register_lowering(_table_p, lambda _, table: [mlir.ir_constant(table.values)], inline=False)

@@ -1,0 +1,47 @@
+"""The floors that the options for a map stand for."""
+
+import functools
+from typing import Any
+
+from jaxwh.core.errors import InputError
+from jaxwh.envs.warehouse.floors.floor_set import FloorSet
+from jaxwh.envs.warehouse.floors.maps.options import DEFAULT_CELL
+from jaxwh.envs.warehouse.floors.maps.plan import Plan
+from jaxwh.envs.warehouse.floors.maps.plan_set import PlanSet
+from jaxwh.envs.warehouse.floors.maps.site import build_site
+from jaxwh.envs.warehouse.floors.maps.site_set import SiteSet
+from jaxwh.envs.warehouse.floors.maps.trips import GOALS
+
+MAX_ROUTE_ENTRIES = 200_000_000  # goals x nodes, of all the maps: a program holds 2 GB at most
+
+_GOALS_IN_ALL, _FEWEST_GOALS = 1024, 4  # so that up to 32 maps each have as many as alone
+
+
+def floor_set(plan: Plan | PlanSet, *options: Any) -> FloorSet:
+    """From the values of `tidy_options`, and then the robot's radius."""
+    return _floor_set(getattr(plan, "names", ()), plan, *options)  # equal sets may differ in names
+
+
+@functools.lru_cache(maxsize=4)
+def _floor_set(
+    names: tuple[str, ...],
+    plan: Plan | PlanSet,
+    cell: Any,
+    entrance: Any,
+    docks: Any,
+    keepout: Plan | None,
+    radius: float,
+) -> FloorSet:
+    if isinstance(plan, Plan):
+        return FloorSet([build_site(plan, cell, radius, entrance, docks, keepout)])
+    sites, entries = [], 0
+    goals = max(min(GOALS, _GOALS_IN_ALL // len(plan.plans)), _FEWEST_GOALS)
+    for each in plan.plans:
+        size = each.resolution or cell or DEFAULT_CELL
+        sites.append(build_site(each, size, radius, num_goals=goals))
+        if (entries := entries + sites[-1].routes.to_go.size) > MAX_ROUTE_ENTRIES:
+            raise InputError(
+                f"{plan}: the routes on the first {len(sites):,} already take over "
+                f"{MAX_ROUTE_ENTRIES:,} entries, which is the limit; give fewer"
+            )
+    return SiteSet(sites, names)

@@ -1,0 +1,32 @@
+"""Observe what the env works out from its own observation, too."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core import spaces
+from jaxwh.core.spaces.parts import map_parts
+from jaxwh.wrappers.base import ObservationWrapper
+
+
+@dataclasses.dataclass(frozen=True)
+class WithFeatures(ObservationWrapper):
+    """Adds `env.observation_features(obs)` to a Dict observation, as `features`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.observation_space()  # which refuses an env that has none
+
+    def show(self, obs: Any) -> dict[str, Array]:
+        features = self.unwrapped.observation_features(obs)
+        return dict(sorted({**obs, "features": features}.items()))
+
+    def observation_space(self, params: Any = None) -> spaces.Dict:
+        space = self.env.observation_space(self._or_default(params))
+        like = map_parts(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), space)
+        shape = jax.eval_shape(self.unwrapped.observation_features, like).shape
+        parts = {**space.spaces, "features": spaces.Box(-jnp.inf, jnp.inf, shape)}
+        return spaces.Dict(dict(sorted(parts.items())))
