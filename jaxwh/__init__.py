@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jaxwh.batch.runner import Transition as Transition
     from jaxwh.batch.vector import VectorEnv as VectorEnv
     from jaxwh.core import spaces as spaces
+    from jaxwh.core.agents import shared_policy as shared_policy
     from jaxwh.core.check import check_env as check_env
     from jaxwh.core.environment import Environment as Environment
     from jaxwh.core.environment import EnvParams as EnvParams
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from jaxwh.learners.types import static as static
     from jaxwh.reports.comparing import compare as compare
     from jaxwh.reports.measures import assess as assess
+    from jaxwh.reports.sizing import size_fleet as size_fleet
     from jaxwh.reports.trajectories import save_trajectories as save_trajectories
     from jaxwh.runs.reproducing import reproduce as reproduce
     from jaxwh.runs.run import Run as Run
@@ -70,6 +72,7 @@ _HOMES = {
     "check_env": "core.check",
     "EnvCheckFailed": "core.errors",
     "random_policy": "core.policy",
+    "shared_policy": "core.agents",
     "read_map": "envs.warehouse.floors.maps.reading",
     "Robot": "envs.warehouse.robots",
     "Lidar": "envs.warehouse.sensors.lidar",
@@ -96,6 +99,7 @@ _HOMES = {
     "export_onnx": "export.exporting",
     "compare": "reports.comparing",
     "assess": "reports.measures",
+    "size_fleet": "reports.sizing",
     "save_trajectories": "reports.trajectories",
     "Run": "runs.run",
     "load": "runs.run",

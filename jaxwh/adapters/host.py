@@ -18,13 +18,31 @@ from jaxwh.core.registry import make
 from jaxwh.core.spaces import to_gymnasium
 from jaxwh.core.spaces.parts import map_parts, widest
 from jaxwh.core.trees import select
+from jaxwh.wrappers.team_reward import as_one_agent
 
 if TYPE_CHECKING:
     from jaxwh.render.live import LiveEpisode
 
 
 def resolve(env: Any, params: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
-    """An adapter's arguments as an `Environment` and its params."""
+    """An adapter's arguments as an `Environment` with one reward, and its params."""
+    env, params = _resolve(env, params, settings)
+    return as_one_agent(env), params
+
+
+def resolve_agents(env: Any, params: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
+    """Likewise, for an adapter that takes several agents."""
+    env, params = _resolve(env, params, settings)
+    if not env.agent_shape:
+        raise InputError(f"{env.name} has one agent; give one with several, as WarehouseFleet-v0")
+    return env, params
+
+
+def agent_names(env: Any) -> list[str]:
+    return [f"robot_{number}" for number in range(*env.agent_shape)]
+
+
+def _resolve(env: Any, params: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
     if isinstance(env, str):
         env, made = make(env, **settings)
         named = {name: getattr(made, name) for name in settings if hasattr(made, name)}

@@ -15,6 +15,7 @@ from jaxwh.core.foreign import as_environment
 from jaxwh.core.gymnax_base import GymnaxEnvironment
 from jaxwh.core.registry import make
 from jaxwh.core.spaces.parts import map_parts
+from jaxwh.wrappers.team_reward import as_one_agent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +26,7 @@ class OldGymnaxEnv(Delegating, GymnaxEnvironment):
 
     def __post_init__(self) -> None:
         env = make(self.env)[0] if isinstance(self.env, str) else self.env
-        object.__setattr__(self, "env", as_environment(env))
+        object.__setattr__(self, "env", as_one_agent(as_environment(env)))
 
     def reset(self, key: Array, params: Any = None) -> tuple[Any, Any]:
         return self.env.reset(key, params)

@@ -10,14 +10,11 @@ import numpy as np
 from jaxwh.adapters import host
 from jaxwh.adapters.values import info_row, observation_rows
 from jaxwh.core.errors import InputError, unknown_name
+from jaxwh.core.extras import needs_extra
 
-try:
+with needs_extra("SB3VecEnv", "Stable-Baselines3", "sb3"):
     from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env import VecEnv
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "SB3VecEnv needs Stable-Baselines3: install jaxwh's extra `sb3`", name=error.name
-    ) from error
 
 
 class SB3VecEnv(VecEnv):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.environment import Info
 from jaxwh.core.info import simulator_steps, summed_entries
 
@@ -12,38 +13,54 @@ TIMEOUT_RATE = "timeout_rate"
 
 
 class EpisodeStats(NamedTuple):
-    """Sums over each instance's episode so far. Every leaf is [num_envs]."""
+    """Sums over each instance's episode so far, and over its agents. Every leaf is [num_envs]."""
 
     reward: Array  # float32, of the task's own reward
     steps: Array  # int32, simulator steps
     info: dict[str, Array]  # float32, of each of the env's `summed_info`
+    # With several agents: int32, how many of their own episodes had each outcome, by its rate.
+    outcomes: dict[str, Array] | None = None
 
     @classmethod
-    def zeros(cls, env: Any, num_envs: int) -> Self:
-        zeros = jnp.zeros(num_envs, jnp.float32)
+    def zeros(cls, env: Any, num_envs: int, several_agents: bool = False) -> Self:
+        zeros, counts = jnp.zeros(num_envs, jnp.float32), jnp.zeros(num_envs, jnp.int32)
         info = dict.fromkeys(getattr(env, "summed_info", ()), zeros)
-        return cls(zeros, jnp.zeros(num_envs, jnp.int32), info)
+        outcomes = dict.fromkeys(env.outcomes, counts) if several_agents else None
+        return cls(zeros, counts, info, outcomes)
 
     def add(self, env: Any, reward: Array, info: Info) -> "EpisodeStats":
         """Count one step. A wrapper that shapes the reward keeps the task's own in `info`."""
+
+        def plus(total: Array, amount: Array) -> Array:
+            return total + (amount.sum(1, dtype=total.dtype) if amount.ndim > 1 else amount)
+
         reward = info.get("task_reward", reward).astype(jnp.float32)
-        entries = summed_entries(env, info, self.steps.shape)
-        sums = {name: self.info[name] + x for name, x in entries.items()}
-        return EpisodeStats(self.reward + reward, self.steps + simulator_steps(env, info), sums)
+        entries = summed_entries(env, info, reward.shape)
+        return EpisodeStats(
+            plus(self.reward, reward),
+            self.steps + simulator_steps(env, info),
+            {name: plus(self.info[name], x) for name, x in entries.items()},
+            self.outcomes and {k: plus(x, info[env.outcomes[k]]) for k, x in self.outcomes.items()},
+        )
 
 
 def episode_scores(env: Any, step: Any) -> dict[str, Array]:
-    """What each episode that a `Transition` ends adds to a mean, by the name of that mean."""
-    flags = {rate: step.info[key] for rate, key in getattr(env, "outcomes", {}).items()}
+    """What each episode that a `Transition` ends adds to a mean, by the name of that mean.
+
+    With several agents in an instance, an outcome's entry is a count, and none is for timeouts.
+    """
+    endings = step.episode.outcomes
+    if endings is None:
+        endings = {rate: step.info[key] for rate, key in getattr(env, "outcomes", {}).items()}
+        endings[TIMEOUT_RATE] = step.truncated & ~step.terminated
     return {
         "mean_return": step.episode.reward,
         "mean_length": step.episode.steps,
-        **flags,
-        TIMEOUT_RATE: step.truncated & ~step.terminated,
+        **endings,
         **{f"info/{name}": total for name, total in step.episode.info.items()},
     }
 
 
 def ending_rates(env: Any) -> list[str]:
     """The names of the scores that say how episodes end."""
-    return [*getattr(env, "outcomes", {}), TIMEOUT_RATE]
+    return [*getattr(env, "outcomes", {}), *([] if agent_shape(env) else [TIMEOUT_RATE])]

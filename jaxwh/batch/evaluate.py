@@ -5,11 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxwh.batch import runner
 from jaxwh.batch.episodes import episode_scores
 from jaxwh.batch.vector import VectorEnv
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import check_count
 from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
 from jaxwh.core.reprs import brief
@@ -43,7 +45,8 @@ def evaluate(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 
         `mean_return`, `std_return`, `mean_length`, `timeout_rate`, a rate for each of
         `env.outcomes`, and `info/NAME` for each of `env.summed_info`. Returns are sums of the
         task's own reward, without any shaping. That of an episode is
-        NaN if it had an invalid action, or an observation with a NaN.
+        NaN if it had an invalid action, or an observation with a NaN. With several agents, it is
+        the sum of theirs, and the rates are of those of their own episodes that ended.
     """
     check_count("episodes", episodes, high=MAX_EPISODES)
     return _evaluate(with_memory(policy), VectorEnv(env, episodes), params, key)
@@ -71,22 +74,26 @@ def _evaluate(policy: MemoryPolicy, envs: VectorEnv, params: Any, key: Array) ->
         lambda carry: ~carry[0].all(), step, (never, start, blank)
     )
     # Counted, because XLA would turn a constant divisor into a rounded reciprocal: 500.00003.
-    return summarised(each, finished.sum(dtype=jnp.int32))
+    return summarised(envs.env, each, finished.sum(dtype=jnp.int32))
 
 
-def summarised(each: dict[str, Any], episodes: Any) -> Scores:
+def summarised(env: Any, each: dict[str, Any], episodes: Any) -> Scores:
     """From every episode's `episode_scores`, as JAX's arrays or NumPy's, and their int32 count."""
 
     def mean(values: Any) -> Any:
         return values.sum(dtype=jnp.float32) / episodes.astype(jnp.float32)
 
-    returns = each["mean_return"]
+    returns, means = each["mean_return"], {name: mean(values) for name, values in each.items()}
+    if agent_shape(env):  # those are counts, and a rate is a share of the agents' episodes
+        ended = sum(means[rate] for rate in env.outcomes)
+        with np.errstate(invalid="ignore"):
+            means |= {rate: means[rate] / ended for rate in env.outcomes}
     return Scores(
         episodes=episodes,
         returns=returns,
         lengths=each["mean_length"],
         std_return=mean((returns - mean(returns)) ** 2) ** 0.5,
-        **{name: mean(values) for name, values in each.items()},
+        **means,
     )
 
 

@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxwh.batch import runner
 from jaxwh.batch.vector import VectorEnv
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.policy import Policy, jit_by_policy, with_memory
 from jaxwh.core.trees import select
 
@@ -55,7 +56,7 @@ def play(
     """
     numbers = np.asarray(numbers, np.int32)
     params, axes = VectorEnv(env, len(numbers)).param_axes(params)
-    width = _width(env)
+    width = pool_width(env)
     envs, remembering, state = VectorEnv(env, width), with_memory(policy), None
     episode, age, busy, begun = np.zeros(width, int), np.zeros(width, int), np.zeros(width, bool), 0
     while begun < len(numbers) or busy.any():
@@ -74,11 +75,12 @@ def play(
         busy[busy.copy()] = ~ended.any(0)
 
 
-def _width(env: Any) -> int:
+def pool_width(env: Any) -> int:
     """A power of two, so that every instance gets the same vector instructions."""
     most, room = _ON_A_CPU if jax.default_backend() == "cpu" else _ON_AN_ACCELERATOR
     like = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
     size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(like))
+    most //= 2 ** max(sum(agent_shape(env)).bit_length() - 2, 0)
     return min(most, 2 ** max((room // size).bit_length() - 1, 0))
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxwh.batch.episodes import EpisodeStats
 from jaxwh.batch.vector import VectorEnv, VectorState
 from jaxwh.core import random
+from jaxwh.core.agents import SharedPolicy, starts_afresh
 from jaxwh.core.environment import Info
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.reprs import Node
@@ -65,6 +66,7 @@ class BatchPolicy(NamedTuple):
     act: Callable[[random.Words, Any, Any], tuple[Any, Any, Any]]  # action, memory, extras
     preprocess: Callable[[Any], Any] = lambda obs: obs  # an observation, as `act` takes it
     to_env: Callable[[Any], Any] = lambda action: action  # an action, as the env takes it
+    remembers_by_agent: bool = False  # if so, its memory is [num_envs, agents, ...]
 
 
 def batched(policy: MemoryPolicy) -> BatchPolicy:
@@ -72,7 +74,10 @@ def batched(policy: MemoryPolicy) -> BatchPolicy:
         action, memory = jax.vmap(policy.act)(action_keys(streams), memory, obs)
         return action, memory, None
 
-    return BatchPolicy(lambda streams: jax.vmap(policy.init)(_keys(streams, _REMEMBER)), act)
+    def init(streams: random.Words) -> Any:
+        return jax.vmap(policy.init)(_keys(streams, _REMEMBER))
+
+    return BatchPolicy(init, act, remembers_by_agent=isinstance(policy, SharedPolicy))
 
 
 def action_keys(streams: random.Words) -> Array:
@@ -82,7 +87,7 @@ def action_keys(streams: random.Words) -> Array:
 
 def start(envs: VectorEnv, policy: BatchPolicy, obs: Any, state: VectorState) -> RunnerState:
     """From what `envs.reset` gave."""
-    episode = EpisodeStats.zeros(envs.env, envs.num_envs)
+    episode = EpisodeStats.zeros(envs.env, len(state.streams[0]), bool(envs.agents_in_a_row))
     return RunnerState(policy.preprocess(obs), state, policy.init(state.streams), episode)
 
 
@@ -112,6 +117,8 @@ def step(
         episode=episode,
     )
     fresh = start(envs, policy, obs, state)
+    if policy.remembers_by_agent:
+        memory = select(starts_afresh(info), fresh.memory, memory)
     memory, episode = select(transition.ended, (fresh.memory, fresh.episode), (memory, episode))
     return fresh.replace(memory=memory, episode=episode), transition
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxwh.batch import sharding
 from jaxwh.batch.sharding import REPLICATED, SHARDED
 from jaxwh.core import random
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.environment import Step
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import check_api, check_time_limit
@@ -59,6 +60,11 @@ class VectorEnv:
     def shard(self) -> "VectorEnv":
         """One device's instances."""
         return VectorEnv(self.env, self.num_envs // self.device_axis.size)
+
+    @property
+    def agents_in_a_row(self) -> int:
+        """How many agents each instance has, or 0 if the env has no axis for them."""
+        return sum(agent_shape(self.env))
 
     @property
     def unroll(self) -> int:

@@ -77,7 +77,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for each in (evaluate, export):
         each.add_argument("folder", type=Path, metavar="RUN", help=_RUN)
     for each in (evaluate, compare):
-        _count(each, "--episodes", 1000, "default: 1000")
+        _count(each, "--episodes", None, "default: 1000, or for a fleet as many robots in all")
     evaluate.add_argument(
         "--by-floor", action="store_true", help="also score each floor, as for several maps"
     )
@@ -87,6 +87,17 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     ):
         where = f"{purpose} (default: DIR/{name})"
         evaluate.add_argument(flag, type=Path, nargs="?", const=True, metavar="FILE", help=where)
+
+    fleet = command("fleet", "Plot deliveries an hour against the number of robots.")
+    fleet.add_argument(
+        "floor", metavar="MAP", help="a map's file, or a set of layouts such as test"
+    )
+    fleet.add_argument("sources", nargs="+", metavar="RUN", help=_RUN)
+    fleet.add_argument("--out", type=Path, metavar="FILE", help="a .png to plot it in")
+    fleet.add_argument("--robots", metavar="N,N", help="the sizes to try (default: 1,2,4,8,16,32)")
+    fleet.add_argument("--minutes", type=float, metavar="N", help="of a shift (default: 5)")
+    _count(fleet, "--episodes", None, "shifts of each size (default: for 256 robots; at least 8)")
+    fleet.add_argument("--no-baselines", action="store_true", help="leave out reactive and ORCA")
 
     render = command("render", "Draw an episode of a run, or of an env under a simple policy.")
     render.add_argument("source", metavar="RUN|ENV")
@@ -102,14 +113,14 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     plan.add_argument("file", type=Path, metavar="FILE", help="a ROS .yaml, a .map or a .txt")
     plan.add_argument("--out", type=Path, metavar="FILE", help="a .png to draw it in")
 
-    for each in (evaluate, compare, render):
+    for each in (evaluate, compare, fleet, render):
         _count(each, "--seed", 0, "default: 0")
     for each in (evaluate, compare, render, export):
         purpose = "brake when the scan shows something within the stopping distance"
         each.add_argument("--protective-stop", action="store_true", help=purpose)
     for each in (evaluate, render, export):
         _count(each, "--checkpoint", None, "the updates behind one to open (default: the newest)")
-    for each in (bench, train, sweep, evaluate, compare, render, export, check, plan):
+    for each in (bench, train, sweep, evaluate, compare, fleet, render, export, check, plan):
         purpose = "change a setting; `jaxwh list ENV` shows them"
         _several(each, "--set", "assignments", "NAME=VALUE", purpose)
     for each in (bench, train, sweep, reproduce):
@@ -118,7 +129,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         each.add_argument("--coordinator", metavar="HOST:PORT", help="of process 0, for several")
         _count(each, "--num-processes", None, "that take part")
         _count(each, "--process-id", None, "this one's, from 0")
-    for each in (bench, sweep, reproduce, evaluate, compare, export, plan):
+    for each in (bench, sweep, reproduce, evaluate, compare, fleet, export, plan):
         each.add_argument("--json", dest="as_json", action="store_true", help="print one object")
 
     if argv and not argv[0].startswith("-") and argv[0] not in subparsers.choices:

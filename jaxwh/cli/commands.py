@@ -44,7 +44,7 @@ def bench(
         config = configure(env_id, None, None, changes, resume=False)
         check_effects([config], [changes])
         learner, params = config.trainer(devices)
-        job, num_envs = timing.training(learner, params), learner.config.num_envs
+        job, num_envs = timing.training(learner, params), learner.given_config.num_envs
         held = learner.steps_per_update // learner.decisions_per_update
     else:
         env, params = make_env(env_id, assignments)

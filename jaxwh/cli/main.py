@@ -20,6 +20,7 @@ _COMMANDS = {
     "sweep": "training:sweep",
     "eval": "policies:evaluate",
     "compare": "policies:compare",
+    "fleet": "policies:fleet",
     "render": "policies:render",
     "export": "policies:export",
     "check": "commands:check",

@@ -13,7 +13,14 @@ from jaxwh.core.foreign import as_environment
 from jaxwh.core.gymnax_base import gymnax_spaces
 
 _INTERVAL = "_interval"
-_BY_FLOOR = "delivery_rate", "collision_rate", "timeout_rate", "people_hit_per_100km"
+_BY_SIZE = "policy", "robots", "deliveries_per_hour", "collisions_per_hour", "deadlock_rate"
+_BY_FLOOR = (
+    "deliveries_per_hour",
+    "delivery_rate",
+    "collision_rate",
+    "timeout_rate",
+    "people_hit_per_100km",
+)
 _MOST_LISTED = 100  # episodes for each ending
 
 
@@ -53,28 +60,42 @@ def with_intervals(scores: Mapping[str, Any], figures: Mapping[str, Any]) -> dic
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     """Print one JSON object, in which a number that is not finite is null, or else a table."""
-
-    def interval(name: str) -> str:
-        ends = [_readable(name, end) for end in result.get(name + _INTERVAL, ())]
-        return f"  ({' to '.join(ends)})" if ends and "nan" not in ends else ""
-
     if as_json:
         print(json.dumps({name: _for_json(value) for name, value in result.items()}), flush=True)
     else:
-        shown = {name: x for name, x in result.items() if not name.endswith(_INTERVAL)}
-        print_table([(name, _readable(name, x) + interval(name)) for name, x in shown.items()])
+        print_table([(k, _with_interval(result, k)) for k in result if not k.endswith(_INTERVAL)])
+
+
+def _with_interval(result: Mapping[str, Any], name: str) -> str:
+    ends = [_readable(name, end) for end in result.get(name + _INTERVAL, ())]
+    interval = f"  ({' to '.join(ends)})" if ends and "nan" not in ends else ""
+    return _readable(name, result[name]) + interval
 
 
 def print_floors(floors: Mapping[str, Any]) -> None:
     """A row for the assessment on each."""
-    rows = [["floor", "episodes", *_BY_FLOOR]]
+    rows, shown = [], []
     for name, played in floors.items():
-        figures = played.figures
-        scores = (_readable(figure, figures[figure].value) for figure in _BY_FLOOR)
+        shown = [figure for figure in _BY_FLOOR if figure in played.samples]
+        scores = (_readable(figure, played.samples[figure].estimate.value) for figure in shown)
         rows.append([name, f"{len(played.episodes['layout']):,}", *scores])
     if floors:
         print()
-        print_table(rows)
+        print_table([["floor", "episodes", *shown], *rows])
+
+
+def print_sizing(sizing: Any, as_json: bool) -> None:
+    """A row for each policy and size of fleet."""
+    rows = [
+        {"policy": name, "robots": size, "episodes": len(played.episodes["layout"])}
+        | with_intervals({}, played.figures)
+        for name, row in zip(sizing.names, sizing.assessments, strict=True)
+        for size, played in zip(sizing.sizes, row, strict=True)
+    ]
+    if as_json:
+        print_result({"minutes": sizing.minutes, "results": rows}, as_json)
+    else:
+        print_table([_BY_SIZE, *([_with_interval(row, k) for k in _BY_SIZE] for row in rows)])
 
 
 def print_failures(failures: Mapping[str, list[int]]) -> None:

@@ -15,11 +15,14 @@ from jaxwh.cli.output import (
     print_failures,
     print_floors,
     print_result,
+    print_sizing,
     with_intervals,
 )
+from jaxwh.cli.values import read_assignments
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import check_output
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.registry import variant
 from jaxwh.runs.baselines import DEFAULT_ENV, is_baseline
 from jaxwh.runs.config import MAX_SEED
 from jaxwh.runs.folder import read_config
@@ -31,7 +34,7 @@ from jaxwh.runs.run import Run
 
 def evaluate(
     folder: Path,
-    episodes: int,
+    episodes: int | None,
     seed: int,
     checkpoint: int | None,
     assignments: list[str],
@@ -43,15 +46,17 @@ def evaluate(
 ) -> None:
     from jaxwh.reports import trajectories as saving
     from jaxwh.reports.comparing import split_stop
-    from jaxwh.reports.scoring import score
+    from jaxwh.reports.scoring import score, usual_episodes
 
     key, run = _key(seed), _open(folder, checkpoint, assignments, protective_stop)
     if True in (report, trajectories) and (is_baseline(folder) or is_pretrained(run.path)):
         raise InputError(f"{folder} has no folder to write in; name the file")
     name, stops = split_stop(folder)
-    folder = Path(name)
+    folder, episodes = Path(name), usual_episodes(run.env) if episodes is None else episodes
     page_path = folder / "report.html" if report is True else report
     npz_path = folder / "trajectories.npz" if trajectories is True else trajectories
+    if by_floor and not hasattr(as_environment(run.env).unwrapped, "floors"):
+        raise InputError(f"--by-floor is for a warehouse, and this is {run.env_id}")
     if page_path:
         from jaxwh.reports import report as reporting
 
@@ -60,8 +65,6 @@ def evaluate(
         saving.check_path(npz_path)
         saved = min(episodes, saving.most_episodes(run.env, run.params))
     stats, _, played = score(run.env, run.params, run.policy, key, episodes)
-    if by_floor and not played:
-        raise InputError(f"--by-floor is for a warehouse, and this is {run.config.env_id}")
     scores = {name: x for name, x in stats.items() if x.ndim == 0}
     if lost := np.isnan(stats["returns"]).sum():
         warnings.warn(
@@ -74,10 +77,9 @@ def evaluate(
     if protective_stop or stops:
         identity["protective_stop"] = True
     scores = with_intervals(scores, played.figures) if played else scores
-    result = {"env": run.config.env_id, "seed": seed, **scores, **identity}
+    result = {"env": run.env_id, "seed": seed, **scores, **identity}
     if played and as_json:
-        failed = np.flatnonzero(~played.episodes["delivered"]).tolist()
-        result |= {"failed_episodes": failed, "failures": played.failures}
+        result |= {"failed_episodes": played.failed, "failures": played.failures}
     floors = played.by_floor() if played and (by_floor or played.floor_names) else {}
     if floors and as_json:
         result["floors"] = {
@@ -101,7 +103,7 @@ def evaluate(
 
 def compare(
     sources: list[str],
-    episodes: int,
+    episodes: int | None,
     seed: int,
     assignments: list[str],
     as_json: bool,
@@ -121,6 +123,44 @@ def compare(
     if report:
         comparison.save_page(report)
         print(f"Wrote {report}", file=sys.stderr)
+
+
+def fleet(
+    floor: str,
+    sources: list[str],
+    out: Path | None,
+    robots: str | None,
+    minutes: float | None,
+    episodes: int | None,
+    no_baselines: bool,
+    seed: int,
+    assignments: list[str],
+    as_json: bool,
+) -> None:
+    from jaxwh.envs.warehouse.floors.layouts import SIZES
+    from jaxwh.reports import sizing
+
+    if out:
+        sizing.check_plot_path(out)
+    changes = env_changes("WarehouseFleet-v0", assignments)
+    if given := sorted(changes.keys() & {"map", "layouts"}):
+        raise InputError(f"the floor is {floor}, so --set cannot give {given[0]}")
+    changes["layouts" if floor in SIZES and not Path(floor).exists() else "map"] = floor
+    sizes = {"--robots": sizing.SIZES}
+    sizes |= read_assignments([] if robots is None else [f"--robots={robots}"], sizes)
+    result = sizing.size_fleet(
+        list(dict.fromkeys([*sources, *([] if no_baselines else sizing.BASELINES)])),
+        sizes=sizes["--robots"],
+        minutes=sizing.MINUTES if minutes is None else minutes,
+        episodes=episodes,
+        seed=seed,
+        tell=lambda words: print(words, file=sys.stderr),
+        **changes,
+    )
+    print_sizing(result, as_json)
+    if out:
+        result.save_plot(out)
+        print(f"Wrote {out}", file=sys.stderr)
 
 
 def render(
@@ -175,7 +215,8 @@ def export(
 
 def _changes(source: str, assignments: list[str]) -> dict[str, Any]:
     env_id = DEFAULT_ENV if is_baseline(source) else read_config(Path(source)).env_id
-    return env_changes(env_id, assignments)
+    names = [each.partition("=")[0].strip() for each in assignments]
+    return env_changes(variant(env_id, names), assignments)
 
 
 def _open(source: Path, checkpoint: int | None, assignments: list[str], stop: bool) -> Run:

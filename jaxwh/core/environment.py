@@ -24,8 +24,8 @@ Info = dict[str, Any]
 StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
-_RESET_KEY, _OBSERVE_KEY = 1, 2  # siblings of a step's key; the transition gets the key itself
-_MIN_BATCH_TO_SENSE_FEW = 256
+_RESET_KEY, _OBSERVE_KEY, _AGENTS_KEY = 1, 2, 3  # siblings of the key that the transition gets
+_MIN_BATCH_TO_RESET_FEW, _MIN_BATCH_TO_SENSE_FEW = 1024, 256  # of instances with one agent
 
 
 class EnvState(Node, GymnaxState):
@@ -194,6 +194,27 @@ class Environment(GymnaxEnvironment):
         """The first state of the episode after `state`'s. Override it to carry something over."""
         return self.initial_state(key, params)
 
+    @property
+    def agent_shape(self) -> tuple[int, ...]:
+        """`(agents,)` for an env with several, as `core.agents` describes it."""
+        return ()
+
+    def restart_agents(self, key: Array, state: Any, params: Any) -> Any:
+        """With a new episode for each agent whose own has ended.
+
+        Until then `advance` keeps that agent idle, and its ending in `info`. So a wrapper that
+        takes several steps at once never reaches across two of an agent's episodes.
+        """
+        return state
+
+    def advance_and_restart_agents(
+        self, key: Array, state: Any, action: Any, params: Any
+    ) -> StepResult:
+        state, reward, terminated, info = self.advance(key, state, action, params)
+        if self.agent_shape:
+            state = self.restart_agents(random.sibling(key, _AGENTS_KEY), state, params)
+        return state, reward, terminated, info
+
     def sense(self, key: Array, state: Any, params: Any) -> Any:
         """`get_obs`, with a key that shares nothing with the transition or reset given `key`."""
         return self.get_obs(state, params, random.sibling(key, _OBSERVE_KEY))
@@ -232,10 +253,12 @@ class Environment(GymnaxEnvironment):
             # Jitted to be traced once, and not for each of `rarely`'s branches.
             new = jax.jit(lambda *args: as_32_bit(self.restart(*args)))
             sense = partial(_jitted_sense, self)
-            state = rarely(ended, new, restart, moved)
+            agents = math.prod(self.unwrapped.agent_shape)
+            state = rarely(ended, new, restart, moved, _MIN_BATCH_TO_RESET_FEW // agents)
             obs = sense(key, state, params)
             # For a caller that reads it, the sensors run again only where the two differ.
-            final_obs = rarely(ended, sense, (key, moved, params), obs, _MIN_BATCH_TO_SENSE_FEW)
+            least = _MIN_BATCH_TO_SENSE_FEW // agents
+            final_obs = rarely(ended, sense, (key, moved, params), obs, least)
         else:
             state = as_32_bit(select(ended, self.restart(*restart), moved))
             obs = self.sense(key, state, params)
@@ -255,7 +278,9 @@ class Environment(GymnaxEnvironment):
     ) -> tuple[Any, Any, Array, Array, Info]:
         """A step with no time limit and no auto-reset: `(obs, state, reward, terminated, info)`."""
         params = self._resolve(params)
-        state, reward, terminated, info = self.advance(key, as_32_bit(state), action, params)
+        state, reward, terminated, info = self.advance_and_restart_agents(
+            key, as_32_bit(state), action, params
+        )
         state = as_32_bit(state)
         if self.unwrapped._has_costly_reset:
             obs = _jitted_sense(self, key, state, params)

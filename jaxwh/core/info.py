@@ -15,7 +15,7 @@ def simulator_steps(env: Any, info: Info) -> Any:
 
 
 def summed_entries(env: Any, info: Info, batch: tuple[int, ...] = ()) -> dict[str, Array]:
-    """The env's `summed_info`, each as float32 of the shape `batch`."""
+    """The env's `summed_info`, each as float32 of the shape `batch`, which is a reward's."""
     entries = {}
     for name in getattr(env, "summed_info", ()):
         if name not in info:

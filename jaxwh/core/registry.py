@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import pkgutil
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -50,6 +50,20 @@ def nearest_spec(field: str, env: Any, env_id: str = "") -> EnvSpec | None:
     classes = type(getattr(env, "unwrapped", env)).__mro__
     found += [spec for cls in classes for spec in having if spec.builds(cls)]
     return found[0] if found else None
+
+
+def variant(env_id: str, names: Iterable[str]) -> str:
+    """The id of the env that a policy of `env_id` is opened in, given settings of these names."""
+    variants = SPECS[env_id].variants if env_id in SPECS else {}
+    return next((variants[name] for name in names if name in variants), env_id)
+
+
+def carried_over(settings: Mapping[str, Any], old_id: str, new_id: str) -> dict[str, Any]:
+    """`settings` for another env. What was the old one's default gives way to the new one's."""
+    if old_id == new_id:
+        return dict(settings)
+    old, new = default_settings(old_id), default_settings(new_id)
+    return {k: x for k, x in settings.items() if k not in old or (k in new and x != old[k])}
 
 
 def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:

@@ -34,6 +34,8 @@ class EnvSpec:
     max_episode_steps: int | None = None
     reward_threshold: float | None = None
     baselines: tuple[BaselineSpec, ...] | None = None
+    # By an option that it lacks, the id of the env that its policies are opened in if that is set.
+    variants: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def builds(self, cls: type) -> bool:
         return self.entry_point in (cls, f"{cls.__module__}:{cls.__qualname__}")

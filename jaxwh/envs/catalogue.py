@@ -27,10 +27,14 @@ def _baseline(name: str, function: str, reads_state: bool) -> BaselineSpec:
     return BaselineSpec((name, function), f"{module}:{function}", reads_state, f"{module}:by_lidar")
 
 
+_FOLLOWER = _baseline("follower", "route_follower", True)
+_REACTIVE = _baseline("reactive", "reactive_planner", False)
+_ORCA = _baseline("orca", "orca_planner", True)
 _WAREHOUSE_BASELINES = (
-    _baseline("follower", "route_follower", True),
-    _baseline("reactive", "reactive_planner", False),
+    _FOLLOWER,
+    _REACTIVE,
     _baseline("full-state", "full_state_planner", True),
+    _ORCA,
 )
 
 
@@ -39,6 +43,7 @@ def _warehouse(env_id: str, name: str, preset: Any, on_a_map: Any) -> EnvSpec:
         "preset_with": {"map": on_a_map},
         "measures": "jaxwh.reports.measures:assess",
         "baselines": _WAREHOUSE_BASELINES,
+        "variants": {"num_robots": "WarehouseFleet-v0"} if name == "WarehouseLidar" else {},
     }
     env = f"warehouse.single:{name}"
     return _spec(env_id, env, "warehouse:Warehouse", preset, 1000, 75.0, **more)
@@ -85,6 +90,14 @@ SPECS = (
     _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA, presets.CAMERA_ON_A_MAP),
     _warehouse(
         "WarehouseLidar-v0", "WarehouseLidar", presets.WAREHOUSE_LIDAR, presets.LIDAR_ON_A_MAP
+    ),
+    EnvSpec(
+        "WarehouseFleet-v0",
+        "jaxwh.envs.warehouse.fleet:WarehouseFleet",
+        presets.WAREHOUSE_FLEET,
+        painter="jaxwh.render.painters.fleet:FleetPainter",
+        measures="jaxwh.reports.measures:assess",
+        baselines=(_REACTIVE, _FOLLOWER, _ORCA),
     ),
     EnvSpec("lidar-quick", preset=presets.LIDAR_QUICK, preset_with={"map": presets.LIDAR_ON_A_MAP}),
     EnvSpec("navigator", preset=presets.NAVIGATOR),

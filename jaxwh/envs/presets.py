@@ -125,6 +125,8 @@ WAREHOUSE_LIDAR |= {
     "aids.penalties": "collision=400,standing=0.4,close_pass=1.5",
     "aids.penalty_anneal": 0.5,
 }
+# 128 floors have as many robots as the lidar preset has instances.
+WAREHOUSE_FLEET = WAREHOUSE_LIDAR | {"waypoint": 1.2} | _ppo(num_envs=128)
 # The convolutions are most of the work, so they are narrow, and a rollout's images few.
 WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)

@@ -52,6 +52,7 @@ class PrioritisedFloors(Hook):
         layout, count = rollout.state.layout.ravel(), len(state.score)
         # Under `aids.mix`, the other env's episodes are on none of these floors.
         layout = jnp.where(jnp.ravel(getattr(rollout.state, "in_other", False)), count, layout)
+        layout = layout.repeat(rollout.advantage.size // layout.size)  # for each robot of a fleet
         steps = jnp.bincount(layout, length=count)
         total = jnp.bincount(layout, jnp.abs(rollout.advantage).ravel(), length=count)
         score = (state.score * state.steps + total) / jnp.maximum(state.steps + steps, 1)

@@ -12,12 +12,13 @@ import onnxruntime
 import jaxwh
 from jaxwh.batch.recording import first_episodes
 from jaxwh.batch.runner import Transition
+from jaxwh.core.agents import agent_shape, observation_shapes
 from jaxwh.core.errors import ExportFailed, InputError
 from jaxwh.core.files import check_output, write_whole
 from jaxwh.core.foreign import as_environment
 from jaxwh.envs.warehouse import safety
 from jaxwh.envs.warehouse.sensors.scans import visible_angles
-from jaxwh.envs.warehouse.single import WarehouseLidar
+from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.export.converting import convert
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Form, plain_form
 from jaxwh.export.ros import ros_form
@@ -60,7 +61,7 @@ def export_onnx(
     period = held * float(env.step_seconds(params) or 1)
     if protective_stop:
         policy = safety.protective_stop(env, params, policy, period=period)
-    like = jax.eval_shape(env.reset, jax.random.key(0), params)[0]
+    like = observation_shapes(env)
     drawn = {} if isinstance(run, Baseline) else run.config.aids.ranges
     form = (
         ros_form(policy, env, params, drawn, protective_stop) if ros else plain_form(policy, like)
@@ -93,7 +94,7 @@ def export_onnx(
 def _metadata(run: Run, env: Any, period: float, steps: int) -> dict[str, str]:
     facts: dict[str, Any] = {"env": run.config.env_id, "weights_sha256": run.weights_sha256}
     facts |= {"period": round(period, 9), "steps_per_decision": steps}
-    if isinstance(bare := env.unwrapped, WarehouseLidar):
+    if isinstance(bare := env.unwrapped, DeliveryTask):
         lidar = bare.scanner
         facts |= {"lookahead": float(bare.waypoint), "dock_radius": run.params.dock_radius}
         facts |= {"robot": bare.robot_model, "lidar_range": run.params.lidar_range}
@@ -108,6 +109,7 @@ def _observations(run: Run, held: int) -> Any:
         run.env, run.params, run.policy, key, range(_EPISODES), _seen, limit
     )
     steps = np.minimum(np.arange(0, lengths.max(), held)[:, None], lengths - 1)
+    rows = jax.tree.map(lambda x: x[:, 0], rows) if agent_shape(run.env) else rows
     return jax.tree.map(lambda x: x[steps + lengths.cumsum() - lengths], rows)
 
 

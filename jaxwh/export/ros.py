@@ -14,7 +14,7 @@ from jaxwh.core.policy import MemoryPolicy
 from jaxwh.envs.warehouse.safety import outline_ranges
 from jaxwh.envs.warehouse.sensors.own import goal_reading
 from jaxwh.envs.warehouse.sensors.scans import sectors, visible_angles
-from jaxwh.envs.warehouse.single import WarehouseLidar
+from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Arrays, Form, PackedPolicy
 
@@ -28,7 +28,7 @@ def ros_form(
     """`drawn` has the ranges of the params that were drawn in training. A policy that `stops`
     does not reverse where it is blind."""
     bare = getattr(env, "unwrapped", None)
-    if not isinstance(bare, WarehouseLidar) or bare is not env:
+    if not isinstance(bare, DeliveryTask) or bare is not env:
         raise InputError("--ros is for a warehouse policy, and this is not one")
     if (keys := set(env.observation_space(params).spaces)) != _GIVEN:
         needs = f"also observes {min(keys - _GIVEN)}" if keys - _GIVEN else "has no lidar"
@@ -56,7 +56,7 @@ def ros_form(
             "last_action": memory[-2:],
         }
         action, remembered = packed.act(memory[:-2], obs)
-        space = env.action_space(params)
+        space = drive.action_space(chassis, params)
         action = jnp.clip(action, space.low, space.high)
         command = jnp.stack(drive.as_cmd_vel(action, chassis, params))
         if stops and needed < lidar.fov:

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import spaces
+from jaxwh.core.agents import one_agents_space
 from jaxwh.core.gymnax_base import gymnax_spaces
 from jaxwh.core.spaces.parts import bounds, choice_counts, widest
 
@@ -32,7 +33,9 @@ def action_bounds(envs: VectorEnv, params: Any) -> Bounds:
     """The smallest box that holds every instance's actions, since params may move its bounds."""
     if not isinstance(envs.env.action_space(envs.env.default_params), gymnax_spaces.Box):
         return None
-    return bounds_of(widest(envs.env.action_space, *envs.param_axes(params)))
+    return bounds_of(
+        one_agents_space(envs.env, widest(envs.env.action_space, *envs.param_axes(params)))
+    )
 
 
 def bounds_of(space: spaces.Space) -> Bounds:

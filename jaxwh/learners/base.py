@@ -9,10 +9,12 @@ import flax.linen as nn
 import jax
 from jax import Array
 
+from jaxwh.batch.agents import AgentBatch
 from jaxwh.batch.runner import Transition, action_keys
 from jaxwh.batch.sharding import ONE_DEVICE, DeviceAxis
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import naming, random
+from jaxwh.core.agents import agent_shape, shared_policy
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.spaces import Space
 from jaxwh.learners import updating
@@ -29,6 +31,9 @@ class Learner:
 
     A subclass writes `init_state`, `act` and `learn`, which know only the spaces and the config.
     From those this class makes `init`, `update`, `train` and `policy`.
+
+    Where an env has several agents, they share the policy, and each counts as an instance: in
+    `self.config`, `num_envs` is multiplied by their number. `given_config` is as it was given.
 
     Args:
         env: jaxwh's or gymnax's. Given its `Spaces` instead, a learner acts and learns, and the
@@ -71,6 +76,10 @@ class Learner:
             raise InputError(
                 f"{type(self).__name__} takes a {self.Config.__name__}, not {self.config!r}"
             )
+        self.given_config = self.config
+        if agents := agent_shape(env):
+            check_count("num_envs", self.config.num_envs)
+            self.config = self.config.replace(num_envs=self.config.num_envs * agents[0])
         self.config.check()
         self._encoder = naming.as_object(encoder, nn.Module, "encoder")
         self.hook = naming.as_object(hook, Hook, "hook")
@@ -82,7 +91,8 @@ class Learner:
         check_count("the number of updates", self.num_updates)
         if not isinstance(env, Spaces):
             observed = WithStateFeatures(env) if self.sees_state else env
-            self.envs = VectorEnv(observed, self.config.num_envs, devices)
+            envs = VectorEnv(observed, self.given_config.num_envs, devices)
+            self.envs: Any = AgentBatch(envs) if agents else envs
         self.setup()
 
     def __init_subclass__(cls) -> None:
@@ -197,7 +207,7 @@ class Learner:
 
     def init(self, key: Array, params: Any = None) -> TrainState:
         """Fresh weights and freshly reset envs."""
-        return updating.init(self.blueprint, self.config, key, params)
+        return updating.init(self.blueprint, self.given_config, key, params)
 
     def update(
         self, state: TrainState, params: Any = None, *, donate: bool = False
@@ -208,23 +218,25 @@ class Learner:
         from then on, its `buffer` aside, and `failed_update` says when. With `donate`, the new
         state takes the memory of `state`, which can then no longer be used.
         """
-        return updating.jitted_update(donate)(self.blueprint, self.config, state, params)
+        return updating.jitted_update(donate)(self.blueprint, self.given_config, state, params)
 
     def lower_update(
         self, state: TrainState, params: Any = None, *, donate: bool = False
     ) -> jax.stages.Lowered:
         """`update`, to compile ahead or to inspect. `state` need be only shapes."""
-        return updating.jitted_update(donate).lower(self.blueprint, self.config, state, params)
+        return updating.jitted_update(donate).lower(
+            self.blueprint, self.given_config, state, params
+        )
 
     def policy(self, state: TrainState, deterministic: bool = True) -> Any:
         """The policy for `self.env`: its likeliest action or, if not `deterministic`, a sample.
 
-        It is a function `(key, obs)`, or with memory a `MemoryPolicy`.
+        It is a function `(key, obs)`, or with memory or several agents a `MemoryPolicy`.
         """
         blueprint = Blueprint(type(self), self.spaces, self.spaces, encoder=self._encoder)
         acting = blueprint.build(self.acting_config(state.agent))
         bounds = state.action_bounds or bounds_of(self.spaces.action)  # `init_state` gives none
-        return new_policy(acting, state.agent, bounds, deterministic)
+        return shared_policy(self.env, new_policy(acting, state.agent, bounds, deterministic))
 
     def blank_state(self, params: Any = None) -> TrainState:
         """The shapes of `init_state`'s result, with the `action_bounds` that `policy` needs."""

@@ -7,6 +7,7 @@ import jax
 from flax import struct
 from jax import Array
 
+from jaxwh.core.agents import one_agents_space
 from jaxwh.core.errors import check_count
 from jaxwh.core.reprs import Node
 from jaxwh.core.spaces import Space
@@ -61,11 +62,12 @@ class Spaces(NamedTuple):
     action: Space
 
     @classmethod
-    def of(cls, env: Any) -> Self:
-        """Under the env's default params."""
+    def of(cls, env: Any, params: Any = None) -> Self:
+        """One agent's, by default under the env's default params."""
         with jax.ensure_compile_time_eval():  # the bounds must be numbers, even in `jit`
-            params = env.default_params
-            return cls(concrete(env.observation_space(params)), concrete(env.action_space(params)))
+            params = env.default_params if params is None else params
+            both = env.observation_space(params), env.action_space(params)
+            return cls(*(concrete(one_agents_space(env, space)) for space in both))
 
 
 class Decision(NamedTuple):

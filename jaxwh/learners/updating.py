@@ -10,11 +10,12 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jaxwh.batch import runner, sharding
-from jaxwh.batch.episodes import episode_scores
+from jaxwh.batch.episodes import TIMEOUT_RATE, episode_scores
 from jaxwh.batch.runner import BatchPolicy, RunnerState, Transition
 from jaxwh.batch.sharding import REPLICATED, SHARDED, SHARDED_ROLLOUT
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import random
+from jaxwh.core.agents import AGENT_TERMINATED, agent_shape, observation_shapes
 from jaxwh.core.errors import InputError
 from jaxwh.core.info import simulator_steps
 from jaxwh.core.platforms import by_platform, unrolled_scan
@@ -53,7 +54,7 @@ def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainS
     def init_state(config: Any, key: Array) -> TrainState:
         return _init_state(blueprint.build(config), key, zeros_from(_first, obs))
 
-    state = init_state(learner.config, weights_key).replace(action_bounds=bounds)
+    state = init_state(learner.given_config, weights_key).replace(action_bounds=bounds)
     state = state.replace(
         runner=runner.start(envs, _training_policy(learner, state), obs, env_state),
         hook_state=hook_state,
@@ -65,8 +66,7 @@ def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainS
 
 
 def blank_state(learner: "Learner", params: Any) -> TrainState:
-    env, key = learner.envs.env, jax.random.key(0)
-    obs, _ = jax.eval_shape(env.reset, key, env.default_params)
+    key, obs = jax.random.key(0), observation_shapes(learner.envs.env)
     state = jax.eval_shape(functools.partial(_init_state, learner), key, obs)
     return state.replace(action_bounds=action_bounds(learner.envs, params))
 
@@ -106,7 +106,7 @@ def _update(
         ins = REPLICATED, STATE_SPECS, param_specs
         outs = STATE_SPECS, REPLICATED, SHARDED_ROLLOUT
         on_all = sharding.per_device(on_one_device, envs.devices, ins, outs)
-        state, metrics, rollout = on_all(learner.config, state, params)
+        state, metrics, rollout = on_all(learner.given_config, state, params)
     else:
         state, metrics, rollout = _act_and_learn(learner, envs, state, params)
     if hook:
@@ -164,13 +164,15 @@ def _act_and_learn(
 
 def _totals(env: Any, rollout: Transition) -> tuple[Metrics, Metrics]:
     """The rollout's int32 counts, and its float32 sums over the episodes that ended."""
-    ended = rollout.ended
+    ended, scores = rollout.ended, episode_scores(env, rollout)
+    if agent_shape(env):  # an instance's time limit says nothing of the agents that it cuts off
+        ended = rollout.info[AGENT_TERMINATED]
+        del scores[TIMEOUT_RATE]
     counted = {
         "rollout_steps": jnp.broadcast_to(simulator_steps(env, rollout.info), ended.shape),
         "episodes": ended,
         "non_finite_rewards": ~jnp.isfinite(rollout.reward),
     }
-    scores = episode_scores(env, rollout)
     return (
         {name: x.sum(dtype=jnp.int32) for name, x in counted.items()},
         {name: jnp.where(ended, x, 0).sum(dtype=jnp.float32) for name, x in scores.items()},

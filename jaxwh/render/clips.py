@@ -21,7 +21,8 @@ from jaxwh.core.errors import InputError, check_count, unknown_name
 from jaxwh.core.files import check_output, writing
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.policy import Policy, random_policy
-from jaxwh.envs.warehouse.baselines import route_follower
+from jaxwh.envs.warehouse.baselines import orca_planner, route_follower
+from jaxwh.envs.warehouse.fleet import WarehouseFleet
 from jaxwh.envs.warehouse.single import WarehouseLidar
 from jaxwh.render.episode import Episode, record
 from jaxwh.render.painters import Painter, new_painter
@@ -98,6 +99,8 @@ def _writer(path: Path, env: Any) -> Callable[[Painter, int, IO[bytes]], None]:
 
 def demo_policy(env: Any, params: Any) -> tuple[Any, Policy]:
     """Something to watch before there is a trained policy, and the env to run it in."""
+    if isinstance(env, WarehouseFleet):
+        return WithState(env), orca_planner(env, params)
     if isinstance(env, WarehouseLidar):
         return WithState(env), route_follower(env, params)
     return env, random_policy(env, params)

@@ -60,6 +60,6 @@ def observe(env: Any, state: Any, params: Any) -> Any:
 
 def ending_of(env: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> str:
     """`Episode.ending` after a step."""
-    outcomes = [name for name in env.outcomes.values() if info[name]]
+    outcomes = [] if env.agent_shape else [name for name in env.outcomes.values() if info[name]]
     plain = "terminated" if terminated else "timed out" if truncated else ""
     return outcomes[0] if outcomes else plain

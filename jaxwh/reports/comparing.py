@@ -21,7 +21,7 @@ from jaxwh.reports import intervals
 from jaxwh.reports.intervals import Estimate
 from jaxwh.reports.labels import NEAR_MISS, ROWS, cell, check_page_path
 from jaxwh.reports.markup import Html, page, table, tag
-from jaxwh.reports.scoring import score
+from jaxwh.reports.scoring import score, usual_episodes
 from jaxwh.runs.baselines import is_baseline
 from jaxwh.runs.config import MAX_SEED
 from jaxwh.runs.run import Baseline, Run, load
@@ -79,13 +79,14 @@ class Comparison:
 
 
 def compare(
-    sources: Sequence[Source], /, *, episodes: int = 1000, seed: int = 0, **settings: Any
+    sources: Sequence[Source], /, *, episodes: int | None = None, seed: int = 0, **settings: Any
 ) -> Comparison:
     """Play several policies on the same episodes, as `jaxwh compare` does.
 
     Args:
         sources: run folders, open runs, or `baseline:NAME`, which drives in the first run's world.
             After a name, `+stop` adds the protective stop.
+        episodes: by default 1,000, or for a fleet as many robots in all.
         **settings: options and params for them all, as for `load`.
     """
     if isinstance(sources, str | os.PathLike) or not 2 <= len(sources) <= MAX_POLICIES:
@@ -95,10 +96,11 @@ def compare(
     names = [x.path.name if isinstance(x, Run) else os.fspath(x) for x in sources]
     for name, run in zip(names[1:], runs[1:], strict=True):
         _check_same_episodes(runs[0], run, f"{names[0]} and {name}", key)
+    episodes = usual_episodes(runs[0].env) if episodes is None else episodes
     played = [score(x.env, x.params, x.policy, key, episodes).samples for x in runs]
     shared = [name for name in played[0] if all(name in each for each in played)]
     return Comparison(
-        runs[0].config.env_id,
+        runs[0].env_id,
         episodes,
         seed,
         names,
@@ -152,7 +154,7 @@ def _check_same_episodes(first: Run, other: Run, both: str, key: Array) -> None:
         vars(env) | vars(run.params) for env, run in zip(envs, (first, other), strict=True)
     )
     differing = [k for k in ours if k in theirs and not _same(ours[k], theirs[k])]
-    if first.config.env_id == other.config.env_id and not differing:
+    if first.env_id == other.env_id and not differing:
         return
     starts = [
         jax.tree.leaves(VectorEnv(env, _STARTS_CHECKED).reset(key, run.params)[1])
@@ -165,7 +167,7 @@ def _check_same_episodes(first: Run, other: Run, both: str, key: Array) -> None:
     if not alike:
         cause = f"they differ in {listed}; set one value for all"
         if type(envs[0]) is not type(envs[1]) or not differing:
-            cause = f"one is on {first.config.env_id} and the other on {other.config.env_id}"
+            cause = f"one is on {first.env_id} and the other on {other.env_id}"
         raise InputError(f"{both} cannot play the same episodes: {cause}")
     if differing and not isinstance(first, Baseline) and not isinstance(other, Baseline):
         warnings.warn(f"{both} start the same episodes, but differ in {listed}", stacklevel=3)

@@ -89,6 +89,17 @@ class Samples(NamedTuple):
         return ratio + (values - ratio * weights) / weights.mean()
 
 
+class Ratio(Samples):
+    """`Samples` in which each episode has many events, which need not be independent."""
+
+    @property
+    def estimate(self) -> Estimate:
+        if not self.values.any() and self.weights is not None:  # with no spread to go by
+            value, low, high = per_unit(self.values, self.weights)
+            return Estimate(value, low, min(high, self.bounds[1]))
+        return mean(self.linearised(), *self.bounds)
+
+
 def difference(first: Samples, second: Samples) -> Estimate:
     """The second less the first, by Student's t on the differences episode by episode."""
     return mean(second.linearised() - first.linearised())

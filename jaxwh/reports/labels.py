@@ -11,13 +11,18 @@ from jaxwh.reports.intervals import Estimate
 from jaxwh.reports.markup import Html, tag
 
 _INDENT = "\N{EM SPACE}"
-_KINDS = Hit.PEDESTRIAN, Hit.FORKLIFT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
+_KINDS = Hit.PEDESTRIAN, Hit.FORKLIFT, Hit.ROBOT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
 ROWS = {  # a figure's label and format
+    "deliveries_per_hour": ("Deliveries an hour", ",.0f"),
     "delivery_rate": ("Delivered", ".1%"),
     "collision_rate": ("Collided", ".1%"),
     **{f"{x.name.lower()}_collision_rate": (f"{_INDENT}with a {x.noun}", ".1%") for x in _KINDS},
     "collided_moving_rate": (f"{_INDENT}while moving", ".1%"),
     "run_into_rate": (f"{_INDENT}run into while standing", ".1%"),
+    "collisions_per_hour": ("Collisions an hour", ".1f"),
+    "waiting_rate": ("Robots' time spent waiting", ".1%"),
+    "deadlock_rate": ("Robots' time lost to deadlock", ".1%"),
+    "out_of_service_rate": ("Robots' time out of service", ".1%"),
     "timeout_rate": ("Timed out", ".1%"),
     "seconds_to_deliver": ("Seconds to deliver", ".1f"),
     "spl": ("Success weighted by path length", ".3f"),

@@ -12,11 +12,12 @@ from jaxwh.batch.recording import Scoreboard, watch
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import Policy
 from jaxwh.envs.warehouse.single import WarehouseLidar
+from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.reports.intervals import Estimate, Samples
 from jaxwh.reports.odometer import Odometer
 
-_METRES = 100_000  # that collisions are counted over
+METRES = 100_000  # that collisions are counted over
 _RIDE = "rms_acceleration", "rms_jerk", "rms_turn_acceleration"
 
 
@@ -60,6 +61,11 @@ class Assessment:
         failed = {k: np.flatnonzero(x & ~each["delivered"]).tolist() for k, x in endings.items()}
         return {name: numbers for name, numbers in failed.items() if numbers}
 
+    @property
+    def failed(self) -> list[int]:
+        """All of those, in order."""
+        return sorted(number for numbers in self.failures.values() for number in numbers)
+
     def where(self, chosen: np.ndarray) -> "Assessment":
         """Of some of the episodes. It has no `scores`."""
         episodes = {name: x[chosen] for name, x in self.episodes.items()}
@@ -95,7 +101,7 @@ class Assessment:
 
     def _safety(self) -> dict[str, Samples]:
         each = self.episodes
-        collided, driven = each["hit"] != Hit.NOTHING, each["metres"] / _METRES
+        collided, driven = each["hit"] != Hit.NOTHING, each["metres"] / METRES
         run_into = (
             np.isin(each["hit"], (Hit.PEDESTRIAN, Hit.FORKLIFT, Hit.ROBOT)) & ~each["was_moving"]
         )
@@ -118,17 +124,21 @@ def is_warehouse(env: Any) -> bool:
 
 def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 1000) -> Assessment:
     """Play the episodes that `evaluate` would in a warehouse, and measure each."""
-    if not is_warehouse(env):
+    if not isinstance(getattr(env, "unwrapped", None), DeliveryTask):
         raise InputError("only a warehouse can be assessed; jaxwh.evaluate scores any env")
     if env.steps_per_action > 1:
         raise InputError(
             "paths are measured at every step, so assess env.unwrapped, with the policy from "
             "jaxwh.wrappers.unwrap_policy"
         )
+    if env.agent_shape:
+        from jaxwh.reports.fleet_measures import assess_fleet  # which builds on this module
+
+        return assess_fleet(env, params, policy, key, episodes)
     board, odometer = Scoreboard(episodes), Odometer(env.unwrapped, episodes)
     for chunk in watch(env, params, policy, key, np.arange(episodes)):
         board.add(chunk)
         odometer.add(chunk)
     each = odometer.totals() | {"return": board.each["mean_return"]}
-    scores = summarised(board.each, np.int32(episodes))
+    scores = summarised(env, board.each, np.int32(episodes))
     return Assessment(scores, each, env.unwrapped.keepout is not None, env.unwrapped.floors.names)

@@ -38,7 +38,7 @@ _FLOORS, _CLIPS, _CLIP_SECONDS = 3, 4, 6
 def check(run: Run, path: Path) -> None:
     """Raise what `save_report` would for its arguments, before any episode is played."""
     if not measures.is_warehouse(run.env) or run.env.steps_per_action > 1:
-        raise InputError(f"a report needs a warehouse run, and this is {run.config.env_id}")
+        raise InputError(f"a report needs a warehouse run with one robot, and this is {run.env_id}")
     check_page_path(path)
     if run.params.max_steps_in_episode > MAX_STEPS:
         raise InputError(f"for a report, set max_steps_in_episode to at most {MAX_STEPS:,}")

@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxwh.batch.evaluate import summarised
 from jaxwh.batch.recording import scores_of_each
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.policy import Policy
 from jaxwh.core.registry import nearest_spec
 from jaxwh.reports.intervals import Samples
@@ -25,6 +26,11 @@ def score(env: Any, params: Any, policy: Policy, key: Array, episodes: int) -> S
     if spec is None or spec.measures is None or env.steps_per_action > 1:
         each = scores_of_each(env, params, policy, key, episodes)
         samples = {name: Samples(x, None, (-math.inf, math.inf)) for name, x in each.items()}
-        return Scored(summarised(each, np.int32(episodes)), samples)
+        return Scored(summarised(env, each, np.int32(episodes)), samples)
     assessment = pkgutil.resolve_name(spec.measures)(env, params, policy, key, episodes)
     return Scored(assessment.scores, assessment.samples, assessment)
+
+
+def usual_episodes(env: Any) -> int:
+    """A thousand, or enough for a thousand agents."""
+    return math.ceil(1000 / math.prod(agent_shape(env)))

@@ -2,8 +2,10 @@
 
 import ast
 import dataclasses
+import math
 from typing import Any
 
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
 from jaxwh.learners.types import LearnerConfig
 from jaxwh.wrappers import (
@@ -72,6 +74,7 @@ class Aids:
 
     def wrap(self, env: Any, config: LearnerConfig, mixed: Any = None) -> Any:
         """`env` as the trainer sees it. `mixed` is the same with the `mixed_options`."""
+        agents = config.num_envs * math.prod(agent_shape(env))
         if mixed is not None:
             env = Mixture(env, mixed, self.mix_share)
         if names := [name.strip() for name in self.log_info.split(",") if name.strip()]:
@@ -79,12 +82,12 @@ class Aids:
         if self.randomize:
             env = RandomParams(env, self.ranges)
         if weights := _weights(self.penalties):
-            steps = round(self.penalty_anneal * config.total_steps / config.num_envs)
+            steps = round(self.penalty_anneal * config.total_steps / agents)
             env = Penalties(env, weights, min(steps, INT32_MAX))
         if self.action_repeat > 1:
             env = ActionRepeat(env, self.action_repeat)
         if self.shaping_weight or self.final_shaping_weight:
-            decisions = config.total_steps / (config.num_envs * self.action_repeat)
+            decisions = config.total_steps / (agents * self.action_repeat)
             anneal_steps = min(max(round(self.shaping_anneal * decisions), 1), INT32_MAX)
             env = ProgressShaping(env, self.shaping_weight, self.final_shaping_weight, anneal_steps)
         if self.features:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ import flax.linen as nn
 import jax
 
 from jaxwh.core import naming
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import InputError, check_count, unknown_name, unknown_setting
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import as_plain, build, constructor, default_settings, option_defaults
@@ -66,7 +68,9 @@ class RunConfig:
         groups = {kind.name, "aids", *_PARTS, *([""] if preset in (None, env_id) else [])}
         known = plain.flat()
         ours = {k: x for k, x in tuned.items() if k in known or k.rpartition(".")[0] in groups}
-        return plain.with_changes(ours | changes)
+        config = plain.with_changes(ours | changes)
+        rescaled = agent_shape(plain.env()) and f"{kind.name}.num_envs" not in changes
+        return config.with_as_many_agents_as(plain.env()) if rescaled else config
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -167,6 +171,12 @@ class RunConfig:
             learner=self.learner.replace(**groups[self.learner_name]),
             aids=dataclasses.replace(self.aids, **groups["aids"]),
         )
+
+    def with_as_many_agents_as(self, env: Any) -> Self:
+        """With a `num_envs` that was meant for `env` scaled to about as many agents in all."""
+        ratio = math.prod(agent_shape(env)) / math.prod(agent_shape(self.env()))
+        count = max(round(2.0 ** round(math.log2(ratio)) * self.learner.num_envs), 1)
+        return dataclasses.replace(self, learner=self.learner.replace(num_envs=count))
 
     def with_seed(self, seed: int) -> Self:
         """A copy that has the very same env, as one of gymnax's is equal only to itself."""

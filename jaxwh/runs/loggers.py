@@ -1,7 +1,6 @@
 """A run's rows of metrics in other forms. Each starts from the rows that the folder already has."""
 
 import csv
-import importlib
 import io
 import math
 import uuid
@@ -10,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.extras import import_extra
 from jaxwh.core.files import naming, write_whole
 from jaxwh.runs.metrics import Row, read_metrics
 
 BOARD_FOLDER, CSV_FILE, WANDB_FOLDER = "tensorboard", "metrics.csv", "wandb"
 
 
-def import_extra(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(f"--{extra} needs an extra: pip install '.[{extra}]'") from None
+def import_logger(module: str, extra: str) -> Any:
+    return import_extra(module, extra, f"--{extra}")
 
 
 class TensorBoard:
@@ -28,7 +25,7 @@ class TensorBoard:
         for old in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
             old.unlink()
         # Absolute, since it takes a name such as "s3:..." for a bucket.
-        library = import_extra("tensorboardX", "tensorboard")
+        library = import_logger("tensorboardX", "tensorboard")
         self._writer = library.SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
         for row in read_metrics(folder):
             self.add(row)
@@ -75,7 +72,7 @@ class WeightsAndBiases:
     """One W&B run for a run folder, however often that is resumed. Charts go by `steps`."""
 
     def __init__(self, folder: Path, project: str, name: str, config: Mapping[str, Any]) -> None:
-        wandb, rows = import_extra("wandb", "wandb"), read_metrics(folder)
+        wandb, rows = import_logger("wandb", "wandb"), read_metrics(folder)
         saved = folder / WANDB_FOLDER / "id"
         if not saved.exists():
             write_whole(saved, uuid.uuid4().hex[:12].encode())

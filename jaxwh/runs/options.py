@@ -3,7 +3,7 @@
 import dataclasses
 
 from jaxwh.core.errors import InputError, check_count, check_number
-from jaxwh.runs.loggers import import_extra
+from jaxwh.runs.loggers import import_logger
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,8 +19,8 @@ class RunOptions:
         check_number("checkpoint_every", self.checkpoint_every, 0)
         check_count("eval_every", self.eval_every, 0)
         if self.tensorboard:
-            import_extra("tensorboardX", "tensorboard")
+            import_logger("tensorboardX", "tensorboard")
         if self.wandb is not None:
             if not isinstance(self.wandb, str) or not self.wandb.strip():
                 raise InputError(f"wandb is the name of a project, not {self.wandb!r}")
-            import_extra("wandb", "wandb")
+            import_logger("wandb", "wandb")

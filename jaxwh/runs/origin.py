@@ -9,9 +9,10 @@ from typing import Any
 
 import jax
 
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
-from jaxwh.core.registry import default_settings
+from jaxwh.core.registry import carried_over, default_settings
 from jaxwh.learners import algo_name, find_learner
 from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.checkpoint import Arrays
@@ -32,6 +33,13 @@ def config_from(source: Path, env_id: str, changes: Mapping[str, Any]) -> RunCon
     state, progress = open_checkpoint(path, then, update)
     advised = json.loads(file.read_bytes()) if (file := path / FINE_TUNING_FILE).exists() else {}
     config = RunConfig.from_preset(env_id, changes=_inherited(then, advised, env_id, changes))
+    inherits_batch = config.algo == then.algo and changes.get("preset") is None
+    if (
+        inherits_batch
+        and agent_shape(config.env())
+        and f"{config.learner_name}.num_envs" not in changes
+    ):
+        config = config.with_as_many_agents_as(then.env())
     digest = checkpoint.weights_sha256(state.agent)
     found = Origin(record.full_name(source), progress.updates, digest)
     return dataclasses.replace(config, init_from=found)
@@ -123,9 +131,7 @@ def _inherited(
     # Shaping and penalties go on from where they ended, which the weights are fitted to.
     ended = {"aids.shaping_weight": then.aids.final_shaping_weight, "aids.penalty_anneal": 0.0}
     old, defaults = then.as_changes() | ended | dict(advised), default_settings(env_id)
-    if env_id != then.env_id:  # what was the old env's default gives way to the new one's
-        usual = default_settings(then.env_id)
-        old = {k: x for k, x in old.items() if k not in usual or (k in defaults and x != usual[k])}
+    old = carried_over(old, then.env_id, env_id)
     own = {name: old.pop(name) for name in then.settings if name in old}
     own_changes = {name: x for name, x in changes.items() if name in defaults}
     settings = as_environment(then.env()).changed_settings(own, own_changes)

@@ -10,9 +10,10 @@ from typing import Any
 
 import jax
 
+from jaxwh.core.agents import observation_shapes, one_agents_policy, one_agents_space, shared_policy
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
-from jaxwh.core.registry import build, check_settings, make
+from jaxwh.core.registry import build, carried_over, check_settings, make, variant
 from jaxwh.core.spaces.parts import choice_counts
 from jaxwh.learners.types import TrainState
 from jaxwh.runs import folder, metrics, record
@@ -45,6 +46,11 @@ class Run:
         return f"<Run {self.path.name}: {self.config.algo} on {self.config.env_id}, {steps}>"
 
     @property
+    def env_id(self) -> str:
+        """That of `env`, which is the one it was trained on unless it was opened in a fleet."""
+        return variant(self.config.env_id, vars(as_environment(self.env).unwrapped))
+
+    @property
     def metrics(self) -> list[dict[str, Any]]:
         """One dict for each update."""
         record.read_record(self.path)  # raises if the folder has gone, where no rows would mislead
@@ -56,7 +62,7 @@ class Baseline(Run):
     """A scripted policy. Its `path` is its name, and its `env` may show it the state."""
 
     def __repr__(self) -> str:
-        return f"<{self.path} on {self.config.env_id}>"
+        return f"<{self.path} on {self.env_id}>"
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -84,12 +90,13 @@ def load(
         checkpoint: the number of updates behind one in `checkpoints`, if not the newest.
         **settings: options and params that differ from those of training, to test the policy in
             another world. They must leave the shapes of observations and actions as they were.
+            With `num_robots`, a lone robot's policy drives a fleet.
     """
     if is_baseline(path):
         if checkpoint is not None:
             raise InputError(f"{path} is scripted, so it has no checkpoints")
         config = RunConfig.from_preset(DEFAULT_ENV, changes={"preset": NO_PRESET})
-        return Baseline.beside(path, config, *make(DEFAULT_ENV, **settings))
+        return Baseline.beside(path, config, *make(variant(DEFAULT_ENV, settings), **settings))
     run = open_run(Path(path), deterministic, checkpoint, settings)
     for phrase in folder.changed_copies(run.path, run.config):
         warnings.warn(f"{path}: {phrase}", stacklevel=2)
@@ -109,9 +116,9 @@ def open_run(
     config = folder.read_config(path)
     learner, (env, params), translation = _acting_learner(config), config.made, None
     if settings:
-        env, params = build(
-            config.env_id, as_environment(env).changed_settings(config.settings, settings)
-        )
+        env_id = variant(config.env_id, settings)
+        own = carried_over(config.settings, config.env_id, env_id)
+        env, params = build(env_id, as_environment(env).changed_settings(own, settings))
         check_settings(env, params, settings)
         translation = translation_to(env, config)
         check_fits(config.env(), env, translation)
@@ -122,7 +129,7 @@ def open_run(
         config=config,
         env=env,
         params=params,
-        policy=translated(policy, translation),
+        policy=shared_policy(env, one_agents_policy(translated(policy, translation))),
         trained_steps=progress.steps,
         trained_decisions=progress.decisions,
         weights_sha256=weights_sha256(state.agent),
@@ -166,13 +173,13 @@ def check_fits(trained_on: Any, env: Any, translation: Any = None) -> None:
     something else. With a `translation`, its observations are taken after that."""
 
     def observed(env: Any, translation: Any = None) -> Any:
-        obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
+        obs = observation_shapes(env)
         return jax.tree.map(
             lambda x: x.shape, jax.eval_shape(translation, obs) if translation else obs
         )
 
     def actions(env: Any) -> Any:
-        space = env.action_space(env.default_params)
+        space = one_agents_space(env, env.action_space(env.default_params))
         counts = choice_counts(space)
         return math.prod(space.shape) if counts is None else counts.tolist()
 

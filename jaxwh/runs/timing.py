@@ -67,7 +67,7 @@ def stepping(
 ) -> Job:
     """Random actions with auto-reset, using each observation, reward and ending.
 
-    A call takes at most `steps` in each instance.
+    A call takes at most `steps` in each instance. Where there are several agents, each one's count.
     """
     envs, key = VectorEnv(env, num_envs, devices), jax.random.key(0)
 
@@ -76,9 +76,12 @@ def stepping(
         return state, (obs, outputs, info["final_observation"] if final_observation else None)
 
     sample = jax.jit(jax.vmap(jax.vmap(env.action_space(params).sample)))
-    length = min(steps, max(2**24 // num_envs, 1))  # bounds the memory that actions take
+    length = min(
+        steps, max(2**24 // (num_envs * max(envs.agents_in_a_row, 1)), 1)
+    )  # bounds the memory that actions take
     actions = sample(jax.random.split(key, (length, num_envs)))
-    return scanned(step, envs.reset(key, params)[1], actions, params, unroll=envs.unroll)
+    job = scanned(step, envs.reset(key, params)[1], actions, params, unroll=envs.unroll)
+    return job._replace(steps=job.steps * max(envs.agents_in_a_row, 1))
 
 
 def training(learner: Learner, params: Any) -> Job:

@@ -11,6 +11,7 @@ from jaxwh.wrappers.reciprocal import Reciprocal
 from jaxwh.wrappers.shaping import ProgressShaping
 from jaxwh.wrappers.statistics import EpisodeStatistics
 from jaxwh.wrappers.sum_info import SumInfo
+from jaxwh.wrappers.team_reward import TeamReward
 from jaxwh.wrappers.time_limit import TimeLimit
 from jaxwh.wrappers.with_features import WithFeatures
 from jaxwh.wrappers.with_state import WithState
@@ -26,6 +27,7 @@ __all__ = [
     "RandomParams",
     "Reciprocal",
     "SumInfo",
+    "TeamReward",
     "TimeLimit",
     "WithFeatures",
     "WithState",

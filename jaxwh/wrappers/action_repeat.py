@@ -9,6 +9,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core import random
+from jaxwh.core.agents import SharedPolicy, one_agents_policy, one_agents_space
 from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.info import simulator_steps, summed_entries
@@ -51,7 +52,7 @@ class ActionRepeat(Wrapper):
                 state,
                 reward,
                 terminated,
-                info | summed_entries(self.env, info) | {"steps": steps},
+                info | summed_entries(self.env, info, self.agent_shape) | {"steps": steps},
             )
 
         summed = "steps", "task_reward", *self.env.summed_info
@@ -72,15 +73,17 @@ class ActionRepeat(Wrapper):
 
 
 def without_holding(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
-    """For one from `unwrap_policy`: a policy that decides on every call, and the steps between."""
+    """From one of `unwrap_policy`'s: a policy for one agent that decides on every call, and the
+    steps between its decisions."""
+    policy = one_agents_policy(policy)
     return (policy.policy, policy.env.repeat) if isinstance(policy, _Holding) else (policy, 1)
 
 
 def within_holding(policy: MemoryPolicy, wrap: Callable[[MemoryPolicy], MemoryPolicy]) -> Any:
-    """`wrap(policy)`, but beneath any holding, so that it works once for each decision."""
-    return (
-        policy.replace(policy=wrap(policy.policy)) if isinstance(policy, _Holding) else wrap(policy)
-    )
+    """`wrap(policy)`, but beneath any sharing or holding: once for each agent's decision."""
+    if isinstance(policy, SharedPolicy | _Holding):
+        return policy.replace(policy=within_holding(policy.policy, wrap))
+    return wrap(policy)
 
 
 class _Holding(struct.PyTreeNode):
@@ -90,14 +93,16 @@ class _Holding(struct.PyTreeNode):
     env: ActionRepeat = struct.field(pytree_node=False)
 
     def init(self, key: Array) -> Any:
-        space = self.env.action_space(self.env.default_params)
-        blank = map_parts(lambda part: jnp.zeros(part.shape, part.dtype), space)
+        blank = map_parts(lambda part: jnp.zeros(part.shape, part.dtype), self._space)
         return jnp.int32(0), blank, self.policy.init(key)
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
         phase, held, inner = memory
         action, updated = self.policy.act(key, inner, obs)
-        space = self.env.action_space(self.env.default_params)
-        action = map_parts(lambda part, x: jnp.asarray(x, part.dtype), space, action)
+        action = map_parts(lambda part, x: jnp.asarray(x, part.dtype), self._space, action)
         held, inner = select(phase == 0, (action, updated), (held, inner))
         return held, ((phase + 1) % self.env.repeat, held, inner)
+
+    @property
+    def _space(self) -> Any:
+        return one_agents_space(self.env, self.env.action_space(self.env.default_params))

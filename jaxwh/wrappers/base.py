@@ -7,6 +7,7 @@ from typing import Any, Self
 from flax import struct
 from jax import Array
 
+from jaxwh.core.agents import SharedPolicy, for_each_agent, one_agents_policy
 from jaxwh.core.delegation import Delegating
 from jaxwh.core.environment import Environment, Info, StepResult
 from jaxwh.core.foreign import as_environment
@@ -33,7 +34,7 @@ class Wrapper(Delegating, Environment):
         return params
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:
-        """A policy that does in the wrapped env what `policy` does in this one."""
+        """A policy that does in the wrapped env what `policy` does in this one, for one agent."""
         return policy
 
     def initial_state(self, key: Array, params: Any) -> Any:
@@ -44,6 +45,11 @@ class Wrapper(Delegating, Environment):
 
     def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         return self.env.advance(key, state, action, params)
+
+    def restart_agents(self, key: Array, state: Any, params: Any) -> Any:
+        inner, params = self._inner(state, params)
+        restarted = self.env.restart_agents(key, inner, params)
+        return restarted if inner is state else state.replace(env_state=restarted)
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
         return self.env.get_obs(*self._inner(state, params), key)
@@ -103,6 +109,10 @@ class Wrapper(Delegating, Environment):
         return self.env.steps_per_action
 
     @property
+    def agent_shape(self) -> tuple[int, ...]:
+        return self.env.agent_shape
+
+    @property
     def unwrapped(self) -> Environment:
         return self.env.unwrapped
 
@@ -118,11 +128,11 @@ class ObservationWrapper(Wrapper):
     """Changes each observation by `show`. A subclass also writes `observation_space`."""
 
     def show(self, obs: Any) -> Any:
-        """What becomes of an observation of the wrapped env."""
+        """What becomes of one agent's observation of the wrapped env."""
         raise NotImplementedError
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
-        return self.show(self.env.get_obs(state, params, key))
+        return for_each_agent(self, self.show)(self.env.get_obs(state, params, key))
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:
         return Showing(policy, _Shown(self))
@@ -183,7 +193,7 @@ def unwrap_state(env: Environment, state: Any, params: Any) -> tuple[Any, Any]:
 def unwrap_policy(env: Environment, policy: Policy, inner: Any = None) -> MemoryPolicy:
     """Turn a policy for `env` into one that does the wrappers' work itself: for `inner`, an env
     within `env`, or else for `env.unwrapped`."""
-    result = with_memory(policy)
+    result = with_memory(one_agents_policy(policy))
     while isinstance(env, Wrapper) and env is not inner:
         result, env = env.inner_policy(result), env.env
-    return result
+    return policy.replace(policy=result) if isinstance(policy, SharedPolicy) else result

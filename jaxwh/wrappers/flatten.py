@@ -6,6 +6,7 @@ from typing import Any
 from jax import Array
 
 from jaxwh.core import spaces
+from jaxwh.core.agents import all_agents_space, one_agents_space
 from jaxwh.wrappers.base import ObservationWrapper
 
 
@@ -14,7 +15,10 @@ class Flatten(ObservationWrapper):
     """The observation as `spaces.flatten` gives it: float32, by sorted key, Discrete one-hot."""
 
     def observation_space(self, params: Any = None) -> spaces.Box:
-        return spaces.flatten_space(self.env.observation_space(params))
+        return all_agents_space(self, spaces.flatten_space(self._inner_space(params)))
 
     def show(self, obs: Any) -> Array:
-        return spaces.flatten(self.env.observation_space(self.default_params), obs)
+        return spaces.flatten(self._inner_space(self.default_params), obs)
+
+    def _inner_space(self, params: Any) -> spaces.Space:
+        return one_agents_space(self, self.env.observation_space(params))

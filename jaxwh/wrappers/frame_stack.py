@@ -10,6 +10,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core import spaces
+from jaxwh.core.agents import all_agents_space, for_each_agent, one_agents_space, starts_afresh
 from jaxwh.core.environment import Step, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.policy import MemoryPolicy
@@ -21,7 +22,7 @@ from jaxwh.wrappers.base import Wrapper
 
 class StackState(HoldsEnvState, Node):
     env_state: Any
-    frames: Any  # every leaf [num_frames, ...], oldest first
+    frames: Any  # every leaf [num_frames, ...], oldest first, after any axis of agents
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,17 +49,21 @@ class FrameStack(Wrapper):
 
     def initial_state(self, key: Array, params: Any) -> StackState:
         obs, state = self.env.reset_env(key, params)
-        return StackState(state, self.fill(obs))
+        return StackState(state, self._filled(obs))
 
     def restart(self, key: Array, state: StackState, params: Any) -> StackState:
         fresh = self.env.restart(key, state.env_state, params)
-        return StackState(fresh, self.fill(self.env.sense(key, fresh, params)))
+        return StackState(fresh, self._filled(self.env.sense(key, fresh, params)))
 
     def advance(self, key: Array, state: StackState, action: Any, params: Any) -> StepResult:
         obs, moved, reward, terminated, info = self.env.step_env(
             key, state.env_state, action, params
         )
-        return StackState(moved, _push(state.frames, obs)), reward, terminated, info
+        return StackState(moved, self._pushed(state.frames, obs, info)), reward, terminated, info
+
+    def restart_agents(self, key: Array, state: StackState, params: Any) -> StackState:
+        """`advance` has, in order to observe."""
+        return state
 
     @partial(jax.jit, static_argnames="self")
     def step(self, key: Array, state: StackState, action: Any, params: Any = None) -> Step:
@@ -66,15 +71,21 @@ class FrameStack(Wrapper):
         obs, moved, reward, terminated, truncated, info = self.env.step(
             key, state.env_state, action, params
         )
-        frames = select(terminated | truncated, self.fill(obs), _push(state.frames, obs))
-        info["final_observation"] = self.show(_push(state.frames, info["final_observation"]))
-        return self.show(frames), StackState(moved, frames), reward, terminated, truncated, info
+        frames = select(
+            terminated | truncated, self._filled(obs), self._pushed(state.frames, obs, info)
+        )
+        show = for_each_agent(self, self.show)
+        info["final_observation"] = show(
+            self._pushed(state.frames, info["final_observation"], info)
+        )
+        return show(frames), StackState(moved, frames), reward, terminated, truncated, info
 
     def get_obs(self, state: StackState, params: Any = None, key: Array | None = None) -> Any:
-        return self.show(state.frames)
+        return for_each_agent(self, self.show)(state.frames)
 
     def observation_space(self, params: Any = None) -> Any:
-        return assemble(map_parts(self._stacked, self.env.observation_space(params)))
+        space = one_agents_space(self, self.env.observation_space(params))
+        return all_agents_space(self, assemble(map_parts(self._stacked, space)))
 
     def fill(self, obs: Any) -> Any:
         """The frames at the start of an episode."""
@@ -88,6 +99,15 @@ class FrameStack(Wrapper):
             return jnp.concatenate([stack[-1:] - stack[:-1], stack[-1:]])
 
         return jax.tree.map(differences, frames) if self.differences else frames
+
+    def _filled(self, obs: Any) -> Any:
+        return for_each_agent(self, self.fill)(obs)
+
+    def _pushed(self, frames: Any, obs: Any, info: Any) -> Any:
+        frames = for_each_agent(self, _push)(frames, obs)
+        return (
+            select(starts_afresh(info), self._filled(obs), frames) if self.agent_shape else frames
+        )
 
     def _stacked(self, part: Any) -> spaces.Box:
         shape, (low, high) = (self.num_frames, *part.shape), bounds(part)
@@ -109,7 +129,9 @@ class _Stacking(struct.PyTreeNode):
     env: FrameStack = struct.field(pytree_node=False)
 
     def init(self, key: Array) -> Any:
-        return jnp.asarray(True), zeros_from(self.env.reset, key)[1].frames, self.policy.init(key)
+        frames = zeros_from(self.env.reset, key)[1].frames
+        frames = jax.tree.map(lambda x: x[0], frames) if self.env.agent_shape else frames
+        return jnp.asarray(True), frames, self.policy.init(key)
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
         first, frames, inner = memory

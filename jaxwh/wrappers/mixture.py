@@ -63,6 +63,12 @@ class Mixture(Wrapper):
         reward, terminated, info = cast(Any, select(state.in_other, other_result, result))
         return moved, reward, terminated, info
 
+    def restart_agents(self, key: Array, state: MixtureState, params: Any) -> MixtureState:
+        return state.replace(
+            env_state=self.env.restart_agents(key, state.env_state, params),
+            other_state=self.other.restart_agents(key, state.other_state, params),
+        )
+
     def get_obs(self, state: MixtureState, params: Any = None, key: Array | None = None) -> Any:
         return self._either(lambda env, own: env.get_obs(own, params, key), state)
 
@@ -79,7 +85,7 @@ class Mixture(Wrapper):
         """The other env's are cut or padded to the length of this one's."""
         own = self.env.state_features(state.env_state, params)
         other = self.other.state_features(state.other_state, params)
-        return jnp.where(state.in_other, resized(other, len(own)), own)
+        return jnp.where(state.in_other, resized(other, own.shape[-1]), own)
 
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
         return self._either(lambda env, *own: env.costs(*own, info, params), before, after)

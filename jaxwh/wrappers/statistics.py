@@ -20,7 +20,10 @@ class EpisodeStatistics(KeepingWrapper):
     """
 
     def first_kept(self) -> Info:
-        return {"episode_return": jnp.float32(0), "episode_length": jnp.int32(0)}
+        return {
+            "episode_return": jnp.zeros(self.agent_shape, jnp.float32),
+            "episode_length": jnp.int32(0),
+        }
 
     def advance(self, key: Array, state: Kept, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state.env_state, action, params)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core import spaces
+from jaxwh.core.agents import all_agents_space, one_agents_space
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.wrappers.base import ObservationWrapper
 
@@ -25,8 +26,8 @@ class WithFeatures(ObservationWrapper):
         return dict(sorted({**obs, "features": features}.items()))
 
     def observation_space(self, params: Any = None) -> spaces.Dict:
-        space = self.env.observation_space(self._or_default(params))
+        space = one_agents_space(self, self.env.observation_space(self._or_default(params)))
         like = map_parts(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), space)
         shape = jax.eval_shape(self.unwrapped.observation_features, like).shape
         parts = {**space.spaces, "features": spaces.Box(-jnp.inf, jnp.inf, shape)}
-        return spaces.Dict(dict(sorted(parts.items())))
+        return all_agents_space(self, spaces.Dict(dict(sorted(parts.items()))))

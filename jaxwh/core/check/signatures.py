@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.check.blame import explain
 from jaxwh.core.check.interface import innermost, random_action, raw_step
 from jaxwh.core.spaces.parts import choice_counts, map_parts
@@ -13,7 +14,7 @@ from jaxwh.core.spaces.parts import choice_counts, map_parts
 
 def faults(env: Any, params: Any) -> Iterator[str]:
     bare = innermost(env)
-    if changes := list(_changes(*first_step(bare, raw_step(bare), params))):
+    if changes := list(_changes(*first_step(bare, raw_step(bare), params), agent_shape(bare))):
         yield from changes
         return
     try:
@@ -27,7 +28,7 @@ def faults(env: Any, params: Any) -> Iterator[str]:
             'info["final_observation"], as gymnax 1.1 does. Inherit it from jaxwh.Environment.'
         )
         return
-    yield from _changes(before, after)
+    yield from _changes(before, after, agent_shape(env))
     yield from _misfits(env.observation_space(params), before[0])
     for name, flag in (("terminated", after[3]), ("truncated", after[4])):
         if flag.dtype != bool:
@@ -52,14 +53,14 @@ def same_structure(a: Any, b: Any) -> bool:
     return len({jax.tree.structure(a), jax.tree.structure(b)}) == 1  # `==` ignores their classes
 
 
-def _changes(before: Any, after: Any) -> Iterator[str]:
+def _changes(before: Any, after: Any, agents: tuple[int, ...]) -> Iterator[str]:
     if not isinstance(after, tuple) or len(after) not in (5, 6) or not isinstance(after[-1], dict):
         yield "`step_env` must return (obs, state, reward, terminated, info), with a dict for info."
         return
     changes = list(_compare("state", before[1], after[1]))
     yield from changes or _compare("obs", before[0], after[0])
-    for name, value in (("reward", after[2]), ("terminated", after[3])):
-        if getattr(value, "shape", None) != ():
+    for name, value, shape in (("reward", after[2], agents), ("terminated", after[3], ())):
+        if getattr(value, "shape", None) != shape:
             yield f"`{name}` is {_spelt(value)}. Make it a scalar: index it, or sum over it."
 
 

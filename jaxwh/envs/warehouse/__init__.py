@@ -1,5 +1,6 @@
 """The warehouse, and the parts to build one's own from."""
 
+from jaxwh.envs.warehouse.fleet import WarehouseFleet
 from jaxwh.envs.warehouse.floors import Floor, FloorGenerator, rack_hall
 from jaxwh.envs.warehouse.geometry import Ray
 from jaxwh.envs.warehouse.rewards import RewardTerm, RobotStep
@@ -21,6 +22,7 @@ __all__ = [
     "Scene",
     "Sensor",
     "Warehouse",
+    "WarehouseFleet",
     "WarehouseLidar",
     "WarehouseParams",
     "World",

@@ -152,7 +152,9 @@ class WarehouseOptions(Environment):
 
         if self.map is None:
             return building_set(layouts.BUILDINGS[self.layouts], radius)
-        return floor_set(*(getattr(self, name) for name in MAP_OPTIONS), radius)
+        return floor_set(
+            *(getattr(self, name) for name in MAP_OPTIONS), radius, bool(self.agent_shape)
+        )
 
     @property
     def floor(self) -> Floor:
@@ -202,7 +204,7 @@ class WarehouseOptions(Environment):
             "forklift_turn_rate",
         ):
             check_number(name, getattr(params, name), 0, above=True)
-        for doubt in feasibility.doubts(self.floors, params):
+        for doubt in feasibility.doubts(self.floors, params, not self.agent_shape):
             warnings.warn(f"{self.map or f'layouts={self.layouts}'}: {doubt}", stacklevel=4)
 
     def unused_settings(self) -> dict[str, str]:

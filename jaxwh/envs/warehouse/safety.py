@@ -3,16 +3,18 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxwh.core.agents import SharedPolicy, one_agents_policy
 from jaxwh.core.errors import InputError, check_number
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
 from jaxwh.envs.warehouse.geometry import Ray, greater, into_frame, lesser
 from jaxwh.envs.warehouse.sensors import Lidar
-from jaxwh.envs.warehouse.single import WarehouseLidar
+from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.types import DT, WarehouseParams
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.chassis import Chassis
@@ -34,7 +36,7 @@ def protective_stop(
         period: seconds from one call to the next; by default one step of `env`.
     """
     bare = getattr(env, "unwrapped", None)
-    if not isinstance(bare, WarehouseLidar) or not getattr(bare, "lidar", True):
+    if not isinstance(bare, DeliveryTask) or not getattr(bare, "lidar", True):
         raise InputError("a protective stop needs a warehouse robot with its lidar on")
     check_number("margin", margin, 0)
     params = env.default_params if params is None else params
@@ -47,7 +49,8 @@ def protective_stop(
     period = DT * env.steps_per_action if period is None else period
     check_number("period", period, 0, above=True)
     field = _Field(bare.chassis, bare.scanner, margin, period)
-    return _Stopping(with_memory(policy), params, field)
+    stopping = _Stopping(with_memory(one_agents_policy(policy)), params, field)
+    return policy.replace(policy=stopping) if isinstance(policy, SharedPolicy) else stopping
 
 
 def outline_ranges(chassis: Chassis, lidar: Lidar) -> Array:
@@ -126,4 +129,6 @@ class _Stopping(struct.PyTreeNode):
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
         action, memory = self.policy.act(key, memory, obs)
-        return self.field.guard(obs.get("obs", obs), jnp.asarray(action), self.params), memory
+        action, guard = jnp.asarray(action), self.field.guard
+        guard = jax.vmap(guard, (0, 0, None)) if action.ndim > 1 else guard  # for a whole fleet
+        return guard(obs.get("obs", obs), action, self.params), memory

@@ -143,3 +143,24 @@ class CameraParams(WarehouseParams):
     camera_noise: float = 0.0  # the standard deviation of each channel's error, as a share of 255
     lighting: float = 1.0  # multiplies every colour
     depth_range: float = 20.0
+
+
+class FleetState(EnvState):
+    """As `WarehouseState`, with R robots."""
+
+    robots: RobotState  # each field [R]
+    pedestrians: Pedestrians
+    forklifts: Forklifts
+    dock: Array  # [R] int32, the station that each is bound for
+    last_action: Array  # [R, 2]
+    layout: Array
+    recent_actions: Array  # [R, 2, MAX_ACTION_DELAY]
+    in_service: Array  # [R] bool
+    downtime: Array  # [R] int32, steps until one that is out of service may come back
+    # How each one's trip has ended. `step` clears them, as it gives out the next.
+    delivered: Array  # [R] bool
+    hit: Array  # [R] int32, a `Hit`
+
+
+class FleetParams(WarehouseParams):
+    recovery_seconds: float = 5.0  # for which a robot that has collided is out of service

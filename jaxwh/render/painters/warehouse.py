@@ -23,6 +23,7 @@ from jaxwh.render.plans import pooled
 _MAP = 896, 688  # multiples of 16, which video codecs want
 _PANEL = 400  # pixels more, for what the camera sees
 _BAR = 44  # pixels above the map, for the legend and the clock
+SCENE = _MAP[0], _MAP[1] - _BAR
 _MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
 _LEGEND_SCALE = 30.5  # pixels to a metre
 
@@ -30,7 +31,7 @@ _NIGHT, _FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
 _KEEPOUT = "#f3d9a4"
 _RACK, _CARTONS = "#3e4c5e", ("#c9a877", "#b8935f", "#d8bd92", "#55657a")
 _ROBOT, _BEAM, _CRATE, _LOAD = "#1f6feb", "#14a9c9", "#e9c98f", "#965adc"
-_PERSON, _FORKLIFT, _GOAL, _ALARM, _WHITE = "#d6336c", "#f5a300", "#23a455", "#f03e3e", "#ffffff"
+_PERSON, _FORKLIFT, _GOAL, ALARM, _WHITE = "#d6336c", "#f5a300", "#23a455", "#f03e3e", "#ffffff"
 
 
 class WarehousePainter:
@@ -39,21 +40,18 @@ class WarehousePainter:
     def __init__(self, env: Any, params: Any, episode: Episode) -> None:
         self._env, self.episode, self._params = env, episode, params
         layout, dock = int(episode.states.layout[0]), int(episode.states.dock[0])
-        size = _MAP[0], _MAP[1] - _BAR
         floor = env.floors[layout]
         view = _around(episode.states.robot, floor, dock) if floor.mapped else None
-        self._scene = floor_canvas(floor, size, float(params.dock_radius), dock, view)
+        self._scene = floor_canvas(floor, SCENE, float(params.dock_radius), dock, view)
         senses = env.observation_space(params).spaces
         self._views = [name for name in ("camera", "depth") if name in senses]
         self._width = _MAP[0] + _PANEL * bool(self._views)
-        corner = -0.7, _BAR / 2 / _LEGEND_SCALE
-        self._bar = Canvas((self._width, _BAR), _LEGEND_SCALE, corner, _NIGHT)
-        _draw_legend(self._bar, "lidar" in senses, env.keepout is not None)
+        self._bar = legend(self._width, "lidar" in senses, env.keepout is not None)
 
     def frame(self, index: int) -> Image.Image:
-        state, canvas, bar = self.episode.state(index), self._scene.copy(), self._bar.copy()
+        state, canvas = self.episode.state(index), self._scene.copy()
         robot, path = state.robot, self.episode.states.robot
-        people, trucks, centre = state.pedestrians, state.forklifts, (robot.x, robot.y)
+        centre = robot.x, robot.y
         canvas.line(zip(path.x[: index + 1], path.y[: index + 1], strict=True), _ROBOT + "b0", 0.09)
         obs = jax.device_get(observe(self._env, state, self.episode.params))
         if self._views:
@@ -69,29 +67,22 @@ class WarehousePainter:
         ends = [offset(mount, *beam) for beam in zip(angles[: len(scan)], scan, strict=True)]
         for end in ends:
             canvas.line([mount, end], _BEAM + "58", 0.035)
-        for x, y, heading in zip(trucks.x, trucks.y, trucks.heading, strict=True):
-            _draw_forklift(canvas, (x, y), heading)
-        for x, y, heading in zip(people.x, people.y, people.heading, strict=True):
-            _draw_person(canvas, (x, y), heading)
+        draw_traffic(canvas, state)
         for end, distance in zip(ends, scan, strict=True):
             if distance < self._params.lidar_range:
                 canvas.disc(end, 0.06, _BEAM)
         if self._env.waypoint:
             ahead, left = obs["goal"][:2] * obs["goal"][2]
             canvas.ring(offset(centre, robot.heading, ahead, left), 0.22, _GOAL, 0.08)
-        _draw_robot(canvas, centre, robot.heading, self._env.chassis)
+        draw_robot(canvas, centre, robot.heading, self._env.chassis)
 
         caption, colour = f"{state.time * DT:.1f} s", _WHITE
         if index == self.episode.length and self.episode.ending:
             hit, ending = Hit(self.episode.info["hit"]), self.episode.ending
-            colour = _GOAL if ending == "delivered" else _ALARM
+            colour = _GOAL if ending == "delivered" else ALARM
             caption = f"{f'hit a {hit.noun}' if hit else ending} at {caption}"
             canvas.ring(centre, self._env.chassis.radius + 0.65, colour, 0.12)
-        bar.text((self._width / _LEGEND_SCALE - 1.4, 0), caption, colour, 20, "rm")
-
-        picture = Image.new("RGB", (self._width, _MAP[1]), _NIGHT)
-        picture.paste(bar.picture())
-        picture.paste(canvas.picture(), (0, _BAR))
+        picture = with_bar(canvas, self._bar, self._width, caption, colour)
         if self._views:
             picture.paste(self._panel(obs), (_MAP[0], _BAR))
         return picture
@@ -114,13 +105,31 @@ class WarehousePainter:
 
 
 def floor_canvas(
-    floor: Any, size: tuple[int, int], dock_radius: float, dock: int = -1, view: Rect | None = None
+    floor: Any,
+    size: tuple[int, int],
+    dock_radius: float,
+    dock: int = -1,
+    view: Rect | None = None,
+    stations: bool = False,
 ) -> Canvas:
-    """An empty floor or the part in `view`, as large as fits, with `dock` picked out."""
+    """An empty floor or the part in `view`, as large as fits, with `dock` picked out.
+
+    With `stations` it is a fleet's, on which every dock is marked alike and there is no entrance.
+    """
     x, y, half_x, half_y = view or floor.bounds
     scale = min(size[0] / (half_x + _MARGIN), size[1] / (half_y + _MARGIN)) / 2
     canvas = Canvas(size, scale, (x - size[0] / scale / 2, y + size[1] / scale / 2), _NIGHT)
-    (_draw_site if floor.mapped else _draw_floor)(canvas, floor, dock, dock_radius, scale)
+    if floor.mapped:
+        _draw_site(canvas, floor, scale)
+    else:
+        _draw_hall(canvas, floor)
+    if stations:
+        for centre in floor.docks:
+            canvas.ring(centre, dock_radius, _LABEL + "90", max(0.04, 1 / scale))
+    elif floor.mapped:
+        _mark_site(canvas, floor, dock, dock_radius)
+    else:
+        _mark_hall(canvas, floor, dock, dock_radius, scale)
     return canvas
 
 
@@ -133,7 +142,7 @@ def _around(path: Any, site: Any, dock: int) -> Rect:
     return Rect(*(low + high) / 2, *(high - low) / 2)
 
 
-def _draw_site(canvas: Canvas, site: Any, dock: int, dock_radius: float, scale: float) -> None:
+def _draw_site(canvas: Canvas, site: Any, scale: float) -> None:
     grid = site.structure
     kinds = grid.blocked * (2 - grid.walls.astype(np.uint8)) + (site.barred or grid).blocked
     kinds, side = pooled(kinds, _across(grid) * scale)
@@ -142,6 +151,9 @@ def _draw_site(canvas: Canvas, site: Any, dock: int, dock_radius: float, scale: 
     canvas.overlay(
         Image.fromarray(colours[kinds]), lambda x, y: np.divide(grid.frame.to_grid(x, y), pixel)
     )
+
+
+def _mark_site(canvas: Canvas, site: Any, dock: int, dock_radius: float) -> None:
     for centre in site.entrances:
         canvas.box(centre, (site.radius + 0.1,) * 2, _LABEL)
     for number, centre in enumerate(site.docks):
@@ -153,11 +165,20 @@ def _across(grid: Any) -> float:
     return max(grid.blocked.shape) * grid.cell
 
 
-def _draw_floor(canvas: Canvas, floor: Any, dock: int, dock_radius: float, scale: float) -> None:
+def _draw_hall(canvas: Canvas, floor: Any) -> None:
     canvas.box(floor.bounds[:2], floor.bounds[2:], _FLOOR)
     lanes = floor.lanes
     for x, y, heading, length in zip(lanes.x, lanes.y, lanes.heading, lanes.length, strict=True):
         canvas.line([(x, y), offset((x, y), heading, length)], _PAINT, 0.06)
+    cartons = np.random.default_rng(0)  # decoration, the same in every picture
+    for rack in floor.structure.racks:
+        _draw_rack(canvas, rack, cartons)
+    for pallet in floor.pallets:
+        canvas.box(pallet[:2], pallet[2:], _CARTONS[1])
+        canvas.box(pallet[:2], pallet.grown(-0.08)[2:], _LOAD)
+
+
+def _mark_hall(canvas: Canvas, floor: Any, dock: int, dock_radius: float, scale: float) -> None:
     x, y, half_x, half_y = floor.entrance
     canvas.box((x, y), (half_x + floor.radius, half_y + floor.radius), _PAINT)
     # Along the wall, towards its middle.
@@ -170,12 +191,6 @@ def _draw_floor(canvas: Canvas, floor: Any, dock: int, dock_radius: float, scale
         canvas.text(
             centre, str(number + 1), _WHITE if named else _LABEL, max(round(0.65 * scale), 1)
         )
-    cartons = np.random.default_rng(0)  # decoration, the same in every picture
-    for rack in floor.structure.racks:
-        _draw_rack(canvas, rack, cartons)
-    for pallet in floor.pallets:
-        canvas.box(pallet[:2], pallet[2:], _CARTONS[1])
-        canvas.box(pallet[:2], pallet.grown(-0.08)[2:], _LOAD)
 
 
 def _draw_rack(canvas: Canvas, rack: Rect, cartons: np.random.Generator) -> None:
@@ -188,8 +203,9 @@ def _draw_rack(canvas: Canvas, rack: Rect, cartons: np.random.Generator) -> None
         canvas.box((x, y), tuple(half - 0.06), _CARTONS[cartons.integers(len(_CARTONS))])
 
 
-def _draw_legend(canvas: Canvas, lidar: bool, keepout: bool) -> None:
-    _draw_robot(canvas, (0.3, 0), 0.0)
+def legend(width: int, lidar: bool, keepout: bool) -> Canvas:
+    canvas = Canvas((width, _BAR), _LEGEND_SCALE, (-0.7, _BAR / 2 / _LEGEND_SCALE), _NIGHT)
+    draw_robot(canvas, (0.3, 0), 0.0)
     _draw_person(canvas, (2.9, 0), 0.0)
     _draw_forklift(canvas, (7.2, 0), 0.0)
     # Only a map has zones, and only a generated floor has pallets.
@@ -204,20 +220,42 @@ def _draw_legend(canvas: Canvas, lidar: bool, keepout: bool) -> None:
         words[17.3 + shift] = "lidar"
     for x, word in words.items():
         canvas.text((x, 0), word, _PAINT, 16, "lm")
+    return canvas
 
 
-def _draw_robot(
-    canvas: Canvas, centre: Point, heading: float, chassis: Chassis = DEFAULT_CHASSIS
+def with_bar(scene: Canvas, legend: Canvas, width: int, caption: str, colour: str = _WHITE) -> Any:
+    """One frame: the scene, below the legend with a caption at its right."""
+    (bar := legend.copy()).text((width / _LEGEND_SCALE - 1.4, 0), caption, colour, 20, "rm")
+    picture = Image.new("RGB", (width, _MAP[1]), _NIGHT)
+    picture.paste(bar.picture())
+    picture.paste(scene.picture(), (0, _BAR))
+    return picture
+
+
+def draw_robot(
+    canvas: Canvas,
+    centre: Point,
+    heading: float,
+    chassis: Chassis = DEFAULT_CHASSIS,
+    colour: Any = _ROBOT,
 ) -> None:
     front, side = chassis.halves[0], chassis.halves[-1]
     if chassis.is_disc:
-        canvas.disc(centre, front, _ROBOT)
+        canvas.disc(centre, front, colour)
     else:
-        canvas.box(centre, (front, side), _ROBOT, heading)
+        canvas.box(centre, (front, side), colour, heading)
     size = min(front, side) / ROBOT_RADIUS
     canvas.box(offset(centre, heading, -0.05 * size), (0.13 * size, 0.13 * size), _CRATE, heading)
     nose = ((0.01, 0.0), (0.17, 0.11), (0.17, -0.11))
     canvas.polygon((offset(centre, heading, front - size * x, size * y) for x, y in nose), _WHITE)
+
+
+def draw_traffic(canvas: Canvas, state: Any) -> None:
+    people, trucks = state.pedestrians, state.forklifts
+    for x, y, heading in zip(trucks.x, trucks.y, trucks.heading, strict=True):
+        _draw_forklift(canvas, (x, y), heading)
+    for x, y, heading in zip(people.x, people.y, people.heading, strict=True):
+        _draw_person(canvas, (x, y), heading)
 
 
 def _draw_person(canvas: Canvas, centre: Point, heading: float) -> None:

@@ -12,6 +12,7 @@ from jax import Array
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.warehouse.geometry import Scalar, lesser
 from jaxwh.envs.warehouse.types import (
+    FleetState,
     Forklifts,
     Pedestrians,
     RobotState,
@@ -77,13 +78,19 @@ class Steering:
         return Paths(seconds, *jax.lax.scan(step, start, length=times)[1])
 
 
-def read_state(obs: dict[str, Any], reader: str) -> WarehouseState:
+def read_state(obs: dict[str, Any], reader: str) -> Any:
     """The bare state in an observation of `WithState`."""
     if "state" not in obs:
         raise ValueError(f"the {reader} needs the state: use jaxwh.wrappers.WithState(env)")
     fields = obs["state"]
     while "env_state" in fields:
         fields = fields["env_state"]
-    parts = {"robot": RobotState, "pedestrians": Pedestrians, "forklifts": Forklifts}
-    fields = {field.name: fields[field.name] for field in dataclasses.fields(WarehouseState)}
-    return WarehouseState(**fields | {name: kind(**fields[name]) for name, kind in parts.items()})
+    kind, robots = (FleetState, "robots") if "robots" in fields else (WarehouseState, "robot")
+    parts = {robots: RobotState, "pedestrians": Pedestrians, "forklifts": Forklifts}
+    fields = {field.name: fields[field.name] for field in dataclasses.fields(kind)}
+    return kind(**fields | {name: part(**fields[name]) for name, part in parts.items()})
+
+
+def robots_in(state: FleetState | WarehouseState) -> RobotState:
+    """Its fields are [robots] in a fleet, and otherwise scalars."""
+    return state.robots if isinstance(state, FleetState) else state.robot

@@ -5,8 +5,9 @@ from typing import Any
 from jax import Array
 
 from jaxwh.core.trig import wrap_angle
-from jaxwh.envs.warehouse.baselines.driving import Steering, read_state
-from jaxwh.envs.warehouse.types import WarehouseParams
+from jaxwh.envs.warehouse.baselines.driving import Steering, read_state, robots_in
+from jaxwh.envs.warehouse.types import RobotState, WarehouseParams
+from jaxwh.envs.warehouse.world.bodies import for_each_robot
 
 
 def route_follower(env: Any, params: WarehouseParams | None = None) -> Any:
@@ -18,7 +19,11 @@ def route_follower(env: Any, params: WarehouseParams | None = None) -> Any:
 
     def policy(key: Array, obs: dict[str, Any]) -> Array:
         state = read_state(obs, "route follower")
-        bearing, pace = floors.at(state.layout).guide(state.dock, state.robot.x, state.robot.y)
-        return steering.action(wrap_angle(bearing - state.robot.heading), pace)
+
+        def drive(robot: RobotState, dock: Array) -> Array:
+            bearing, pace = floors.at(state.layout).guide(dock, robot.x, robot.y)
+            return steering.action(wrap_angle(bearing - robot.heading), pace)
+
+        return for_each_robot(drive, robots_in(state), state.dock)
 
     return policy

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxwh.core.errors import InputError
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.warehouse.baselines.driving import Paths, Steering, read_state
 from jaxwh.envs.warehouse.floors.floor import Floor
@@ -31,6 +32,10 @@ def full_state_planner(env: Any, params: WarehouseParams | None = None) -> Any:
 
     Run it in `jaxwh.wrappers.WithState(env)`. It does not know the traffic's future draws.
     """
+    if env.agent_shape:
+        raise InputError(
+            "the full-state planner knows of no other robots; a fleet has orca_planner"
+        )
     bare, steering = env.unwrapped, Steering.of(env, params)
 
     def policy(key: Array, obs: dict[str, Any]) -> Array:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxwh.core.agents import shared_policy
 from jaxwh.envs.warehouse.baselines.driving import Steering
 from jaxwh.envs.warehouse.geometry import FAR, Disc, Ray, greater, lesser
 from jaxwh.envs.warehouse.types import RobotState, WarehouseParams
@@ -46,7 +47,7 @@ def reactive_planner(env: Any, params: WarehouseParams | None = None) -> Any:
         best = jnp.argmin(risk - paths.x[-1] * jnp.cos(way) - paths.y[-1] * jnp.sin(way))
         return steering.action(aim[best], jnp.asarray(_PACES)[best])
 
-    return policy
+    return shared_policy(env, policy)
 
 
 def _open_direction(

@@ -30,6 +30,9 @@ class CornerRoutes(NamedTuple):
     x: np.ndarray  # [layouts, points]: the docks and the corners
     y: np.ndarray
     to_go: np.ndarray  # [layouts, docks, points], metres
+    # [layouts, docks, 2], if the first point stands for whichever dock is asked for. No route bends
+    # at a dock, so where there are many, that saves looking for all the others.
+    docks: np.ndarray | None = None
 
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
         _, _, total = self._ways(dock, x, y, self.margin)
@@ -46,7 +49,12 @@ class CornerRoutes(NamedTuple):
         x, y = jnp.asarray(x)[..., None], jnp.asarray(y)[..., None]
         # From within a margin nothing would be in sight, so there the margins shrink to fit.
         by = lesser(self._clearance(x, y), margin) - _SLACK
-        ray = Ray(x, y, lookup(self.x, self.layout) - x, lookup(self.y, self.layout) - y)
+        points = [lookup(axis, self.layout) for axis in (self.x, self.y)]
+        if self.docks is not None:
+            goal = (lookup(self.docks[..., axis], self.layout, dock) for axis in (0, 1))
+            first = np.arange(self.x.shape[1]) == 0
+            points = [apart(jnp.where(first, *pair)) for pair in zip(goal, points, strict=True)]
+        ray = Ray(x, y, points[0] - x, points[1] - y)
         free = self.racks.grown(by).cast(ray)
         free = cast_all((pallet.grown(by) for pallet in self.pallets), ray, free)
         total = jnp.sqrt(ray.dx**2 + ray.dy**2) + lookup(self.to_go, self.layout, dock)
@@ -60,8 +68,11 @@ class CornerRoutes(NamedTuple):
         return clearance
 
 
-def survey(floor: Floor, count: int) -> tuple[np.ndarray, ...]:
-    """One floor's rows of the tables `x`, `y` and `to_go`, padded to `count` points."""
+def survey(floor: Floor, count: int, one_dock: bool = False) -> tuple[np.ndarray, ...]:
+    """One floor's rows of the tables `x`, `y` and `to_go`, padded to `count` points.
+
+    With `one_dock`, they are for a `CornerRoutes` that has `docks`.
+    """
     from scipy.sparse.csgraph import floyd_warshall  # slow to import
 
     blocks = np.array([*floor.structure.racks, *floor.pallets])  # type: ignore[attr-defined]
@@ -82,4 +93,7 @@ def survey(floor: Floor, count: int) -> tuple[np.ndarray, ...]:
     lengths[first, second] = 2 * np.hypot(dx, dy)[:, 0] * clear.all(-1)  # 0 is no edge
     to_go = floyd_warshall(lengths, directed=False)[: len(floor.docks)]
     padded = np.arange(count) % len(points)
+    if one_dock:
+        to_go[:, 0], corners = 0, len(points) - len(floor.docks)
+        padded = np.r_[0, len(floor.docks) + np.arange(count - 1) % corners]
     return tuple(table[..., padded].astype(np.float32) for table in (*points.T, to_go))

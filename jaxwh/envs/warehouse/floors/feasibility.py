@@ -12,8 +12,11 @@ from jaxwh.envs.warehouse.types import DT, WarehouseParams
 _NAMES = "max_steps_in_episode", "top_speed", "dock_radius", "only_layout"
 
 
-def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
-    """A warning's words for each. Params that are arrays may be traced, and get none."""
+def doubts(floors: FloorSet, params: WarehouseParams, one_trip: bool = True) -> Iterator[str]:
+    """A warning's words for each. Params that are arrays may be traced, and get none.
+
+    Unless an episode is `one_trip`, the lengths of the floors' own trips do not matter.
+    """
     sites: list[Any] = [floor for floor in floors if floor.mapped]
     for name, site in zip(floors.names or [""], sites, strict=False):
         yield from (f"{name}: {note}" if name else note for note in site.notes)
@@ -25,7 +28,7 @@ def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
         [floors[i].trip_lengths for i in ([only] if only >= 0 else range(len(floors)))]
     )
     shortest, longest = lengths[:, 0].min(), lengths[:, 1].max()
-    if radius >= shortest:
+    if one_trip and radius >= shortest:
         yield (
             f"a robot can start {shortest:.1f} m from its dock, within the dock_radius of "
             f"{radius:g} m, and so deliver on its first step; lower dock_radius"
@@ -35,7 +38,7 @@ def doubts(floors: FloorSet, params: WarehouseParams) -> Iterator[str]:
             f"a dock is {gap:.2f} m from where the robot fits, beyond the dock_radius of "
             f"{radius:g} m; raise that, or move the dock"
         )
-    if longest - radius > (reach := steps * DT * speed):
+    if one_trip and longest - radius > (reach := steps * DT * speed):
         yield (
             f"a dock is {longest:.0f} m from the start, too far for the time allowed: the time "
             f"limit of {steps:,} steps is {reach:.0f} m at a top_speed of {speed:g} m/s; raise "

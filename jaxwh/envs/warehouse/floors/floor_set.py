@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.errors import InputError
+from jaxwh.core.fusion import whole_vectors
 from jaxwh.envs.warehouse.floors import corners
 from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.floors.generator import AISLE, MAX_BAYS, MAX_PALLETS, MAX_ROWS
@@ -27,6 +28,8 @@ _NO_PALLET = Rect(-100.0, -100.0, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH)  # outs
 
 class FloorSet:
     """A sequence of host floors. Several need a `RackGrid` each, and maps need a `SiteSet`."""
+
+    has_many_docks = False
 
     def __init__(self, floors: Sequence[Floor], names: Sequence[str] = ()) -> None:
         self._floors = tuple(floors)
@@ -110,12 +113,13 @@ class FloorSet:
         return join_lanes([floor.lanes for floor in self._floors])
 
     @functools.cached_property
-    def _corners(self) -> tuple[np.ndarray, ...]:
+    def _corners(self) -> tuple[Any, ...]:
         """Only training aids, baselines and reports ask for routes."""
         # A pallet has two corners in the open.
-        points = len(self[0].docks) + 4 * math.prod(self._most_bands) + 2 * MAX_PALLETS
-        rows = [corners.survey(floor, points) for floor in self._floors]
-        return tuple(map(np.stack, zip(*rows, strict=True)))
+        points, many = 4 * math.prod(self._most_bands) + 2 * MAX_PALLETS, self.has_many_docks
+        points = whole_vectors(points + 1) if many else points + len(self[0].docks)
+        rows = [corners.survey(floor, points, many) for floor in self._floors]
+        return *map(np.stack, zip(*rows, strict=True)), self._docks if many else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from jax import Array
 from jaxwh.core.fusion import once
 from jaxwh.core.spaces import Space
 from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.geometry import Ray, cast_all, greater, lesser
+from jaxwh.envs.warehouse.geometry import Body, Ray, cast_all, greater, lesser
 from jaxwh.envs.warehouse.types import Forklifts, Pedestrians, RobotState
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each
 
@@ -22,6 +22,7 @@ class Scene(NamedTuple):
     forklifts: Forklifts
     dock: Array  # [] int32: the one that this robot is bound for, at `floor.dock(dock)`
     last_action: Array  # [2]
+    robots: Body | None = None  # in a fleet, the others' footprints; their arrays are [robots - 1]
 
     def cast(self, ray: Ray, limit: Any) -> Array:
         """Metres along rays with unit directions to the first thing on each, at most `limit`."""
@@ -29,6 +30,8 @@ class Scene(NamedTuple):
         people, trucks = once((discs(self.pedestrians), boxes(self.forklifts)))
         nearest = lesser(self.floor.structure.cast(ray, limit), jnp.float32(limit))
         nearest = cast_all([*self.floor.pallets, *each(people), *each(trucks)], ray, nearest)
+        if self.robots is not None:
+            nearest = cast_all(each(once(self.robots)), ray, nearest)
         return greater(nearest, 0.0)
 
 

@@ -29,12 +29,13 @@ _ELBOW_ROOM = 2.2  # m from the circle that any robot turns in
 def spawn_traffic(
     keys: list[random.Words],
     counts: tuple[int, int],
-    robots: RobotState,
+    robots: RobotState | None,
     floor: Floor,
     params: WarehouseParams,
     cast: Cast | None = None,
 ) -> tuple[Pedestrians, Forklifts]:
-    """`keys` and `counts` are the pedestrians' and the forklifts'."""
+    """`keys` and `counts` are the pedestrians' and the forklifts'. A fleet's `robots` are None, as
+    they are placed afterwards."""
     tries, walkers, drivers = 2 if floor.mapped else 1, None, None
     if cast is not None:
         walkers, drivers = (
@@ -82,10 +83,12 @@ def _staged(
     return people, select(drives, trucks, forklifts.at_end_of(lane, lanes))
 
 
-def _clear(twice: Agents, robots: RobotState, room: float) -> Agents:
+def _clear(twice: Agents, robots: RobotState | None, room: float) -> Agents:
     """The first half, but for one within `room` of a robot, its twin if that is further off."""
     half = len(twice.x) // 2
     first, second = jax.tree.map(lambda x: x[:half], twice), jax.tree.map(lambda x: x[half:], twice)
+    if robots is None:
+        return first
 
     def squared_gap(agents: Agents) -> Array:
         squares = for_each_robot(lambda r: (agents.x - r.x) ** 2 + (agents.y - r.y) ** 2, robots)

@@ -18,7 +18,7 @@ _GOALS_IN_ALL, _FEWEST_GOALS = 1024, 4  # so that up to 32 maps each have as man
 
 
 def floor_set(plan: Plan | PlanSet, *options: Any) -> FloorSet:
-    """From the values of `tidy_options`, and then the robot's radius."""
+    """From the values of `tidy_options`, then the robot's radius, and `return_trips`."""
     return _floor_set(getattr(plan, "names", ()), plan, *options)  # equal sets may differ in names
 
 
@@ -31,14 +31,17 @@ def _floor_set(
     docks: Any,
     keepout: Plan | None,
     radius: float,
+    return_trips: bool = False,
 ) -> FloorSet:
     if isinstance(plan, Plan):
-        return FloorSet([build_site(plan, cell, radius, entrance, docks, keepout)])
+        return FloorSet(
+            [build_site(plan, cell, radius, entrance, docks, keepout, return_trips=return_trips)]
+        )
     sites, entries = [], 0
     goals = max(min(GOALS, _GOALS_IN_ALL // len(plan.plans)), _FEWEST_GOALS)
     for each in plan.plans:
         size = each.resolution or cell or DEFAULT_CELL
-        sites.append(build_site(each, size, radius, num_goals=goals))
+        sites.append(build_site(each, size, radius, num_goals=goals, return_trips=return_trips))
         if (entries := entries + sites[-1].routes.to_go.size) > MAX_ROUTE_ENTRIES:
             raise InputError(
                 f"{plan}: the routes on the first {len(sites):,} already take over "

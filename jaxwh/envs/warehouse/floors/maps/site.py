@@ -52,6 +52,7 @@ class Site(Floor):
     entrances: np.ndarray  # [n, 2]; with none, each episode draws a start
     docks_are_drawn: bool
     trips: trips.Trips
+    roomy: np.ndarray  # bool [nodes]: fit to start at
     barred: Grid | None  # the structure and the keep-out zones together, if there are any
     traffic_area: float  # m^2 that the robot's centre could reach without those zones
     dock_gap: float  # m, at least, from some dock to where the robot fits
@@ -119,13 +120,16 @@ def build_site(
     keepout: Plan | None = None,
     num_goals: int = trips.GOALS,
     planner: Planner | None = None,
+    return_trips: bool = False,
 ) -> Site:
     """Points are in the map's frame, and take the place of the plan's own marks. With no docks,
-    `num_goals` are drawn. A `planner` takes the place of the usual one."""
+    `num_goals` are drawn. A `planner` takes the place of the usual one. With `return_trips`, the
+    entrances are docks too, if there are any others."""
     entrances, goals = (
         np.reshape(given or np.multiply(marked, cell), (-1, 2)).astype(float)
         for given, marked in ((entrance, plan.entrance), (docks, plan.docks))
     )
+    goals = np.concatenate([goals, entrances]) if return_trips and len(goals) else goals
     try:
         return _site(plan, cell, entrances, goals, keepout, radius, num_goals, planner)
     except InputError as error:
@@ -191,6 +195,7 @@ def _site(
         entrances=entrances,
         docks_are_drawn=drawn,
         trips=pairs,
+        roomy=ground.roomy,
         barred=barred,
         traffic_area=walkable.area,
         dock_gap=float(short.max()),

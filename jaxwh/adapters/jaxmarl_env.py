@@ -1,0 +1,91 @@
+"""A fleet as a JaxMARL `MultiAgentEnv`."""
+
+import contextlib
+import io
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.adapters import host
+from jaxwh.core.agents import starts_afresh
+from jaxwh.core.extras import needs_extra
+from jaxwh.core.spaces.flat import flatten_space
+from jaxwh.core.trees import select
+from jaxwh.learners.types import Spaces
+from jaxwh.wrappers import Flatten
+
+# It prints as it is imported.
+with needs_extra("JaxMARLEnv", "JaxMARL", "jaxmarl"), contextlib.redirect_stdout(io.StringIO()):
+    from jaxmarl.environments import MultiAgentEnv, spaces
+
+Step = tuple[dict[str, Array], Any, dict[str, Array], dict[str, Array], dict[str, Array]]
+
+
+class JaxMARLEnv(MultiAgentEnv):
+    """`env` is the id of an env with several agents, with `settings` as for `jaxwh.make`.
+
+    Each observation is one vector, as JaxMARL's trainers expect. `dones[agent]` marks the end of
+    that agent's own episode, and `dones["__all__"]` that of the instance's. Each entry of `info` is
+    [agents], and its `truncated` tells a time limit from a termination.
+    """
+
+    def __init__(self, env: Any, params: Any = None, **settings: Any) -> None:
+        env, self.params = host.resolve_agents(env, params, settings)
+        super().__init__(*env.agent_shape)
+        self.jax_env, self.agents = Flatten(env), host.agent_names(env)
+        observation, action = Spaces.of(env, self.params)
+        self.observation_spaces, self.action_spaces = (
+            dict.fromkeys(self.agents, spaces.Box(box.low, box.high, box.shape))
+            for box in (flatten_space(observation), action)
+        )
+
+    @property
+    def name(self) -> str:
+        return self.jax_env.name
+
+    @property
+    def agent_classes(self) -> dict[str, list[str]]:
+        return {"robots": self.agents}
+
+    @partial(jax.jit, static_argnums=0)
+    def reset(self, key: Array) -> tuple[dict[str, Array], Any]:
+        obs, state = self.jax_env.reset(key, self.params)
+        return self._by_agent(obs), state
+
+    @partial(jax.jit, static_argnums=0)
+    def step(self, key: Array, state: Any, actions: Any, reset_state: Any = None) -> Step:
+        """With auto-reset, to `reset_state` if one is given."""
+        if reset_state is None:
+            return self._result(*self.jax_env.step(key, state, self._stacked(actions), self.params))
+        obs, state, rewards, dones, info = self.step_env(key, state, actions)
+        fresh = self.get_obs(reset_state), reset_state
+        return *select(dones["__all__"], fresh, (obs, state)), rewards, dones, info
+
+    def step_env(self, key: Array, state: Any, actions: Any) -> Step:
+        env, params = self.jax_env, self.params
+        obs, state, reward, terminated, info = env.step_env(
+            key, state, self._stacked(actions), params
+        )
+        return self._result(obs, state, reward, terminated, env.is_truncated(state, params), info)
+
+    def get_obs(self, state: Any) -> dict[str, Array]:
+        return self._by_agent(self.jax_env.get_obs(state, self.params))
+
+    def _result(
+        self, obs: Array, state: Any, reward: Array, terminated: Array, truncated: Array, info: Any
+    ) -> Step:
+        over = terminated | truncated
+        dones = self._by_agent(starts_afresh(info) | over) | {"__all__": over}
+        info = info | {"terminated": starts_afresh(info) | terminated, "truncated": truncated}
+        info.pop("final_observation", None)
+        info = {name: jnp.broadcast_to(x, self.num_agents) for name, x in info.items()}
+        return self._by_agent(obs), state, self._by_agent(reward), dones, info
+
+    def _stacked(self, actions: Any) -> Array:
+        return jnp.stack([jnp.asarray(actions[agent]) for agent in self.agents])
+
+    def _by_agent(self, rows: Array) -> dict[str, Array]:
+        return dict(zip(self.agents, rows, strict=True))

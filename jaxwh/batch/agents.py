@@ -1,0 +1,72 @@
+"""The agents of many instances as one batch, so that a learner for one agent trains them all."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.batch.vector import VectorEnv, VectorState
+from jaxwh.core import random
+from jaxwh.core.agents import AGENT_TERMINATED, agent_shape, starts_afresh
+from jaxwh.core.environment import Step
+from jaxwh.core.info import simulator_steps
+
+_AGENTS = 0xFFFF_FFFD  # the counter that folds an agent's stream from its instance's
+
+
+@dataclasses.dataclass(frozen=True)
+class AgentBatch:
+    """`VectorEnv`'s interface with a row for each agent: [num_envs x agents, ...].
+
+    The end of an agent's own episode is a termination. So is each step that it spends between
+    episodes, which earns nothing and so is worth nothing: no learner needs a mask for those, and
+    its memory is blank when it comes back. Params are still by instance.
+    """
+
+    instances: VectorEnv
+
+    agents_in_a_row = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.instances, name)
+
+    @property
+    def shard(self) -> "AgentBatch":
+        return AgentBatch(self.instances.shard)
+
+    def reset(self, key: Array, params: Any = None) -> tuple[Any, VectorState]:
+        obs, state = self.instances.reset(key, params)
+        return self._rows(obs), self._with_streams(state)
+
+    def step(self, state: VectorState, actions: Any, params: Any = None) -> Step:
+        """Of `info`, it keeps the entries that the env has declared."""
+        env, shape = self.env, self._shape
+        actions = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), actions)
+        obs, moved, reward, terminated, truncated, info = self.instances.step(
+            state.env_state, actions, params
+        )
+
+        def for_each(value: Any) -> Array:
+            return jnp.broadcast_to(jnp.reshape(value, (-1, 1)), shape)
+
+        own = {"final_observation", "task_reward", AGENT_TERMINATED}
+        own |= {*env.outcomes.values(), *env.summed_info}
+        kept = {name: x for name, x in info.items() if name in own}
+        kept["steps"] = for_each(simulator_steps(env, info))
+        ending = for_each(terminated) | starts_afresh(info), for_each(truncated)
+        obs, reward, ending, kept = self._rows((obs, reward, ending, kept))
+        return obs, self._with_streams(moved), reward, ending[0], ending[1], kept
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.num_envs, *agent_shape(self.env)
+
+    def _rows(self, tree: Any) -> Any:
+        return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
+
+    def _with_streams(self, state: VectorState) -> VectorState:
+        high, low = (words[:, None] for words in state.streams)
+        streams = random.threefry((high, low), (jnp.uint32(_AGENTS), jnp.arange(self._shape[1])))
+        return VectorState(state, self._rows(streams))

@@ -1,0 +1,105 @@
+"""Envs with several agents of one kind, which may share a policy.
+
+Such an env has an `agent_shape` of `(agents,)`. Observations, actions and rewards have that leading
+axis, while `terminated` and `truncated` are still the whole instance's. Each agent also has
+episodes of its own, which two entries of `info` mark.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.errors import InputError
+from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.spaces.kinds import Box, Space
+from jaxwh.core.spaces.parts import assemble, map_parts
+from jaxwh.core.trees import select
+
+T = TypeVar("T")
+
+AGENT_TERMINATED = "agent_terminated"  # bool [agents]: this step ended its episode
+AGENT_ACTIVE = "agent_active"  # bool [agents]: this step was part of an episode of its own
+
+
+def agent_shape(env: Any) -> tuple[int, ...]:
+    """`(agents,)`, or `()` for an ordinary env, whether jaxwh's or gymnax's."""
+    return getattr(env, "agent_shape", ())
+
+
+def starts_afresh(info: dict[str, Any]) -> Array:
+    """bool [..., agents]: whose next observation owes nothing to the last."""
+    return info[AGENT_TERMINATED] | ~info[AGENT_ACTIVE]
+
+
+def for_each_agent(env: Any, function: Callable[..., T]) -> Callable[..., T]:
+    """A function of one agent's values, for those of all of `env`'s."""
+    return jax.vmap(function) if agent_shape(env) else function
+
+
+def one_agents_space(env: Any, space: Space) -> Space:
+    """One of the env's spaces, which are Boxes, without the agents' axis."""
+
+    def first(part: Any) -> Box:
+        low, high = (x[0] if jnp.ndim(x) == len(part.shape) else x for x in (part.low, part.high))
+        return Box(low, high, tuple(part.shape[1:]), part.dtype)
+
+    return assemble(map_parts(first, space)) if agent_shape(env) else space
+
+
+def all_agents_space(env: Any, space: Space) -> Space:
+    """The inverse of `one_agents_space`."""
+
+    def stacked(part: Any) -> Box:
+        if not hasattr(part, "low"):
+            raise InputError(f"several agents observe and act in Boxes, and not in {part!r}")
+        shape = *agent_shape(env), *part.shape
+        low, high = (
+            jnp.broadcast_to(x, shape) if jnp.ndim(x) else x for x in (part.low, part.high)
+        )
+        return Box(low, high, shape, part.dtype)
+
+    return assemble(map_parts(stacked, space)) if agent_shape(env) else space
+
+
+def observation_shapes(env: Any) -> Any:
+    """The shapes and dtypes of one agent's observation, as `reset` gives it."""
+    obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
+    return jax.tree.map(lambda x: x.update(shape=x.shape[len(agent_shape(env)) :]), obs)
+
+
+def shared_policy(env: Any, policy: Policy) -> Any:
+    """One agent's `policy`, run by each of the env's. In an ordinary env it stays as it is."""
+    return SharedPolicy(with_memory(policy), *agent_shape(env)) if agent_shape(env) else policy
+
+
+def one_agents_policy(policy: Any) -> Any:
+    """The inverse of `shared_policy`."""
+    return policy.policy if isinstance(policy, SharedPolicy) else policy
+
+
+class SharedPolicy(struct.PyTreeNode):
+    """A `MemoryPolicy` for all the agents. Each has a memory of its own."""
+
+    policy: MemoryPolicy
+    agents: int = struct.field(pytree_node=False)
+
+    def init(self, key: Array) -> Any:
+        return jax.vmap(self.policy.init, axis_size=self.agents)(self._keys(key))
+
+    def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
+        return jax.vmap(self.policy.act)(self._keys(key), memory, obs)
+
+    def forget(self, key: Array, memory: Any, info: dict[str, Any]) -> Any:
+        """The memory after a step, blank for each agent whose episode ended.
+
+        `rollout` and `evaluate` do this themselves.
+        """
+        return select(starts_afresh(info), self.init(key), memory)
+
+    def _keys(self, key: Array) -> Array:
+        return random.fold_in(key, jnp.arange(self.agents))

@@ -1,0 +1,268 @@
+"""The delivery task for many robots on one floor, whose work never ends."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.agents import AGENT_ACTIVE, AGENT_TERMINATED
+from jaxwh.core.environment import Info, StepResult
+from jaxwh.core.errors import InputError, check_count, check_number
+from jaxwh.core.fusion import once
+from jaxwh.core.trees import select
+from jaxwh.core.trig import sincos
+from jaxwh.envs.warehouse import features, placing
+from jaxwh.envs.warehouse.costs import step_costs
+from jaxwh.envs.warehouse.floors.floor_set import FloorSet
+from jaxwh.envs.warehouse.floors.stations import FleetFloors, for_fleet
+from jaxwh.envs.warehouse.sensors import Scene
+from jaxwh.envs.warehouse.task import DeliveryTask
+from jaxwh.envs.warehouse.types import (
+    DT,
+    MAX_ACTION_DELAY,
+    FleetParams,
+    FleetState,
+    Hit,
+    RobotState,
+)
+from jaxwh.envs.warehouse.world import drive
+from jaxwh.envs.warehouse.world.motion import FORKLIFTS, PEDESTRIANS, ROBOTS, World
+from jaxwh.envs.warehouse.world.spawning import spawn_traffic
+
+T = TypeVar("T")
+
+MAX_ROBOTS = 64
+MAX_RECOVERY = 3600.0  # s
+
+_FLOOR, _JOBS = 3, 4  # parts of a key, after the world's
+_SHIFT = 2.4  # times a lone robot's time limit: two minutes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WarehouseFleet(DeliveryTask):
+    """Robots carry crates between stations, by lidar, among each other and moving traffic.
+
+    One that delivers gets its next job. One that collides stands where it is for
+    `recovery_seconds`, in everyone's way, and then comes back on clear ground.
+    """
+
+    num_robots: int = 8
+
+    def __post_init__(self) -> None:
+        check_count("num_robots", self.num_robots, 1, MAX_ROBOTS)
+        if self.layouts == "scenarios":
+            raise InputError("the scenarios are staged for one robot; use WarehouseLidar-v0")
+        super().__post_init__()
+        traffic = self.num_pedestrians, self.num_forklifts
+        if self.num_robots > (room := self._tables.most_robots(*traffic)):
+            source = self.map or f"layouts={self.layouts}"
+            raise InputError(
+                f"{source}: with {traffic[0]} pedestrians and {traffic[1]} forklifts, there is "
+                f"room for num_robots={room} at most"
+            )
+
+    @property
+    def name(self) -> str:
+        return "WarehouseFleet-v0"
+
+    @property
+    def agent_shape(self) -> tuple[int, ...]:
+        return (self.num_robots,)
+
+    @property
+    def floors(self) -> FloorSet:
+        """Their `docks` are the stations."""
+        return self._tables.floors
+
+    @property
+    def default_params(self) -> FleetParams:
+        own = self.robot_model.params
+        return FleetParams(
+            **own | {"max_steps_in_episode": round(_SHIFT * own["max_steps_in_episode"])}
+        )
+
+    def check_params(self, params: Any) -> None:
+        super().check_params(params)
+        check_number("recovery_seconds", params.recovery_seconds, 0, MAX_RECOVERY)
+
+    def reward_range(self, params: Any) -> tuple[float, float]:
+        low, high = super().reward_range(params)
+        return min(low, 0.0), max(high, 0.0)
+
+    def initial_state(self, key: Array, params: FleetParams) -> FleetState:
+        words, count = random.to_words(key), self.num_robots
+        keys = [random.threefry(words, (0, part)) for part in (ROBOTS, PEDESTRIANS, FORKLIFTS)]
+        trip, which = random.uniform_pair(words, _FLOOR)
+        layout, traffic = (
+            self._draw_layout(which, params),
+            (self.num_pedestrians, self.num_forklifts),
+        )
+        floor = self.floors.at(layout)
+        cast = floor.cast(trip, params, traffic)
+        people, trucks = spawn_traffic(keys[PEDESTRIANS:], traffic, None, floor, params, cast)
+        robots = placing.first_poses(keys[ROBOTS], count, self._tables, layout, people, trucks)
+        jobs = random.threefry(words, (0, _JOBS))
+        return FleetState(
+            time=jnp.int32(0),
+            robots=robots,
+            pedestrians=people,
+            forklifts=trucks,
+            dock=placing.next_stations(jobs, robots, self._tables, layout, params),
+            last_action=jnp.zeros((count, 2), jnp.float32),
+            layout=layout,
+            recent_actions=jnp.zeros((count, 2, MAX_ACTION_DELAY), jnp.float32),
+            in_service=jnp.ones(count, bool),
+            downtime=jnp.zeros(count, jnp.int32),
+            delivered=jnp.zeros(count, bool),
+            hit=jnp.zeros(count, jnp.int32),
+        )
+
+    def transition(
+        self, key: Array, state: FleetState, action: Array, params: FleetParams
+    ) -> StepResult:
+        before, working = state.robots, _on_a_trip(state)
+        action = select(working, action, jnp.zeros_like(action))
+        due, recent = jax.vmap(drive.delay, (0, 0, None, None))(
+            action, state.recent_actions, state.time, params.action_delay
+        )
+        due = select(working, due, jnp.zeros_like(due))
+        floor, world = (
+            self.floors.at(state.layout),
+            World(before, state.pedestrians, state.forklifts),
+        )
+        (robots, people, trucks), hit = world.step(
+            key, state.time, due, floor, params, self.chassis
+        )
+        state = state.replace(robots=robots, pedestrians=people, forklifts=trucks)
+        state = state.replace(last_action=action, recent_actions=recent)
+
+        def judge(robot: RobotState, scene: Scene, before: RobotState, hit: Array) -> Any:
+            return self._judge(before, robot, scene, hit, params)
+
+        result = self._for_each(judge, state, before, hit)
+        reward, info = select(working, result, jax.tree.map(jnp.zeros_like, result))
+        delivered, hit = once((state.delivered | info["delivered"], state.hit + info["hit"]))
+        collided = hit != int(Hit.NOTHING)
+        state = state.replace(
+            robots=select(collided, drive.halt(robots), robots),
+            delivered=delivered,
+            hit=hit,
+            downtime=jnp.maximum(state.downtime - 1, 0),
+        )
+        info |= {"delivered": delivered, "collided": collided, "hit": hit}
+        info |= {AGENT_TERMINATED: delivered | collided, AGENT_ACTIVE: state.in_service}
+        return state, reward, jnp.asarray(False), info
+
+    def restart_agents(self, key: Array, state: FleetState, params: FleetParams) -> FleetState:
+        """Give out jobs, take those that have collided out of service, and bring others back."""
+        words, collided = random.to_words(key), state.hit != int(Hit.NOTHING)
+        steps = jnp.round(params.recovery_seconds / DT).astype(jnp.int32)
+        downtime, in_service = (
+            jnp.where(collided, steps, state.downtime),
+            state.in_service & ~collided,
+        )
+        poses, returns = placing.return_poses(
+            random.threefry(words, (0, ROBOTS)),
+            ~in_service & (downtime == 0),
+            state.robots,
+            self._tables,
+            state.layout,
+            state.pedestrians,
+            state.forklifts,
+        )
+        robots = once(select(returns := once(returns), poses, state.robots))
+        jobs = random.threefry(words, (0, _JOBS))
+        stations = placing.next_stations(jobs, robots, self._tables, state.layout, params)
+        commands = state.last_action, state.recent_actions
+        last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
+        return state.replace(
+            robots=robots,
+            dock=jnp.where(state.delivered | returns, stations, state.dock),
+            last_action=last,
+            recent_actions=recent,
+            in_service=in_service | returns,
+            downtime=downtime,
+            delivered=jnp.zeros_like(state.delivered),
+            hit=jnp.zeros_like(state.hit),
+        )
+
+    def get_obs(
+        self, state: FleetState, params: Any = None, key: Array | None = None
+    ) -> dict[str, Array]:
+        """The `goal` of a robot that is out of service is all zeros."""
+        params = self._resolve(params)
+        keys = None if key is None else random.fold_in(key, jnp.arange(self.num_robots))
+        obs = self._for_each(
+            lambda robot, scene, k: self._read(k, robot, scene, params), state, keys
+        )
+        return obs | {"goal": jnp.where(state.in_service[:, None], obs["goal"], 0.0)}
+
+    def potential(self, state: FleetState, params: Any = None) -> Array:
+        """[robots]: minus the metres still to go by the shortest route."""
+        routes = self.floors.at(state.layout).routes
+        return -jax.vmap(routes.distance)(state.dock, state.robots.x, state.robots.y)
+
+    def costs(
+        self, before: FleetState, after: FleetState, info: Info, params: Any = None
+    ) -> dict[str, Array]:
+        def of_one(robot: RobotState, scene: Scene, previous: Array, hit: Array) -> Any:
+            return step_costs(robot, scene, previous, hit, self.chassis)._asdict()
+
+        costs = self._for_each(of_one, after, before.last_action, info["hit"])
+        return {name: jnp.where(_on_a_trip(before), x, 0) for name, x in costs.items()}
+
+    def state_features(self, state: FleetState, params: Any = None) -> Array:
+        """[robots, n]: a lone robot's, and then the nearest robots' velocities, headings and the
+        directions of their stations."""
+        robots, floor = state.robots, self.floors.at(state.layout)
+        (sin, cos), speed, (x, y) = (
+            sincos(robots.heading),
+            drive.speed(robots),
+            floor.dock(state.dock),
+        )
+        dx, dy = x - robots.x, y - robots.y
+        scale = state.in_service * jax.lax.rsqrt(dx * dx + dy * dy + 1.0)
+        vectors = (speed * cos, speed * sin), (cos, sin), (scale * dx, scale * dy)
+
+        def of_one(robot: RobotState, scene: Scene, others: Any) -> Array:
+            return jnp.concatenate(
+                [features.egocentric(robot, scene), features.nearest(robot, *others)]
+            )
+
+        return self._for_each(of_one, state, others_of((robots.x, robots.y, *vectors)))
+
+    @property
+    def _tables(self) -> FleetFloors:
+        return for_fleet(super().floors)
+
+    def _for_each(self, function: Callable[..., T], state: FleetState, *more: Any) -> T:
+        """`function(robot, scene, *more)`, mapped over the robots and the first axis of `more`."""
+        floor, bodies = self.floors.at(state.layout), self.chassis.body(state.robots)
+        sizes = bodies[len(bodies) - len(self.chassis.halves) :]
+
+        def of_one(robot: RobotState, dock: Array, action: Array, poses: Any, *more: Any) -> T:
+            others = type(bodies)(*poses, *sizes)
+            scene = Scene(floor, state.pedestrians, state.forklifts, dock, action, others)
+            return function(robot, scene, *more)
+
+        poses = others_of(bodies[: -len(sizes)])
+        return jax.vmap(of_one)(state.robots, state.dock, state.last_action, poses, *more)
+
+
+def others_of(tree: T) -> T:
+    """From arrays [robots], each robot's view [robots, robots - 1], without its own entry."""
+
+    def without_own(values: Array) -> Array:
+        earlier = np.arange(len(values) - 1) < np.arange(len(values))[:, None]
+        return jnp.where(earlier, values[:-1], values[1:])
+
+    return jax.tree.map(without_own, tree)
+
+
+def _on_a_trip(state: FleetState) -> Array:
+    return state.in_service & ~state.delivered & (state.hit == int(Hit.NOTHING))

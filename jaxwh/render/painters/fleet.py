@@ -1,0 +1,55 @@
+"""A fleet from above: every robot, joined to its station by a line of its own colour."""
+
+import colorsys
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from jaxwh.envs.warehouse.types import DT
+from jaxwh.render.episode import Episode
+from jaxwh.render.painters import warehouse
+from jaxwh.render.painters.warehouse import ALARM, SCENE
+
+_STRANDED = "#8a939e"
+_TRAIL = 30  # steps
+_HUES = 0.25, 0.78  # from green to violet, which leaves red and yellow to the traffic
+
+
+class FleetPainter:
+    seconds_per_step = DT
+
+    def __init__(self, env: Any, params: Any, episode: Episode) -> None:
+        self._env, self.episode, self._dock_radius = env, episode, float(params.dock_radius)
+        self._floor = env.floors[int(episode.states.layout[0])]
+        self._scene = warehouse.floor_canvas(self._floor, SCENE, self._dock_radius, stations=True)
+        self._legend = warehouse.legend(SCENE[0], False, env.keepout is not None)
+        self._colours = [
+            tuple(round(255 * x) for x in colorsys.hsv_to_rgb(hue, 0.9, 0.85 - 0.3 * (number % 2)))
+            for number, hue in enumerate(np.linspace(*_HUES, env.num_robots)[::-1])
+        ]
+
+    def frame(self, index: int) -> Image.Image:
+        states, state, canvas = self.episode.states, self.episode.state(index), self._scene.copy()
+        centres = list(zip(state.robots.x, state.robots.y, strict=True))
+        recent = slice(max(index - _TRAIL, 0), index + 1)
+        for number in np.flatnonzero(state.in_service).tolist():
+            colour, station = self._colours[number], self._floor.docks[state.dock[number]]
+            canvas.disc(station, self._dock_radius, (*colour, 110))
+            canvas.line([centres[number], station], (*colour, 110), 0.04)
+            trail = np.stack([states.robots.x[recent, number], states.robots.y[recent, number]], -1)
+            if states.in_service[recent, number].all():  # or it would lead to where it was stranded
+                canvas.line(trail, (*colour, 170), 0.09)
+        warehouse.draw_traffic(canvas, state)
+        chassis = self._env.chassis
+        for number, (centre, heading) in enumerate(zip(centres, state.robots.heading, strict=True)):
+            paint = self._colours[number] if state.in_service[number] else _STRANDED
+            warehouse.draw_robot(canvas, centre, heading, chassis, paint)
+            if not state.in_service[number]:
+                canvas.ring(centre, chassis.radius + 0.3, ALARM, 0.08)
+
+        service, dock = states.in_service[: index + 1], states.dock[: index + 1]
+        delivered = (service[1:] & service[:-1] & (dock[1:] != dock[:-1])).sum()
+        collided = (service[:-1] & ~service[1:]).sum()
+        caption = f"{delivered} delivered, {collided} collided, {state.time * DT:.0f} s"
+        return warehouse.with_bar(canvas, self._legend, SCENE[0], caption)

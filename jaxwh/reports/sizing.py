@@ -1,0 +1,95 @@
+"""How many robots a building needs: each policy's work against the size of its fleet."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.core.errors import InputError, check_count, check_number
+from jaxwh.core.files import check_output, writing
+from jaxwh.envs.warehouse.types import DT
+from jaxwh.reports.comparing import MAX_POLICIES, open_sources
+from jaxwh.reports.fleet_measures import FleetAssessment, assess_fleet
+from jaxwh.runs.config import MAX_SEED
+
+SIZES = 1, 2, 4, 8, 16, 32
+BASELINES = "baseline:reactive", "baseline:orca"
+MINUTES, MAX_MINUTES = 5.0, 24 * 60.0
+
+_ROBOTS_IN_ALL, _FEWEST_SHIFTS, _MOST_SHIFTS = 256, 8, 128
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Sizing:
+    names: list[str]
+    sizes: list[int]
+    minutes: float  # of a shift
+    assessments: list[list[FleetAssessment]]  # [policies][sizes]
+    env: Any  # of the largest fleet
+    params: Any
+
+    def __repr__(self) -> str:
+        return f"<{', '.join(self.names)} with {self.sizes} robots>"
+
+    def save_plot(self, path: str | os.PathLike[str]) -> None:
+        """As a `.png`: the curves, beside a map of where the first policy's largest fleet waits."""
+        from jaxwh.reports.sizing_plot import draw  # Matplotlib is slow to import
+
+        check_plot_path(Path(path))
+        check_output(Path(path), self.env.input_files)
+        with writing(Path(path)) as file:
+            draw(self).savefig(file, format="png", dpi=90)
+
+
+def check_plot_path(path: Path) -> None:
+    if path.suffix.lower() != ".png":
+        raise InputError(f"the plot is saved as .png, and {path} is named otherwise")
+    check_output(path)
+
+
+def size_fleet(
+    sources: Sequence[str | os.PathLike[str]],
+    /,
+    *,
+    sizes: Sequence[int] = SIZES,
+    minutes: float = MINUTES,
+    episodes: int | None = None,
+    seed: int = 0,
+    tell: Callable[[str], None] = lambda words: None,
+    **settings: Any,
+) -> Sizing:
+    """Work shifts with fleets of several sizes under each policy, as `jaxwh fleet` does.
+
+    Args:
+        sources: runs or baselines, as for `compare`. A lone robot's policy drives every robot.
+        episodes: shifts for each size. By default, enough for 256 robots, and from 8 to 128.
+        tell: hears of each size and policy as it begins.
+        **settings: options and params for them all, such as `map`.
+    """
+    if isinstance(sources, str | os.PathLike) or not 1 <= len(sources) <= MAX_POLICIES:
+        raise InputError(f"give a list of from 1 to {MAX_POLICIES} runs or baselines")
+    for name, instead in (("num_robots", "the sizes"), ("max_steps_in_episode", "the minutes")):
+        if name in settings:
+            raise InputError(f"{name} cannot be set here; give {instead}")
+    check_count("seed", seed, 0, MAX_SEED)
+    check_number("minutes", minutes, DT / 60, MAX_MINUTES)
+    check_count("episodes", 1 if episodes is None else episodes, high=MAX_EPISODES)
+    check_count("the number of sizes", len(sizes))
+    for size in sizes:
+        check_count("each size", size)
+    names, sizes = [os.fspath(x) for x in sources], sorted(set(sizes))
+    settings["max_steps_in_episode"] = round(60 * minutes / DT)
+    # All are opened first, the largest before the rest, so that a refusal comes at once.
+    opened = [open_sources(sources, settings | {"num_robots": n}) for n in reversed(sizes)][::-1]
+    assessments: list[list[FleetAssessment]] = [[] for _ in sources]
+    for size, runs in zip(sizes, opened, strict=True):
+        count = episodes or min(max(_ROBOTS_IN_ALL // size, _FEWEST_SHIFTS), _MOST_SHIFTS)
+        for name, run, row in zip(names, runs, assessments, strict=True):
+            tell(f"{count} shifts of {size} robot{'s' * (size > 1)} under {name}")
+            row.append(assess_fleet(run.env, run.params, run.policy, jax.random.key(seed), count))
+    largest = opened[-1][0]
+    return Sizing(names, sizes, minutes, assessments, largest.env.unwrapped, largest.params)

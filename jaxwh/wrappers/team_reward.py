@@ -1,0 +1,46 @@
+"""Several agents as one, for interfaces that have a single reward."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from jax import Array
+
+from jaxwh.core.environment import StepResult
+from jaxwh.wrappers.base import Wrapper
+
+
+@dataclasses.dataclass(frozen=True)
+class TeamReward(Wrapper):
+    """An ordinary env, in which one policy observes and drives all the agents.
+
+    Its reward is the sum of theirs, which are `info["agent_reward"]`.
+    """
+
+    @property
+    def agent_shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def outcomes(self) -> Mapping[str, str]:
+        return {}
+
+    @property
+    def summed_info(self) -> tuple[str, ...]:
+        return ()
+
+    def reward_range(self, params: Any) -> tuple[float, float]:
+        (low, high), agents = self.env.reward_range(params), math.prod(self.env.agent_shape)
+        return agents * low, agents * high
+
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
+        state, reward, terminated, info = self.env.advance_and_restart_agents(
+            key, state, action, params
+        )
+        totals = {"task_reward": info["task_reward"].sum()} if "task_reward" in info else {}
+        return state, reward.sum(), terminated, info | totals | {"agent_reward": reward}
+
+
+def as_one_agent(env: Any) -> Any:
+    return TeamReward(env) if env.agent_shape else env
