@@ -37,10 +37,13 @@ def warehouse(env_id, count, **settings):
     return {f"jaxwh {count}": timing.stepping(*jaxwh.make(env_id, **settings), count)}
 
 
-def jaxnav():
+def jaxnav(robots=1):
     import peers
 
-    return {f"JaxNav {count}": peers.jaxnav(count) for count in (SMALL, LARGE // 4)}
+    return {
+        f"JaxNav {count}": peers.jaxnav(count // robots, robots=robots)
+        for count in (SMALL, LARGE // 4)
+    }
 
 
 def ppo_cartpole():
@@ -60,6 +63,12 @@ def ppo_cartpole():
     }
 
 
+def off_policy(name):
+    import learners
+
+    return learners.jobs(name)
+
+
 def preset(env_id, **changes):
     from jaxwh.runs import timing
     from jaxwh.runs.config import RunConfig
@@ -77,6 +86,9 @@ def rows(map_file):
         "lidar-large": lambda: warehouse(lidar, LARGE),
         "camera": lambda: warehouse("Warehouse-v0", SMALL),
         "JaxNav": jaxnav,
+        "fleet": lambda: warehouse("WarehouseFleet-v0", LARGE // 8),
+        "JaxNav-fleet": lambda: jaxnav(8),
+        **{name: lambda name=name: off_policy(name) for name in ("SAC", "DQN", "PQN")},
         "PPO-CartPole": ppo_cartpole,
         "PPO-lidar": lambda: preset(lidar),
         "PPO-lidar-large": lambda: preset(lidar, **{"ppo.num_envs": LARGE // 4}),

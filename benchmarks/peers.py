@@ -10,6 +10,7 @@ from pathlib import Path
 import gymnasium
 import gymnax
 import jax
+import jax.numpy as jnp
 import numpy as np
 from five_values import FiveValues
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -21,7 +22,7 @@ JAXNAV_NUM_ENVS = 1024, 4096  # it is scored at whichever is faster
 
 def absent():
     modules = {"JaxNav": "jaxmarl", "rejax": "rejax", "Stable-Baselines3": "stable_baselines3"}
-    modules["IR-SIM"] = "irsim"
+    modules |= {"IR-SIM": "irsim", "Box2D": "Box2D"}
     return [name for name, module in modules.items() if not importlib.util.find_spec(module)]
 
 
@@ -66,25 +67,27 @@ def in_gymnasium(env_id, actions):
     return timing.Job(run, None, (actions,), actions.shape[0] * actions.shape[1], jit=False)
 
 
-def jaxnav(count, devices=None):
-    """One robot with 64 beams on its default map, under random actions, with auto-reset."""
+def jaxnav(count, devices=None, robots=1):
+    """Robots with 64 beams on its default map, under random actions, with auto-reset."""
     from jaxmarl.environments.jaxnav import JaxNav
 
     warnings.filterwarnings("ignore", module="jaxmarl")
     warnings.simplefilter("ignore", FutureWarning)
-    env, key = JaxNav(num_agents=1, lidar_num_beams=64), jax.random.key(0)
+    env, key = JaxNav(num_agents=robots, lidar_num_beams=64), jax.random.key(0)
 
     def step(carry, actions):
         key, step_key = jax.random.split(carry[0])
         keys = jax.random.split(step_key, count)
-        obs, state, reward, done, _ = jax.vmap(env.step)(keys, carry[1], {"agent_0": actions})
+        actions = dict(zip(env.agents, jnp.unstack(actions, axis=1), strict=True))
+        obs, state, reward, done, _ = jax.vmap(env.step)(keys, carry[1], actions)
         return (key, state), (obs, reward, done)
 
     _, state = jax.jit(jax.vmap(env.reset))(jax.random.split(key, count))
-    sample = jax.vmap(jax.vmap(env.action_space("agent_0").sample))
+    sample = jax.vmap(jax.vmap(jax.vmap(env.action_space("agent_0").sample)))
     length = 2 if jax.default_backend() == "cpu" else 100  # on a CPU a step takes half a second
-    actions = sample(jax.random.split(key, (length, count)))
-    return timing.scanned(step, (key, _split(state, devices)), actions)
+    actions = sample(jax.random.split(key, (length, count, robots)))
+    job = timing.scanned(step, (key, _split(state, devices)), actions)
+    return job._replace(steps=job.steps * robots)
 
 
 def ir_sim(floor, actions):

@@ -7,6 +7,7 @@ python benchmarks/presets.py Warehouse-v0 --seeds 1 --set lidar=false --score-on
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,10 +22,10 @@ def flags(settings):
 
 def train_and_score(env_id, seed, arguments):
     with tempfile.TemporaryDirectory() as scratch:
-        folder = os.path.join(arguments.keep or scratch, f"{env_id.replace(':', '-')}-{seed}")
+        folder = os.path.join(arguments.keep or scratch, f"{re.sub('[:/]', '-', env_id)}-{seed}")
         started = time.perf_counter()
         command = [*JAXWH, "train", env_id, "--seed", str(seed), "--out", folder]
-        command += flags(arguments.set)
+        command += ["--algo", arguments.algo, *flags(arguments.set)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -34,7 +35,7 @@ def train_and_score(env_id, seed, arguments):
         fresh += flags(arguments.score_on)
         scores = json.loads(subprocess.check_output([*JAXWH, "eval", folder, *fresh]))
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    wanted = "_rate", "delivery_rate_interval", "to_deliver", "mean_return", "_steps"
+    wanted = "_rate", "delivery_rate_interval", "to_deliver", "_per_hour", "mean_return", "_steps"
     shown = {name: x for name, x in scores.items() if name.endswith(wanted)}
     cost = {"seconds": round(seconds), "peak_gb": round(peak_bytes / 1e9, 2)}
     return {"env": env_id, "seed": seed, **shown, **cost}
@@ -43,6 +44,7 @@ def train_and_score(env_id, seed, arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("env_ids", nargs="+")
+    parser.add_argument("--algo", default="ppo")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--episodes", type=int, default=1000)
     settings = {"nargs": "+", "default": [], "metavar": "NAME=VALUE"}

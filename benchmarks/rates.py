@@ -1,6 +1,7 @@
 """Steps a second, of envs and of PPO. Each function yields rows; a row's jobs are timed in turn."""
 
 import jax
+import learners
 import machine
 import numpy as np
 import peers
@@ -90,6 +91,29 @@ def warehouses(quick):
     results = timing.measure(jobs, 3 if quick else 5)
     for env_id, count in counts.items():
         yield _row(env_id, jobs, results, count)
+
+
+def fleets(quick):
+    """Robot-steps a second, with as many robots in all for each size of fleet."""
+    robots = NUM_ENVS * (1 if jax.default_backend() == "cpu" else 16)
+    jobs = {
+        f"{size} robots": timing.stepping(
+            *jaxwh.make("WarehouseFleet-v0", num_robots=size), robots // size
+        )
+        for size in ((8,) if quick else (8, 64))
+    }
+    if "JaxNav" not in peers.absent():
+        jobs |= {("JaxNav", n): peers.jaxnav(n // 8, robots=8) for n in peers.JAXNAV_NUM_ENVS}
+    results = timing.measure(jobs, 3 if quick else 5)
+    theirs = _best(results, "JaxNav")[0]
+    for name in (name for name in jobs if isinstance(name, str)):
+        rates = {"jaxwh": results[name].steps_per_second}
+        rates |= {"JaxNav with 8": theirs.steps_per_second} if theirs else {}
+        yield {"work": f"`WarehouseFleet-v0` with {name}", "rates": rates}
+
+
+def off_policy_and_host(quick):
+    return learners.rows(quick)
 
 
 def scaling(quick):

@@ -14,7 +14,16 @@ from pathlib import Path
 import cold_start
 import tables
 
-PARTS = "machine", "small_envs", "warehouses", "ppo", "scaling", "cold_start"
+PARTS = (
+    "machine",
+    "small_envs",
+    "warehouses",
+    "fleets",
+    "ppo",
+    "off_policy_and_host",
+    "scaling",
+    "cold_start",
+)
 MARKS = "<!-- make bench writes from here -->\n", "<!-- to here -->\n"
 
 
@@ -29,7 +38,7 @@ def run_part(part, quick):
     if part == "machine":
         limits = machine.limits(3 if quick else 7)
         return {"machine": machine.describe(), "limits": limits, "absent": peers.absent()}
-    return {part: list(getattr(rates, part)(quick))}
+    return {part: list(getattr(rates, part)(quick)), f"{part} on": machine.describe()}
 
 
 def main():

@@ -44,6 +44,19 @@ def _against_peers(rows):
     return _table([*heading, "on all devices", "against a peer on all"], map(cells, rows))
 
 
+def _beside_one_peer(results, part, unit):
+    """With the machine, if `--only` measured this part on another."""
+
+    def cells(row):
+        (_, ours), *peer = row["rates"].items()
+        theirs = [(f"{name}, {_rate(x)}", f"**{_times(ours, x)}**") for name, x in peer]
+        return [row["work"], _rate(ours), *(theirs[0] if theirs else ("", ""))]
+
+    table = _table(["work", f"{unit} a second", "peer", "times that"], map(cells, results[part]))
+    machine = results[f"{part} on"]
+    return table if machine == results["machine"] else f"On {machine}.\n\n{table}"
+
+
 def _slower_peers(rows):
     return " ".join(
         f"`{row['work']}` is {_times(row['steps_per_second'], rate)} times {name} ({_rate(rate)})."
@@ -132,9 +145,13 @@ def markdown(results):
         "### Environments",
         _against_peers(envs),
         _slower_peers(envs),
+        "### Fleets",
+        _beside_one_peer(results, "fleets", "robot-steps"),
         "### PPO",
         _against_peers(ppo),
         f"CartPole's return after 524,288 steps, on five seeds: {returns}." * bool(returns),
+        "### SAC, DQN and PQN, and an env on the host",
+        _beside_one_peer(results, "off_policy_and_host", "steps"),
         "### From a cold start to a solved CartPole",
         _cold(results["cold_start"]),
         "### Steps a second by batch size, on one device",

@@ -19,7 +19,7 @@ import jaxwh
 from jaxwh.core.trees import select
 from jaxwh.envs.warehouse.floors.structure import RackGrid
 from jaxwh.envs.warehouse.geometry import Ray, Rect, cast_all
-from jaxwh.learners.ppo import values
+from jaxwh.learners import next_values as values
 from jaxwh.runs import timing
 
 

@@ -38,13 +38,19 @@ if TYPE_CHECKING:
     from jaxwh.experiments.training import train as train
     from jaxwh.export.exporting import export_onnx as export_onnx
     from jaxwh.learners.base import Learner as Learner
+    from jaxwh.learners.dqn import DQN as DQN
+    from jaxwh.learners.dqn import DQNConfig as DQNConfig
     from jaxwh.learners.hooks import Hook as Hook
     from jaxwh.learners.ppo.config import PPOConfig as PPOConfig
     from jaxwh.learners.ppo.trainer import PPO as PPO
+    from jaxwh.learners.pqn import PQN as PQN
+    from jaxwh.learners.pqn import PQNConfig as PQNConfig
     from jaxwh.learners.returns import discounted_returns as discounted_returns
     from jaxwh.learners.returns import gae as gae
     from jaxwh.learners.returns import n_step_targets as n_step_targets
     from jaxwh.learners.returns import td_targets as td_targets
+    from jaxwh.learners.sac import SAC as SAC
+    from jaxwh.learners.sac import SACConfig as SACConfig
     from jaxwh.learners.types import Decision as Decision
     from jaxwh.learners.types import LearnerConfig as LearnerConfig
     from jaxwh.learners.types import Spaces as Spaces
@@ -92,6 +98,12 @@ _HOMES = {
     "PrioritisedFloors": "experiments.curriculum",
     "PPO": "learners.ppo.trainer",
     "PPOConfig": "learners.ppo.config",
+    "SAC": "learners.sac",
+    "SACConfig": "learners.sac",
+    "DQN": "learners.dqn",
+    "DQNConfig": "learners.dqn",
+    "PQN": "learners.pqn",
+    "PQNConfig": "learners.pqn",
     "discounted_returns": "learners.returns",
     "n_step_targets": "learners.returns",
     "td_targets": "learners.returns",

@@ -1,7 +1,9 @@
 """Score episodes in the task's own terms, whatever wrappers lie over it."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,6 +12,7 @@ from jaxwh.core.environment import Info
 from jaxwh.core.info import simulator_steps, summed_entries
 
 TIMEOUT_RATE = "timeout_rate"
+MAX_EPISODES = 1_000_000
 
 
 class EpisodeStats(NamedTuple):
@@ -64,3 +67,10 @@ def episode_scores(env: Any, step: Any) -> dict[str, Array]:
 def ending_rates(env: Any) -> list[str]:
     """The names of the scores that say how episodes end."""
     return [*getattr(env, "outcomes", {}), *([] if agent_shape(env) else [TIMEOUT_RATE])]
+
+
+def has_nan(obs: Any, num_envs: int) -> Array:
+    """bool [num_envs]."""
+    floats = [x for x in jax.tree.leaves(obs) if jnp.issubdtype(x.dtype, jnp.floating)]
+    found = [jnp.isnan(x).reshape(num_envs, -1).any(1) for x in floats]
+    return functools.reduce(jnp.logical_or, found, jnp.zeros(num_envs, bool))

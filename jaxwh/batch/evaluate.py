@@ -1,6 +1,5 @@
 """Score a policy over an exact number of whole episodes."""
 
-import functools
 from typing import Any
 
 import jax
@@ -9,15 +8,15 @@ import numpy as np
 from jax import Array
 
 from jaxwh.batch import runner
-from jaxwh.batch.episodes import episode_scores
+from jaxwh.batch.episodes import MAX_EPISODES, episode_scores, has_nan
+from jaxwh.batch.recording import scores_of_each
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import check_count
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
 from jaxwh.core.reprs import brief
 from jaxwh.core.trees import select, zeros_from
-
-MAX_EPISODES = 1_000_000
 
 
 class Scores(dict[str, Any]):
@@ -49,6 +48,10 @@ def evaluate(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 
         the sum of theirs, and the rates are of those of their own episodes that ended.
     """
     check_count("episodes", episodes, high=MAX_EPISODES)
+    if steps_on_host(env):
+        return summarised(
+            env, scores_of_each(env, params, policy, key, episodes), np.int32(episodes)
+        )
     return _evaluate(with_memory(policy), VectorEnv(env, episodes), params, key)
 
 
@@ -95,10 +98,3 @@ def summarised(env: Any, each: dict[str, Any], episodes: Any) -> Scores:
         std_return=mean((returns - mean(returns)) ** 2) ** 0.5,
         **means,
     )
-
-
-def has_nan(obs: Any, num_envs: int) -> Array:
-    """bool [num_envs]."""
-    floats = [x for x in jax.tree.leaves(obs) if jnp.issubdtype(x.dtype, jnp.floating)]
-    found = [jnp.isnan(x).reshape(num_envs, -1).any(1) for x in floats]
-    return functools.reduce(jnp.logical_or, found, jnp.zeros(num_envs, bool))

@@ -5,6 +5,7 @@ compiled program is also the same however many episodes are asked for. So an epi
 way alone as among thousands, and ends the same way.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ import numpy as np
 from jax import Array
 
 from jaxwh.batch import runner
+from jaxwh.batch.host_pool import HostPool
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.agents import agent_shape
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import Policy, jit_by_policy, with_memory
-from jaxwh.core.trees import select
+from jaxwh.core.trees import select, tree_bytes
 
 Pick = Callable[[runner.Transition], Any]
 _STEPS_A_CALL = 20
@@ -55,33 +58,58 @@ def play(
         limit: the steps after which an episode is cut off.
     """
     numbers = np.asarray(numbers, np.int32)
-    params, axes = VectorEnv(env, len(numbers)).param_axes(params)
-    width = pool_width(env)
-    envs, remembering, state = VectorEnv(env, width), with_memory(policy), None
-    episode, age, busy, begun = np.zeros(width, int), np.zeros(width, int), np.zeros(width, bool), 0
-    while begun < len(numbers) or busy.any():
-        if (free := np.flatnonzero(~busy)[: len(numbers) - begun]).size:
-            episode[free], age[free], busy[free] = begun + np.arange(len(free)), 0, True
-            begun += len(free)
-            theirs = jax.tree.map(lambda x, axis: x if axis is None else x[episode], params, axes)
-            fresh = _start(remembering, envs, theirs, key, numbers[episode])
-            state = fresh if state is None else _select(age == 0, fresh, state)
-        state, results = _advance(remembering, envs, pick, theirs, state)
-        ended, rows = jax.tree.map(lambda x: _on_host(x, busy), results)
-        ended = ended | (age[busy] + np.arange(1, _STEPS_A_CALL + 1)[:, None] >= limit)
-        live = ended.cumsum(0) == ended  # nothing has ended before this step
-        yield Chunk(episode[busy], live, live & ended, rows)
-        age += _STEPS_A_CALL
-        busy[busy.copy()] = ~ended.any(0)
+    with contextlib.ExitStack() as stack:
+        if steps_on_host(env):
+            pool: Any = stack.enter_context(
+                HostPool(env, params, with_memory(policy), key, numbers)
+            )
+        else:
+            pool = _DevicePool(env, params, with_memory(policy), key, numbers)
+        width, begun = pool.width, 0
+        episode, age, busy = np.zeros(width, int), np.zeros(width, int), np.zeros(width, bool)
+        while begun < len(numbers) or busy.any():
+            if (free := np.flatnonzero(~busy)[: len(numbers) - begun]).size:
+                episode[free], age[free], busy[free] = begun + np.arange(len(free)), 0, True
+                begun += len(free)
+                pool.start(episode, age == 0, busy)
+            ended, rows = jax.tree.map(
+                lambda x: _on_host(x, busy), pool.advance(_STEPS_A_CALL, pick)
+            )
+            ended = ended | (age[busy] + np.arange(1, _STEPS_A_CALL + 1)[:, None] >= limit)
+            live = ended.cumsum(0) == ended  # nothing has ended before this step
+            yield Chunk(episode[busy], live, live & ended, rows)
+            age += _STEPS_A_CALL
+            busy[busy.copy()] = ~ended.any(0)
+
+
+class _DevicePool:
+    def __init__(self, env: Any, params: Any, policy: Any, key: Array, numbers: np.ndarray) -> None:
+        self.width, self._policy, self._key, self._numbers = pool_width(env), policy, key, numbers
+        self._all_params, self._axes = VectorEnv(env, len(numbers)).param_axes(params)
+        self._envs, self._state = VectorEnv(env, self.width), None
+
+    def start(self, episode: np.ndarray, fresh: np.ndarray, busy: np.ndarray) -> None:
+        """Begin the episodes at these places in `numbers`, in the instances that are `fresh`."""
+        self._params = jax.tree.map(
+            lambda x, axis: x if axis is None else x[episode], self._all_params, self._axes
+        )
+        state = _start(self._policy, self._envs, self._params, self._key, self._numbers[episode])
+        self._state = state if self._state is None else _select(fresh, state, self._state)
+
+    def advance(self, steps: int, pick: Pick) -> tuple[Array, Any]:
+        """Whether each step [steps, width] ends its episode, and what `pick` keeps of it."""
+        self._state, results = _advance(
+            self._policy, self._envs, pick, steps, self._params, self._state
+        )
+        return results
 
 
 def pool_width(env: Any) -> int:
     """A power of two, so that every instance gets the same vector instructions."""
     most, room = _ON_A_CPU if jax.default_backend() == "cpu" else _ON_AN_ACCELERATOR
     like = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
-    size = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(like))
     most //= 2 ** max(sum(agent_shape(env)).bit_length() - 2, 0)
-    return min(most, 2 ** max((room // size).bit_length() - 1, 0))
+    return min(most, 2 ** max((room // tree_bytes(like)).bit_length() - 1, 0))
 
 
 def _on_host(rows: Array, busy: np.ndarray) -> Any:
@@ -99,10 +127,10 @@ def _start(policy: Any, envs: VectorEnv, params: Any, key: Array, numbers: Array
     return runner.start(envs, runner.batched(policy), *envs.reset_numbered(key, numbers, params))
 
 
-@jit_by_policy(static_argnums=(1, 2))
-def _advance(policy: Any, envs: VectorEnv, pick: Pick, params: Any, state: Any) -> Any:
+@jit_by_policy(static_argnums=(1, 2, 3))
+def _advance(policy: Any, envs: VectorEnv, pick: Pick, steps: int, params: Any, state: Any) -> Any:
     def step(before: runner.RunnerState, _: None) -> Any:
         after, transition = runner.step(envs, params, runner.batched(policy), before)
         return after, (transition.ended, pick(transition))
 
-    return jax.lax.scan(step, state, length=_STEPS_A_CALL)
+    return jax.lax.scan(step, state, length=steps)

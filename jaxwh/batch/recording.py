@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.batch.episodes import episode_scores
-from jaxwh.batch.evaluate import MAX_EPISODES, has_nan
+from jaxwh.batch.episodes import MAX_EPISODES, episode_scores, has_nan
 from jaxwh.batch.pool import Chunk, Pick, play
 from jaxwh.batch.runner import Transition
 from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import Policy
 from jaxwh.wrappers.base import Wrapper, unwrap_state
 
@@ -22,7 +22,7 @@ from jaxwh.wrappers.base import Wrapper, unwrap_state
 class WatchedStep(NamedTuple):
     """All that scores, measures and pictures need of a step."""
 
-    before: Any  # the bare env's state
+    before: Any  # the bare env's state; None for an env on the host
     after: Any  # likewise, even where the episode ends
     params: Any  # that the bare env was under
     action: Any
@@ -36,7 +36,7 @@ def watch(
     env: Any, params: Any, policy: Policy, key: Array, numbers: Any, limit: float = np.inf
 ) -> Iterator[Chunk]:
     """`play`, with `WatchedStep`s for rows. Scoring and drawing share it, and so agree exactly."""
-    env = _Revealing(env)
+    env = env if steps_on_host(env) else _Revealing(env)
     return play(env, params, policy, key, numbers, _Watcher(env), limit)
 
 
@@ -113,7 +113,7 @@ class _Watcher:
 
     def __call__(self, step: Transition) -> WatchedStep:
         scores = jax.tree.map(jnp.asarray, episode_scores(self.env, step))
-        before, after, params = step.info.pop("revealed")
+        before, after, params = step.info.pop("revealed", (None, None, None))
         saw_nan = has_nan(step.obs, len(step.reward))
         return WatchedStep(
             before, after, params, step.action, step.reward, step.info, scores, saw_nan

@@ -77,7 +77,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     for each in (evaluate, export):
         each.add_argument("folder", type=Path, metavar="RUN", help=_RUN)
     for each in (evaluate, compare):
-        _count(each, "--episodes", None, "default: 1000, or for a fleet as many robots in all")
+        _count(
+            each,
+            "--episodes",
+            None,
+            "default: 1000; for a fleet as many robots in all; on the host 100",
+        )
     evaluate.add_argument(
         "--by-floor", action="store_true", help="also score each floor, as for several maps"
     )
@@ -158,7 +163,11 @@ def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
     )
     _count(parser, "--extend-to", None, "steps in all, to train the finished run in --out on to")
     for flag, form, purpose in (
-        ("--algo", "NAME", "ppo, or module:Name for a learner of your own (default: ppo)"),
+        (
+            "--algo",
+            "NAME",
+            "ppo, sac, dqn, pqn, or module:Name for a learner of your own (default: ppo)",
+        ),
         (
             "--preset",
             "ID",

@@ -27,8 +27,8 @@ _COMMANDS = {
     "map": "commands:show_map",
 }
 _LESS_MEMORY = (
-    "lower ppo.num_envs or ppo.num_steps, raise ppo.num_minibatches, or where the command has "
-    "them, lower --stack-size, --num-envs or --episodes"
+    "lower the learner's num_envs, num_steps or buffer_size, raise its num_minibatches, or where "
+    "the command has them, lower --stack-size, --num-envs or --episodes"
 )
 
 

@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.errors import InputError
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
 from jaxwh.core.spaces.kinds import Box, Space
 from jaxwh.core.spaces.parts import assemble, map_parts
@@ -68,6 +69,8 @@ def all_agents_space(env: Any, space: Space) -> Space:
 
 def observation_shapes(env: Any) -> Any:
     """The shapes and dtypes of one agent's observation, as `reset` gives it."""
+    if steps_on_host(env):
+        return jax.eval_shape(env.observation_space().sample, jax.random.key(0))
     obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
     return jax.tree.map(lambda x: x.update(shape=x.shape[len(agent_shape(env)) :]), obs)
 

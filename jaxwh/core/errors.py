@@ -62,7 +62,8 @@ def needs_porting(name: str) -> InputError:
     """The error for a `gymnasium.Env` where a pure env is needed."""
     return InputError(
         f"{name} is a gymnasium.Env, which changes in place and so cannot be jitted; {GUIDE} "
-        "is the guide to porting it"
+        "is the guide to porting it. Or register it with Gymnasium, and train gymnasium:ID on the "
+        "host"
     )
 
 

@@ -19,7 +19,7 @@ SPECS: dict[str, EnvSpec] = {}
 
 
 def registered() -> list[str]:
-    """Every id that `make` knows, sorted, apart from `gymnax:ID` and `module:Name`."""
+    """Every id that `make` knows, sorted, apart from those with a colon."""
     return sorted(spec.id for spec in SPECS.values() if spec.entry_point)
 
 
@@ -44,9 +44,9 @@ def add_spec(spec: EnvSpec) -> None:
 
 
 def nearest_spec(field: str, env: Any, env_id: str = "") -> EnvSpec | None:
-    """The spec to take `field` from: that of `env_id`, or else of the env's nearest class."""
+    """The spec to take `field` from: that of `env_id` or its `suite`, or of its nearest class."""
     having = [spec for spec in SPECS.values() if getattr(spec, field) is not None]
-    found = [spec for spec in having if spec.id == _own_id(env_id)]
+    found = [spec for spec in having if spec.id in (_own_id(env_id), getattr(env, "suite", None))]
     classes = type(getattr(env, "unwrapped", env)).__mro__
     found += [spec for cls in classes for spec in having if spec.builds(cls)]
     return found[0] if found else None
@@ -70,8 +70,9 @@ def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
     """Build an environment and its params.
 
     Args:
-        env_id: one of `registered()`; `gymnax:ID` for one of gymnax's; or `module:Name`, for an env
-            class or env in that module, or an id that importing it registers.
+        env_id: one of `registered()`; `gymnax:ID` for one of gymnax's; `gymnasium:ID` for one
+            that steps on the host, unless jaxwh has that id too; or `module:Name`, for an env class
+            or env in that module, or an id that importing it registers.
         **settings: options, which fix shapes and go to the env, and params, which replace the
             defaults in the params returned.
     """
@@ -140,7 +141,7 @@ def constructor(env_id: str) -> Callable[..., Any]:
     """What builds the env with this id, from its options."""
     if entry := getattr(SPECS.get(env_id), "entry_point", None):
         return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
-    from jaxwh.core import entry_points  # imports JAX
+    from jaxwh.core import entry_points, host_env  # they import JAX
 
     source, colon, name = env_id.partition(":")
     if not colon:
@@ -151,6 +152,8 @@ def constructor(env_id: str) -> Callable[..., Any]:
     module = naming.import_module(env_id)
     if name in registered() and not hasattr(module, name):
         return constructor(name)
+    if source == "gymnasium" and not hasattr(module, name):
+        return host_env.from_gymnasium_id(name)
     return entry_points.from_module(module, name)
 
 

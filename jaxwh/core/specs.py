@@ -36,6 +36,8 @@ class EnvSpec:
     baselines: tuple[BaselineSpec, ...] | None = None
     # By an option that it lacks, the id of the env that its policies are opened in if that is set.
     variants: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # By the short name of one of jaxwh's learners, further settings for it and its subclasses.
+    preset_for: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     def builds(self, cls: type) -> bool:
         return self.entry_point in (cls, f"{cls.__module__}:{cls.__qualname__}")

@@ -1,10 +1,11 @@
 """Small helpers for pytrees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 T = TypeVar("T")
@@ -41,6 +42,16 @@ def resized(x: Array, size: int) -> Array:
     """With its last axis cut, or padded with zeros."""
     missing = size - x.shape[-1]
     return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing > 0 else x[..., :size]
+
+
+def stacked(trees: Sequence[T]) -> T:
+    """Trees of one structure as one, with a new leading axis. On the host."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def tree_bytes(tree: Any) -> int:
+    """Of arrays, or of their shapes."""
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
 def zeros_from(function: Callable[..., T], *args: Any) -> T:

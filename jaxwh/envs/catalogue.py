@@ -103,4 +103,6 @@ SPECS = (
     EnvSpec("navigator", preset=presets.NAVIGATOR),
     *(EnvSpec(f"gymnax:{game}-MinAtar", preset=presets.MINATAR) for game in _MINATAR_GAMES),
     EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
+    EnvSpec("gymnasium:LunarLander-v3", preset=presets.LUNAR_LANDER),
+    EnvSpec("atari", preset=presets.ATARI),
 )

@@ -162,3 +162,29 @@ NAVIGATOR |= {
 # Tight gaps among traffic take longer to learn.
 LIDAR_ON_A_MAP = {"waypoint": 1.2} | _ppo(total_steps=90_000_000)
 CAMERA_ON_A_MAP = LIDAR_ON_A_MAP | _ppo(total_steps=54_000_000)
+
+
+# Envs that step on the host.
+LUNAR_LANDER = _ppo(
+    total_steps=1_500_000,
+    num_envs=32,
+    num_steps=128,
+    num_epochs=6,
+    num_minibatches=16,
+    learning_rate=1.5e-3,
+    gamma=0.997,
+    gae_lambda=0.97,
+    entropy_decay=1.0,
+)
+ATARI = _ppo(
+    total_steps=3_000_000,
+    num_envs=16,
+    num_steps=128,
+    num_epochs=3,
+    num_minibatches=8,
+    hidden_sizes=(128,),
+    activation="relu",
+    learning_rate=1e-3,
+    learning_rate_decay=0.7,
+    clip_epsilon=0.15,
+)

@@ -15,7 +15,7 @@ from jaxwh.runs import folder, hosts, metrics, origin
 from jaxwh.runs.checkpoint import Progress
 from jaxwh.runs.configuring import configure, with_choices
 from jaxwh.runs.effects import check_effects
-from jaxwh.runs.group import Single
+from jaxwh.runs.group import Single, one_run
 from jaxwh.runs.loop import train_group
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.options import RunOptions
@@ -43,12 +43,12 @@ def train(
     """Train an env's preset into the run folder `out`, as `jaxwh train` does, and open it.
 
     Args:
-        env_id: an id, `module:Name`, or an env's class.
+        env_id: an id, `gymnasium:ID`, `module:Name`, or an env's class.
         seed: 0 by default.
         settings: changes to the preset, by the names that `--set` takes, such as "ppo.gamma".
         devices: to shard the instances over.
         callback: is given each update's row of metrics.
-        algo: "ppo", or a subclass of `Learner`.
+        algo: "ppo", "sac", "dqn", "pqn", or a subclass of `Learner`.
         preset: the id whose preset to use, or "none". By default, that of the env's nearest class.
         encoder: a flax module from one observation to a vector of features.
         hook: a `Hook`. It, `algo` and `encoder` may be given as `module:Name` too.
@@ -102,7 +102,7 @@ def prepare(
 ) -> Single:
     """The run, with all checked that can be before anything is written."""
     config = configure(env_id, path, seed, changes, how.resume, extend_to)
-    group = Single(config, devices)
+    group = one_run(config, devices)
     check_effects([config], [changes])
     with hosts.failing_together():
         if path is not None:

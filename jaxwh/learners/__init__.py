@@ -5,7 +5,12 @@ from typing import Any
 from jaxwh.core import naming
 from jaxwh.core.errors import InputError, unknown_name
 
-ALGORITHMS = {"ppo": "jaxwh.learners.ppo.trainer:PPO"}
+ALGORITHMS = {
+    "ppo": "jaxwh.learners.ppo.trainer:PPO",
+    "sac": "jaxwh.learners.sac:SAC",
+    "dqn": "jaxwh.learners.dqn:DQN",
+    "pqn": "jaxwh.learners.pqn:PQN",
+}
 DEFAULT_ALGO = "ppo"
 
 

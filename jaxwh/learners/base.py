@@ -16,10 +16,13 @@ from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import naming, random
 from jaxwh.core.agents import agent_shape, shared_policy
 from jaxwh.core.errors import InputError, check_count
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.spaces import Space
+from jaxwh.core.trees import tree_bytes
 from jaxwh.learners import updating
 from jaxwh.learners.actions import bounds_of, unit_space
 from jaxwh.learners.hooks import Hook
+from jaxwh.learners.host_loop import check_host_learner
 from jaxwh.learners.policy import new_policy
 from jaxwh.learners.privileged import WithStateFeatures
 from jaxwh.learners.types import Decision, Learned, LearnerConfig, Metrics, Spaces, TrainState
@@ -58,6 +61,8 @@ class Learner:
     # If so, `learn` gets one device's instances, and pools over `device_axis` itself. Otherwise it
     # is written for the whole batch, and XLA spreads it over the devices.
     learns_per_device: ClassVar[bool] = False
+    # On an accelerator, a preset's instances and steps are multiplied by this.
+    accelerator_batch: ClassVar[int] = 8
 
     device_axis: DeviceAxis = ONE_DEVICE
 
@@ -89,6 +94,8 @@ class Learner:
         check_count("the simulator steps in one update", self.steps_per_update)
         self.num_updates: int = max(self.config.total_steps // self.steps_per_update, 1)
         check_count("the number of updates", self.num_updates)
+        if steps_on_host(env):
+            check_host_learner(self, devices)
         if not isinstance(env, Spaces):
             observed = WithStateFeatures(env) if self.sees_state else env
             envs = VectorEnv(observed, self.given_config.num_envs, devices)
@@ -164,14 +171,17 @@ class Learner:
         """The fields of the config that have no effect here, each with the reason."""
         return {}
 
+    def after_restart(self, state: TrainState) -> TrainState:
+        """The state with which to go on when an env on the host starts its episodes afresh."""
+        return state
+
+    def check_memory(self) -> None:
+        """Raise `InputError` if the state that is about to be made cannot fit."""
+
     def memory_bytes(self, like: TrainState) -> int:
         """More than an update needs, given the shapes of its state. Sweeps go by it."""
-
-        def size(tree: Any) -> int:
-            return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
-
-        step = 4 * size(like.runner.obs) + 64 * self.config.num_envs
-        return 6 * size(like) - 4 * size(like.buffer) + self.config.num_steps * step
+        step = 4 * tree_bytes(like.runner.obs) + 64 * self.config.num_envs
+        return 6 * tree_bytes(like) - 4 * tree_bytes(like.buffer) + self.config.num_steps * step
 
     # What it is built from.
 
@@ -207,6 +217,7 @@ class Learner:
 
     def init(self, key: Array, params: Any = None) -> TrainState:
         """Fresh weights and freshly reset envs."""
+        self.check_memory()
         return updating.init(self.blueprint, self.given_config, key, params)
 
     def update(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,14 @@ _NEXT, _LEARN, _HOOK_INIT, _HOOK_PARAMS, _HOOK_UPDATE = range(5)  # who gets whi
 _RESERVED = {*Status._fields, "steps", "decisions", "seconds", "weights_crc"}  # a run adds those
 
 
+class Report(NamedTuple):
+    """What a rollout adds to its update's metrics."""
+
+    diagnostics: Metrics  # the learner's
+    counts: Metrics  # int32
+    sums: Metrics  # float32, over the episodes that ended
+
+
 @jax.jit(static_argnums=0)
 def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainState:
     learner = blueprint.build(as_32_bit(config))
@@ -52,11 +60,11 @@ def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainS
     # runs on, so a few orthogonal initialisers at once deadlock.
     @jax.custom_batching.sequential_vmap
     def init_state(config: Any, key: Array) -> TrainState:
-        return _init_state(blueprint.build(config), key, zeros_from(_first, obs))
+        return first_state(blueprint.build(config), key, zeros_from(_first, obs))
 
     state = init_state(learner.given_config, weights_key).replace(action_bounds=bounds)
     state = state.replace(
-        runner=runner.start(envs, _training_policy(learner, state), obs, env_state),
+        runner=runner.start(envs, training_policy(learner, state), obs, env_state),
         hook_state=hook_state,
         key=key,
         num_updates=jnp.int32(0),
@@ -67,7 +75,7 @@ def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainS
 
 def blank_state(learner: "Learner", params: Any) -> TrainState:
     key, obs = jax.random.key(0), observation_shapes(learner.envs.env)
-    state = jax.eval_shape(functools.partial(_init_state, learner), key, obs)
+    state = jax.eval_shape(functools.partial(first_state, learner), key, obs)
     return state.replace(action_bounds=action_bounds(learner.envs, params))
 
 
@@ -80,7 +88,7 @@ def collect(
     learner: "Learner", envs: VectorEnv, state: TrainState, params: Any, num_steps: int
 ) -> tuple[RunnerState, Transition]:
     """Run `state.agent` for `num_steps`: the runner's next state, and the rollout."""
-    policy = _training_policy(learner, state)
+    policy = training_policy(learner, state)
 
     def step(now: RunnerState, _: None) -> tuple[RunnerState, Transition]:
         after, transition = runner.step(envs, params, policy, now)
@@ -122,26 +130,50 @@ def _act_and_learn(
     learner: "Learner", envs: VectorEnv, state: TrainState, params: Any
 ) -> tuple[TrainState, Metrics, Transition | None]:
     """One update in `envs`: the next state, the metrics, and for a hook the steps taken."""
-    config, axis = learner.config, learner.device_axis
-    progress = jnp.minimum(state.num_updates.astype(jnp.float32) / learner.num_updates, 1)
 
     def cycle(state: TrainState, key: Array) -> tuple[TrainState, Any]:
-        after, rollout = collect(learner, envs, state, params, config.num_steps)
-        state = state.replace(runner=after)
-        learned = Learned(*learner.learn(state, key, rollout, progress))
-        _check_unchanged(learner, "learn", state, new := _tidied(learned.state))
-        for_hook = rollout.replace(advantage=learned.advantage) if learner.hook else None
-        return new, (_scalars(learner, learned.metrics), *_totals(envs.env, rollout), for_hook)
+        after, rollout = collect(learner, envs, state, params, learner.config.num_steps)
+        new, report, advantage = learn_from(learner, state.replace(runner=after), key, rollout)
+        return new, (report, rollout.replace(advantage=advantage) if learner.hook else None)
 
-    key = random.fold_in(state.key, _LEARN)
-    if config.rollouts_per_update == 1:
-        new, (diagnostics, counts, sums, rollout) = cycle(state, key)
+    keys = learning_keys(learner, state)
+    if learner.config.rollouts_per_update == 1:
+        new, (report, rollout) = cycle(state, keys[0])
     else:
-        keys = random.fold_in(key, jnp.arange(config.rollouts_per_update))
-        new, (diagnostics, *totals, rollout) = jax.lax.scan(cycle, state, keys)
-        diagnostics = {name: x.mean(dtype=jnp.float32) for name, x in diagnostics.items()}
-        counts, sums = jax.tree.map(lambda x: x.sum(dtype=x.dtype), totals)
+        new, (reports, rollout) = jax.lax.scan(cycle, state, keys)
+        report = pooled(reports)
         rollout = jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), rollout)
+    return *conclude(learner, state, new, report), rollout
+
+
+def learning_keys(learner: "Learner", state: TrainState) -> Array:
+    """A key for each of the next update's calls of `learn`."""
+    key, count = random.fold_in(state.key, _LEARN), learner.config.rollouts_per_update
+    return key[None] if count == 1 else random.fold_in(key, jnp.arange(count))
+
+
+def learn_from(
+    learner: "Learner", state: TrainState, key: Array, rollout: Transition
+) -> tuple[TrainState, Report, Array | None]:
+    """`learner.learn`, checked: the new state, the rollout's report, and any advantages."""
+    progress = jnp.minimum(state.num_updates.astype(jnp.float32) / learner.num_updates, 1)
+    learned = Learned(*learner.learn(state, key, rollout, progress))
+    _check_unchanged(learner, "learn", state, new := _tidied(learned.state))
+    report = Report(_scalars(learner, learned.metrics), *_totals(learner.envs.env, rollout))
+    return new, report, learned.advantage
+
+
+def pooled(reports: Report) -> Report:
+    """One report, from those of several rollouts, stacked."""
+    diagnostics = {name: x.mean(dtype=jnp.float32) for name, x in reports.diagnostics.items()}
+    return Report(diagnostics, *jax.tree.map(lambda x: x.sum(dtype=x.dtype), reports[1:]))
+
+
+def conclude(
+    learner: "Learner", state: TrainState, new: TrainState, report: Report
+) -> tuple[TrainState, Metrics]:
+    """End an update that led from `state` to `new`, which is kept only if it is finite."""
+    axis, (diagnostics, counts, sums) = learner.device_axis, report
     counts = axis.sum(counts)
     scores = counts | {name: total / counts["episodes"] for name, total in axis.sum(sums).items()}
     if taken := sorted(diagnostics.keys() & {*scores, *_RESERVED}):
@@ -159,7 +191,7 @@ def _act_and_learn(
         accelerator=lambda: select(healthy, updated, failed),
     ).replace(buffer=new.buffer)
     status = {"update": update, "failed_update": state.failed_update}
-    return state, status | scores | diagnostics, rollout
+    return state, status | scores | diagnostics
 
 
 def _totals(env: Any, rollout: Transition) -> tuple[Metrics, Metrics]:
@@ -179,7 +211,7 @@ def _totals(env: Any, rollout: Transition) -> tuple[Metrics, Metrics]:
     )
 
 
-def _training_policy(learner: "Learner", state: TrainState) -> BatchPolicy:
+def training_policy(learner: "Learner", state: TrainState) -> BatchPolicy:
     def blank(streams: random.Words) -> Any:
         memory = as_32_bit(learner.init_memory(state.agent))
         return jax.tree.map(lambda x: jnp.broadcast_to(x, (len(streams[0]), *x.shape)), memory)
@@ -192,7 +224,7 @@ def _training_policy(learner: "Learner", state: TrainState) -> BatchPolicy:
     )
 
 
-def _init_state(learner: "Learner", key: Array, obs: Any) -> TrainState:
+def first_state(learner: "Learner", key: Array, obs: Any) -> TrainState:
     obs, action = learner.preprocess(obs), zeros_from(learner.action_space.sample, key)
     no = jnp.asarray(False)
     state = learner.init_state(key, Transition(obs, as_32_bit(action), jnp.float32(0), no, no, obs))

@@ -98,8 +98,7 @@ class Gaussian(NamedTuple):
         return self.mean + jnp.exp(self.log_std) * noise
 
     def sample_each(self, streams: Words) -> Array:
-        noise = math.sqrt(2) * jax.lax.erf_inv(2 * open_uniforms(streams, self.mean.shape) - 1)
-        return self.mean + jnp.exp(self.log_std) * noise
+        return self.mean + jnp.exp(self.log_std) * standard_normal(streams, self.mean.shape)
 
     def mode(self) -> Array:
         return self.mean
@@ -111,6 +110,29 @@ class Gaussian(NamedTuple):
     def entropy(self) -> Array:
         total = (self.log_std + 0.5 + _LOG_SQRT_TAU).sum()
         return jnp.broadcast_to(total, self.mean.shape[:-1])
+
+
+class SquashedGaussian(NamedTuple):
+    """The tanh of independent normal dimensions."""
+
+    mean: Array  # [..., dimensions], before the tanh
+    log_std: Array  # likewise
+
+    def mode(self) -> Array:
+        return jnp.tanh(self.mean)
+
+    def from_noise(self, noise: Array) -> tuple[Array, Array]:
+        """The action for standard normal `noise`, and its log-density. Gradients flow to both."""
+        before = self.mean + jnp.exp(self.log_std) * noise
+        # log(1 - tanh(x)^2), in a form that stays finite far out.
+        log_slope = 2 * (math.log(2) - before - jax.nn.softplus(-2 * before))
+        log_density = -0.5 * noise**2 - self.log_std - _LOG_SQRT_TAU - log_slope
+        return jnp.tanh(before), log_density.sum(-1)
+
+
+def standard_normal(streams: Words, shape: tuple[int, ...]) -> Array:
+    """float32 [n, ...], a row from each of n streams."""
+    return math.sqrt(2) * jax.lax.erf_inv(2 * open_uniforms(streams, shape) - 1)
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

@@ -27,13 +27,14 @@ class MLP(nn.Module):
     outputs: int
     output_gain: float = 1.0
     dot_general: Any = None  # as for `nn.Dense`
+    layer_norm: bool = False  # before each activation
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         dense = functools.partial(nn.Dense, dot_general=self.dot_general)
         for width in self.hidden_sizes:
             x = dense(width, kernel_init=orthogonal(HIDDEN_GAIN))(x)
-            x = getattr(nn, self.activation)(x)
+            x = getattr(nn, self.activation)(nn.LayerNorm()(x) if self.layer_norm else x)
         return dense(self.outputs, kernel_init=orthogonal(self.output_gain))(x)
 
 

@@ -9,7 +9,7 @@ _HOMES = {
     **{name: f"learners.{name}" for name in ("privileged", "returns")},
     "networks": "networks.actor_critic",
     "normalise": "networks.normalisers",
-    "shuffle": "learners.ppo.minibatches",
+    "shuffle": "learners.minibatches",
 }
 
 for _name, _home in _HOMES.items():

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxwh.batch.host_pool import episode_seed
 from jaxwh.batch.recording import WatchedStep, joined, watch
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import Policy
 
 MAX_STEPS = 10_000
@@ -37,13 +39,16 @@ class Episode:
 
 def record(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -> Episode:
     """One of the episodes that `evaluate` scores with the same key."""
-    if (limit := int(params.max_steps_in_episode)) > MAX_STEPS:
+    limit = int(params.max_steps_in_episode)
+    if limit > MAX_STEPS and not steps_on_host(env):
         raise InputError(f"to draw an episode, set max_steps_in_episode to at most {MAX_STEPS:,}")
-    chunks = watch(env, params, policy, key, [number], limit)
+    chunks = watch(env, params, policy, key, [number], min(limit, MAX_STEPS))
     rows, (length,), last = joined(x._replace(rows=_parted(x.rows)) for x in chunks)
     before, actions, rewards = rows
     states = jax.tree.map(lambda *x: np.concatenate(x), before, last.after)
     info, bare_params = jax.tree.map(lambda leaf: leaf[0], (last.info, last.params))
+    if steps_on_host(env):  # whose painter plays the actions again from the seed
+        states = np.full(length + 1, episode_seed(key, number))
     ending = ending_of(as_environment(env), info["terminated"], info["truncated"], info)
     return Episode(int(length), states, actions, rewards, ending, info, bare_params)
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxwh.batch.evaluate import summarised
 from jaxwh.batch.recording import scores_of_each
 from jaxwh.core.agents import agent_shape
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import Policy
 from jaxwh.core.registry import nearest_spec
 from jaxwh.reports.intervals import Samples
@@ -32,5 +33,5 @@ def score(env: Any, params: Any, policy: Policy, key: Array, episodes: int) -> S
 
 
 def usual_episodes(env: Any) -> int:
-    """A thousand, or enough for a thousand agents."""
-    return math.ceil(1000 / math.prod(agent_shape(env)))
+    """A thousand, or enough for a thousand agents. On the host, where steps are dear, 100."""
+    return 100 if steps_on_host(env) else math.ceil(1000 / math.prod(agent_shape(env)))

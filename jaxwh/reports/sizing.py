@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.batch.episodes import MAX_EPISODES
 from jaxwh.core.errors import InputError, check_count, check_number
 from jaxwh.core.files import check_output, writing
 from jaxwh.envs.warehouse.types import DT

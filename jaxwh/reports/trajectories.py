@@ -1,5 +1,6 @@
 """Whole episodes in an `.npz` file, for offline work."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.batch.episodes import MAX_EPISODES
 from jaxwh.batch.recording import first_episodes
 from jaxwh.batch.runner import Transition
+from jaxwh.core.agents import agent_shape, observation_shapes
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import check_output, writing
 from jaxwh.core.policy import Policy
+from jaxwh.core.trees import tree_bytes
 
 MAX_BYTES = 2**32  # of observations, were every episode to last until its time limit
 _TOO_MUCH = f"observations could pass the limit of {MAX_BYTES // 2**30} GiB"
@@ -27,8 +30,7 @@ def check_path(path: Path) -> None:
 
 def most_episodes(env: Any, params: Any) -> int:
     """How many one file is sure to hold."""
-    obs, _ = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
-    step = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(obs))
+    step = math.prod(agent_shape(env)) * tree_bytes(observation_shapes(env))
     if not (most := MAX_BYTES // (_limit(env, params) * step)):
         raise InputError(f"{_TOO_MUCH} in one episode; lower max_steps_in_episode")
     return most

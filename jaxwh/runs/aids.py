@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.learners.types import LearnerConfig
 from jaxwh.wrappers import (
     ActionRepeat,
@@ -74,6 +75,13 @@ class Aids:
 
     def wrap(self, env: Any, config: LearnerConfig, mixed: Any = None) -> Any:
         """`env` as the trainer sees it. `mixed` is the same with the `mixed_options`."""
+        if steps_on_host(env) and (
+            used := [k for k, x in vars(Aids()).items() if x != vars(self)[k]]
+        ):
+            raise InputError(
+                f"aids.{used[0]} is for envs written in JAX, and {env.name} steps on the host; "
+                "register it with Gymnasium's wrappers instead"
+            )
         agents = config.num_envs * math.prod(agent_shape(env))
         if mixed is not None:
             env = Mixture(env, mixed, self.mix_share)

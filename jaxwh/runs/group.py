@@ -11,7 +11,9 @@ import numpy as np
 from jaxwh.batch import sharding
 from jaxwh.batch.sharding import SHARDED
 from jaxwh.core.errors import InputError
-from jaxwh.core.trees import as_32_bit
+from jaxwh.core.host_env import steps_on_host
+from jaxwh.core.trees import as_32_bit, stacked
+from jaxwh.learners import host_loop
 from jaxwh.learners.base import Blueprint
 from jaxwh.learners.types import Metrics, TrainState
 from jaxwh.learners.updating import STATE_SPECS
@@ -100,6 +102,38 @@ class Single:
         return jax.device_put(tree, self.devices and sharding.shardings(self.devices, specs))
 
 
+class Hosted(Single):
+    """One run in an env that steps on the host. Its instances are not part of its state."""
+
+    def __init__(self, config: RunConfig, devices: Any = None) -> None:
+        super().__init__(config, devices)
+        self.devices = None
+
+    @functools.cached_property
+    def like(self) -> TrainState:
+        return jax.eval_shape(self.init)
+
+    def check(self) -> None:
+        jax.eval_shape(self.init)
+
+    def init(self) -> TrainState:
+        first_state = jax.jit(functools.partial(host_loop.first_state, self.learner))
+        return first_state(jax.random.key(self.configs[0].seed))
+
+    def updates(self, state: TrainState, count: int) -> Iterator[tuple[TrainState, Metrics]]:
+        with host_loop.HostLoop(self.learner, self.params, state) as loop:
+            for _ in range(count):
+                state, metrics = loop.update(state)
+                yield state, metrics
+
+    def _fresh(self) -> TrainState:
+        return self.init()
+
+
+def one_run(config: RunConfig, devices: Any = None) -> Single:
+    return (Hosted if steps_on_host(config.env()) else Single)(config, devices)
+
+
 class Stack(Single):
     """Runs that differ only in seeds and traced numbers, under `vmap`, sharded over the devices.
 
@@ -137,7 +171,7 @@ class Stack(Single):
         return [jax.tree.unflatten(structure, member) for member in zip(*leaves, strict=True)]
 
     def _joined(self, trees: Sequence[Any]) -> Any:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+        return stacked(trees)
 
 
 @functools.cache

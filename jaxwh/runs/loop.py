@@ -11,6 +11,7 @@ import jax
 
 from jaxwh.batch.evaluate import evaluate
 from jaxwh.core.errors import InputError, TrainingFailed
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.learners.base import Learner
 from jaxwh.learners.types import Metrics, Status, TrainState
 from jaxwh.runs import checkpoint, hosts, metrics, stopping
@@ -23,7 +24,7 @@ from jaxwh.runs.writer import RunWriter
 from jaxwh.wrappers import unwrap_policy
 
 _EARLY = 20  # the weights from a twentieth of the way are kept too, to compare with the last
-_EVAL_EPISODES = 256
+_EVAL_EPISODES, _EVAL_EPISODES_ON_HOST = 256, 16
 
 
 def train_group(
@@ -192,5 +193,6 @@ def _evaluated(config: RunConfig, state: TrainState) -> Row:
     """The greedy policy on the bare env, on the same episodes each time."""
     learner, key = config.trainer()[0], jax.random.key(config.seed)
     policy = unwrap_policy(learner.env, learner.policy(state), config.env())
-    scores = evaluate(*config.made, policy, key, _EVAL_EPISODES)
+    episodes = _EVAL_EPISODES_ON_HOST if steps_on_host(config.env()) else _EVAL_EPISODES
+    scores = evaluate(*config.made, policy, key, episodes)
     return {f"eval_{k}": x.item() for k, x in scores.items() if not x.ndim and k != "episodes"}

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from jaxwh.core.errors import unknown_name
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.registry import SPECS, nearest_spec
 from jaxwh.core.specs import EnvSpec
+from jaxwh.learners import find_learner
 
 NO_PRESET = "none"
-
-_ACCELERATOR_BATCH = 8  # times a CPU's
 
 
 def preset_spec(env: Any, env_id: str, preset: str | None) -> EnvSpec | None:
@@ -32,6 +32,8 @@ def preset_settings(
     """
     spec, prefix = preset_spec(env, env_id, preset), f"{learner.name}."
     settings = dict(spec.preset or {}) if spec else {}
+    for algo, more in spec.preset_for.items() if spec else ():
+        settings |= more if issubclass(learner, find_learner(algo)) else {}
     tuned = any(name.startswith(prefix) for name in settings)
     if not tuned or given.get("encoder") is not None:  # a user's network reads the ranges
         settings.pop("aids.reciprocal", None)
@@ -42,6 +44,7 @@ def preset_settings(
     if getattr(env, "steps_per_action", 1) > 1:  # it holds its actions already
         settings.pop("aids.action_repeat", None)
     sizes = {prefix + name: getattr(learner.Config, name) for name in ("num_envs", "total_steps")}
-    if platform != "cpu" and sizes.keys().isdisjoint(given) and sizes.keys() & settings.keys():
-        settings |= {k: _ACCELERATOR_BATCH * settings.get(k, x) for k, x in sizes.items()}
+    scale = 1 if platform == "cpu" or steps_on_host(env) else learner.accelerator_batch
+    if sizes.keys().isdisjoint(given) and sizes.keys() & settings.keys():
+        settings |= {k: scale * settings.get(k, x) for k, x in sizes.items()}
     return settings

@@ -10,7 +10,7 @@ import jax
 
 from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.config import RunConfig
-from jaxwh.runs.group import Single, Stack
+from jaxwh.runs.group import Single, Stack, one_run
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.run import open_run
 
@@ -47,7 +47,7 @@ def reproduce(
 
     def group_for(config: RunConfig) -> Single:
         return (
-            Stack([config] * stack["size"], devices) if stack["size"] else Single(config, devices)
+            Stack([config] * stack["size"], devices) if stack["size"] else one_run(config, devices)
         )
 
     stages = run.config.stages()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxwh.batch.evaluate import MAX_EPISODES
+from jaxwh.batch.episodes import MAX_EPISODES
 from jaxwh.core.errors import InputError, check_count, unknown_setting
 from jaxwh.core.files import MEMBERS, PARTIAL, write_whole
 from jaxwh.core.registry import as_plain

@@ -12,9 +12,10 @@ import numpy as np
 from jaxwh.batch.sharding import as_devices
 from jaxwh.core.errors import InputError, TrainingFailed, check_count
 from jaxwh.core.files import MEMBERS
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.runs import folder, origin
 from jaxwh.runs.config import RunConfig
-from jaxwh.runs.group import Stack
+from jaxwh.runs.group import Single, Stack, one_run
 from jaxwh.runs.loop import train_group
 from jaxwh.runs.options import RunOptions
 from jaxwh.runs.sweep_plan import Member, SweepPlan
@@ -25,11 +26,14 @@ _MAX_STACK = 128  # unless asked for: each member keeps a few files open
 
 def stacks(
     members: Sequence[Member], devices: Any, most: int | None
-) -> Iterator[tuple[Stack, Sequence[Member]]]:
+) -> Iterator[tuple[Single, Sequence[Member]]]:
     """Members that can share a program, in stacks that fit in memory.
 
     Those of one kind are padded to one size, so that it is compiled once.
     """
+    if steps_on_host(members[0].config.env()):  # which `vmap` cannot step
+        yield from ((one_run(member.config, devices), [member]) for member in members)
+        return
     kinds: dict[Any, list[Member]] = {}
     for member in members:
         learner, params = member.config.trainer()

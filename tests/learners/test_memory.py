@@ -8,7 +8,7 @@ import pytest
 from toys import Toy, ToyParams, ToyState
 
 import jaxwh
-from jaxwh.learners.ppo.values import next_values
+from jaxwh.learners.next_values import next_values
 from jaxwh.learners.updating import collect
 from jaxwh.networks.memory import GRU
 from jaxwh.wrappers import ActionRepeat, FrameStack, unwrap_policy
@@ -139,7 +139,11 @@ def test_truncation_bootstraps_from_what_the_old_episode_knew(env, changes):
     after, seen = collect(ppo, ppo.envs, state, params, 33)
     assert seen.truncated.sum() == 32 * (11 + 3)
     np.testing.assert_allclose(seen.extras.value, 2 * seen.reward, atol=0.15)
-    np.testing.assert_allclose(next_values(state.agent, seen, after, 1), 2 * seen.reward, atol=0.25)
+    np.testing.assert_allclose(
+        next_values(lambda *x: state.agent.apply(*x).value, seen.extras.value, seen, after, 1),
+        2 * seen.reward,
+        atol=0.25,
+    )
 
 
 def test_a_gymnax_envs_state_is_refused():

@@ -8,7 +8,7 @@ from jaxwh import spaces
 from jaxwh.core.random import threefry, to_words
 from jaxwh.core.spaces import flatten
 from jaxwh.learners.actions import to_env_action
-from jaxwh.learners.ppo.minibatches import minibatch_indices
+from jaxwh.learners.minibatches import minibatch_indices
 from jaxwh.learners.returns import gae, running_returns
 from jaxwh.networks.distributions import Categorical, Gaussian
 from jaxwh.networks.normalisers import RunningMeanVariance

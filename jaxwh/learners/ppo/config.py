@@ -1,11 +1,9 @@
 """PPO's settings."""
 
-from jaxwh.core.errors import InputError, check_count, check_number, unknown_name
+from jaxwh.core.errors import check_count, check_number
+from jaxwh.learners.minibatches import check_minibatches
+from jaxwh.learners.network_settings import check_network_settings
 from jaxwh.learners.types import LearnerConfig, static
-
-ACTIVATIONS = ("tanh", "relu")
-
-_WIDTHS = "hidden_sizes", "conv_channels"
 
 
 class PPOConfig(LearnerConfig):
@@ -39,22 +37,10 @@ class PPOConfig(LearnerConfig):
     def check(self) -> None:
         super().check()
         value = vars(self)
-        for name in ("num_epochs", "num_minibatches"):
-            check_count(name, value[name])
-        if self.batch_size % self.num_minibatches:
-            raise InputError(
-                f"num_minibatches ({self.num_minibatches}) must divide num_envs x num_steps "
-                f"({self.num_envs} x {self.num_steps})"
-            )
+        check_minibatches(self)
         check_count("memory_size", self.memory_size, 0, 2**12)
         check_count("critic_state_size", self.critic_state_size, 0, 2**16)
-        for name in _WIDTHS:
-            if not isinstance(value[name], tuple):
-                raise InputError(f"{name} must be a tuple of widths, not {value[name]!r}")
-            for width in value[name]:
-                check_count(f"each of {name}", width, high=2**14)
-        if self.activation not in ACTIVATIONS:
-            raise unknown_name("activation", self.activation, ACTIVATIONS)
+        check_network_settings(self)
         for name in ("learning_rate_decay", "entropy_decay", "gamma", "gae_lambda"):
             check_number(name, value[name], 0, 1)
         for name in ("learning_rate", "entropy_coef", "value_coef"):

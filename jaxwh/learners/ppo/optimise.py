@@ -11,9 +11,9 @@ from jax.flatten_util import ravel_pytree
 from jaxwh.batch.sharding import DeviceAxis
 from jaxwh.core import random
 from jaxwh.core.platforms import unrolled_scan
+from jaxwh.learners.minibatches import minibatch_indices, shuffled_steps
 from jaxwh.learners.ppo.config import PPOConfig
 from jaxwh.learners.ppo.loss import Samples, ppo_loss
-from jaxwh.learners.ppo.minibatches import minibatch_indices
 from jaxwh.networks.actor_critic import ActorCritic
 from jaxwh.networks.products import blocked_dot_general
 
@@ -68,10 +68,7 @@ def optimise(
     def epoch(key: Array) -> Array:
         if config.memory_size:  # whole sequences
             return minibatch_indices(key, instances, config.num_minibatches, axis)
-        instance, step = jnp.divmod(
-            minibatch_indices(key, instances * steps, config.num_minibatches, axis), steps
-        )
-        return step * instances + instance
+        return shuffled_steps(key, steps, instances, config.num_minibatches, axis)
 
     indices = jax.vmap(epoch)(random.fold_in(key, jnp.arange(config.num_epochs)))
     indices = indices.reshape(-1, indices.shape[-1])

@@ -13,18 +13,18 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.spaces.parts import choice_counts, list_parts
 from jaxwh.core.trees import resized
 from jaxwh.learners.base import Learner
+from jaxwh.learners.network_settings import unused_network_settings
+from jaxwh.learners.next_values import next_values
 from jaxwh.learners.ppo.agent import Agent
 from jaxwh.learners.ppo.config import PPOConfig
 from jaxwh.learners.ppo.loss import Samples
 from jaxwh.learners.ppo.optimise import optimise, optimiser
-from jaxwh.learners.ppo.values import next_values
 from jaxwh.learners.privileged import Privileged
 from jaxwh.learners.returns import gae, running_returns
 from jaxwh.learners.types import Decision, Learned, Spaces, TrainState
 from jaxwh.networks.actor_critic import ActorCritic
 from jaxwh.networks.encoders import Inputs
 from jaxwh.networks.normalisers import RunningMeanVariance
-from jaxwh.networks.vision import is_image
 
 
 class Extras(NamedTuple):
@@ -135,7 +135,9 @@ class PPO(Learner):
             state = state.replace(running_return=carried, return_moments=moments)
             reward = moments.rescale(reward)
 
-        next_value = next_values(agent, rollout, state.runner, config.num_minibatches)
+        next_value = next_values(
+            lambda *x: agent.apply(*x).value, value, rollout, state.runner, config.num_minibatches
+        )
         endings = rollout.terminated, rollout.truncated
         advantage = gae(reward, value, next_value, *endings, config.gamma, config.gae_lambda)
         target = value + advantage
@@ -159,26 +161,16 @@ class PPO(Learner):
         return PPOConfig(conv_channels=agent.network.conv_channels)
 
     def unused_settings(self) -> dict[str, str]:
-        config, encoded = self.config, self.encoder is not None
+        config = self.config
         discrete = all(choice_counts(x) is not None for (x,) in list_parts(self.action_space))
-        images = [is_image(part) for (part,) in list_parts(self.observation_space)]
-        convolves = any(images) and config.conv_channels
         rules = [
             ("initial_std", discrete, "the actions are discrete"),
-            ("conv_channels", not any(images), "no image is observed"),
-            ("conv_channels", encoded, "the encoder reads the observation"),
-            ("normalize_observations", convolves and all(images), "only images are observed"),
-            ("normalize_observations", encoded, "the encoder gets the observation as it is"),
-            (
-                "activation",
-                not (config.hidden_sizes or config.memory_size or convolves),
-                "the network has no hidden layer",
-            ),
             ("critic_state_size", not config.critic_sees_state, "ppo.critic_sees_state is false"),
             ("entropy_decay", not config.entropy_coef, "ppo.entropy_coef is 0"),
             ("gae_lambda", not config.gamma, "ppo.gamma is 0"),
         ]
-        return {name: reason for name, applies, reason in rules if applies}
+        own = {name: reason for name, applies, reason in rules if applies}
+        return own | unused_network_settings(self, config.memory_size > 0)
 
     def memory_bytes(self, like: TrainState) -> int:
         """With the layers of a minibatch."""

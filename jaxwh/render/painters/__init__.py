@@ -6,8 +6,10 @@ from typing import Any, Protocol
 from PIL import Image
 
 from jaxwh.core.environment import Environment
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.registry import nearest_spec
 from jaxwh.render.episode import Episode
+from jaxwh.render.painters.host import HostPainter
 from jaxwh.render.painters.observation import painter_for_any
 
 
@@ -25,7 +27,7 @@ def new_painter(env: Any, episode: Episode) -> Painter:
     """The painter for an episode of `env`, with `seconds_per_step` set for its wrappers."""
     bare = env.unwrapped
     spec, own_drawing = nearest_spec("painter", bare), type(bare).draw is not Environment.draw
-    build = painter_for_any
+    build: Any = HostPainter if steps_on_host(bare) else painter_for_any
     if spec and spec.painter and not own_drawing:
         build = pkgutil.resolve_name(spec.painter)
     painter = build(bare, episode.params, episode)

@@ -3,11 +3,14 @@
 On a CPU, PPO on CartPole is twice as fast as with `jax.random.permutation`.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.batch.sharding import ONE_DEVICE, DeviceAxis
 from jaxwh.core import random
+from jaxwh.core.errors import InputError, check_count
 
 
 def minibatch_indices(
@@ -25,3 +28,23 @@ def minibatch_indices(
     rotation = (draw * num_minibatches).astype(jnp.int32)
     place = jnp.arange(num_minibatches, dtype=jnp.int32)[:, None] + rotation
     return (blocks * num_minibatches + place % num_minibatches) % count
+
+
+def shuffled_steps(
+    key: Array, steps: int, instances: int, num_minibatches: int, axis: DeviceAxis = ONE_DEVICE
+) -> Array:
+    """`minibatch_indices` into a rollout [time, env] that has been flattened."""
+    instance, step = jnp.divmod(
+        minibatch_indices(key, instances * steps, num_minibatches, axis), steps
+    )
+    return step * instances + instance
+
+
+def check_minibatches(config: Any) -> None:
+    for name in ("num_epochs", "num_minibatches"):
+        check_count(name, getattr(config, name))
+    if config.batch_size % config.num_minibatches:
+        raise InputError(
+            f"num_minibatches ({config.num_minibatches}) must divide num_envs x num_steps "
+            f"({config.num_envs} x {config.num_steps})"
+        )

@@ -1,0 +1,31 @@
+"""Deep Q-networks (Mnih et al., 2015), with double Q-learning and n-step returns."""
+
+from typing import Any
+
+import jax
+from jax import Array
+
+from jaxwh.learners.q_learning import QConfig, QLearner, value_of
+from jaxwh.learners.replay import ReplayConfig, ReplayLearner
+from jaxwh.learners.replay_buffer import Samples
+from jaxwh.learners.types import Metrics, static
+
+
+class DQNConfig(ReplayConfig, QConfig):
+    n_steps: int = static(3)
+    double_q: bool = static(True)  # the weights choose the next action, and the target values it
+
+    tau: float = 0.02
+
+
+class DQN(QLearner, ReplayLearner):
+    Config = DQNConfig
+
+    def loss(
+        self, weights: Any, target: Any, key: Array, samples: Samples
+    ) -> tuple[Array, Metrics]:
+        next_q = choosing = self.q_values(target, samples.next_obs)
+        if self.config.double_q:
+            choosing = self.q_values(jax.lax.stop_gradient(weights), samples.next_obs)
+        wanted = samples.reward + samples.discount * value_of(next_q, choosing.argmax(-1))
+        return self.regression_loss(weights, samples.obs, samples.action, wanted)

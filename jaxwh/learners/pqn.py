@@ -1,0 +1,64 @@
+"""Parallelised Q-networks (Gallici et al., 2024): Q(lambda) on fresh rollouts of many instances.
+
+Layer normalisation takes the place of DQN's replay buffer and target network.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.batch.runner import Transition
+from jaxwh.core import random
+from jaxwh.core.errors import check_number
+from jaxwh.learners.minibatches import check_minibatches, shuffled_steps
+from jaxwh.learners.next_values import next_values
+from jaxwh.learners.q_learning import QConfig, QLearner
+from jaxwh.learners.returns import gae
+from jaxwh.learners.types import Learned, Metrics, TrainState, static
+
+
+class PQNConfig(QConfig):
+    num_envs: int = static(64)
+    num_epochs: int = static(2)
+    num_minibatches: int = static(16)
+    layer_norm: bool = static(True)
+
+    q_lambda: float = 0.65
+
+    def check(self) -> None:
+        super().check()
+        check_minibatches(self)
+        check_number("q_lambda", self.q_lambda, 0, 1)
+
+
+class PQN(QLearner):
+    Config = PQNConfig
+
+    def learn(self, state: TrainState, key: Array, rollout: Transition, progress: Array) -> Learned:
+        config, agent, value = self.config, state.agent, rollout.extras
+
+        def best_value(obs: Any, memory: None) -> Array:
+            return self.q_values(agent.weights, agent.normalised(obs)).max(-1)
+
+        next_value = next_values(best_value, value, rollout, state.runner, config.num_minibatches)
+        reward, endings = (
+            config.reward_scale * rollout.reward,
+            (rollout.terminated, rollout.truncated),
+        )
+        # Peng's Q(lambda) is the lambda-return with the best action's value for a state's.
+        advantage = gae(reward, value, next_value, *endings, config.gamma, config.q_lambda)
+        samples = agent.normalised(rollout.obs), rollout.action, value + advantage
+        samples = jax.tree.map(lambda x: x.reshape(config.batch_size, *x.shape[2:]), samples)
+
+        def loss(weights: Any, rows: Array) -> tuple[Array, Metrics]:
+            chosen = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), samples)
+            return self.regression_loss(weights, *chosen)
+
+        keys = random.fold_in(key, jnp.arange(config.num_epochs))
+        epochs = jax.vmap(lambda k: shuffled_steps(k, *value.shape, config.num_minibatches))(keys)
+        rows = epochs.reshape(-1, epochs.shape[-1])
+        state, metrics = self.descend(state, loss, rows, self.learning_rate(progress))
+        agent = self.with_moments_of(state.agent, rollout).replace(epsilon=self.epsilon(progress))
+        return Learned(state.replace(agent=agent), metrics | {"epsilon": agent.epsilon}, advantage)

@@ -1,0 +1,118 @@
+"""Learning from a replay buffer, with a target network: what DQN and SAC share."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+import psutil
+from jax import Array
+
+from jaxwh.batch.runner import Transition
+from jaxwh.core import random
+from jaxwh.core.errors import InputError, check_count, check_number
+from jaxwh.core.trees import tree_bytes
+from jaxwh.learners.off_policy import Agent, OffPolicyConfig, OffPolicyLearner
+from jaxwh.learners.replay_buffer import ReplayBuffer, Samples
+from jaxwh.learners.types import Learned, Metrics, TrainState, static
+
+MAX_N_STEPS = 32
+
+
+class ReplayConfig(OffPolicyConfig):
+    """A rollout of `num_steps` in each instance is followed by `gradient_steps`."""
+
+    total_steps: int = static(200_000)
+    num_envs: int = static(8)
+    num_steps: int = static(1)
+    rollouts_per_update: int = static(125)  # an update has one row of metrics
+    gradient_steps: int = static(1)
+    minibatch_size: int = static(128)
+    buffer_size: int = static(100_000)  # transitions, rounded up to whole rollouts
+    learning_starts: int = static(1000)  # transitions, of random actions, before weights change
+    n_steps: int = static(1)  # rewards summed before bootstrapping
+
+    tau: float = 0.005  # how far the target moves to the weights, for each gradient step
+
+    def check(self) -> None:
+        super().check()
+        for name in ("gradient_steps", "minibatch_size", "buffer_size"):
+            check_count(name, getattr(self, name))
+        check_count("n_steps", self.n_steps, high=MAX_N_STEPS)
+        check_count("learning_starts", self.learning_starts, 0)
+        if self.learning_starts > self.buffer_size:
+            raise InputError(
+                f"learning_starts ({self.learning_starts:,}) must be at most buffer_size "
+                f"({self.buffer_size:,})"
+            )
+        check_number("tau", self.tau, 0, 1, above=True)
+
+
+class ReplayLearner(OffPolicyLearner):
+    """A subclass writes `loss`, `tracked` and `epsilon` in place of `learn`."""
+
+    # A rollout is followed by the same gradient steps, however many instances it has.
+    accelerator_batch = 1
+
+    def loss(
+        self, weights: Any, target: Any, key: Array, samples: Samples
+    ) -> tuple[Array, Metrics]:
+        """The mean over `samples`, whose observations are normalised and rewards scaled."""
+        raise NotImplementedError
+
+    def tracked(self, weights: Any) -> Any:
+        """The weights that the target network trails."""
+        return weights
+
+    def epsilon(self, progress: Array) -> Any:
+        """The probability of a uniformly random action, once learning has started."""
+        return 0.0
+
+    def init_state(self, key: Array, example: Transition) -> TrainState:
+        config, state = self.config, super().init_state(key, example)
+        rows = -(-config.buffer_size // config.batch_size) * config.num_steps
+        return state.replace(
+            agent=state.agent.replace(target=self.tracked(state.agent.weights)),
+            buffer=ReplayBuffer.empty(example, rows, config.num_envs),
+        )
+
+    def learn(self, state: TrainState, key: Array, rollout: Transition, progress: Array) -> Learned:
+        config, buffer = self.config, state.buffer.add(rollout)
+        agent: Agent = self.with_moments_of(state.agent, rollout)
+
+        def loss(weights: Any, key: Array) -> tuple[Array, Metrics]:
+            drawn = buffer.sample(key, config.minibatch_size, config.n_steps, config.gamma)
+            samples = drawn._replace(
+                obs=agent.normalised(drawn.obs),
+                reward=config.reward_scale * drawn.reward,
+                next_obs=agent.normalised(drawn.next_obs),
+            )
+            return self.loss(weights, agent.target, random.fold_in(key, 2**31), samples)
+
+        # A rate of zero until then, where a branch would make an accelerator's host wait.
+        started = buffer.filled >= -(-config.learning_starts // config.num_envs)
+        keys = random.fold_in(key, jnp.arange(config.gradient_steps))
+        state, metrics = self.descend(state, loss, keys, started * self.learning_rate(progress))
+        weights, tau = state.agent.weights, 1 - (1 - config.tau) ** config.gradient_steps
+        agent = agent.replace(
+            weights=weights,
+            target=optax.incremental_update(self.tracked(weights), agent.target, tau),
+            epsilon=jnp.where(started, self.epsilon(progress), 1.0),
+        )
+        metrics["epsilon"] = agent.epsilon
+        return Learned(state.replace(agent=agent, buffer=buffer), metrics)
+
+    def after_restart(self, state: TrainState) -> TrainState:
+        return state.replace(buffer=state.buffer.cut())
+
+    def check_memory(self) -> None:
+        needed = tree_bytes(self.blank_state().buffer)
+        room = psutil.virtual_memory().total // 2  # saving and resuming hold a second copy
+        room = min(room, (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", room))
+        if needed > room:
+            size = self.config.buffer_size
+            raise InputError(
+                f"a replay buffer of {size:,} transitions takes {needed / 2**30:,.1f} GiB, and "
+                f"there is room for {room / 2**30:,.1f}; lower {self.name}.buffer_size to "
+                f"{size * room // needed:,} or less"
+            )

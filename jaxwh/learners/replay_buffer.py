@@ -1,0 +1,76 @@
+"""A replay buffer on the device, from which n-step transitions are drawn."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.batch.runner import Transition
+from jaxwh.core import random
+from jaxwh.core.reprs import Node
+
+
+class Samples(NamedTuple):
+    """Every leaf is [samples, ...]. A value's target is `reward + discount V(next_obs)`."""
+
+    obs: Any
+    action: Array
+    reward: Array  # the discounted sum over up to n steps
+    discount: Array  # gamma to the power of the steps taken, or 0 after a termination
+    next_obs: Any  # where those steps led; at an ending, the episode's last observation
+
+
+class ReplayBuffer(Node):
+    """A ring of rows, each of which is one step of every instance. The oldest is overwritten."""
+
+    steps: Transition  # its `essentials`; every leaf [rows, num_envs, ...]
+    next_row: Array  # int32: the one to be written next
+    filled: Array  # int32: how many rows hold steps
+
+    @classmethod
+    def empty(cls, example: Transition, rows: int, num_envs: int) -> Self:
+        steps = jax.tree.map(lambda x: jnp.zeros((rows, num_envs, *x.shape), x.dtype), example)
+        return cls(steps, jnp.int32(0), jnp.int32(0))
+
+    def add(self, rollout: Transition) -> Self:
+        """Take in steps [time, num_envs, ...]. The rows must be a multiple of `time`."""
+        rows, time = len(self.steps.reward), len(rollout.reward)
+
+        def write(old: Array, new: Array) -> Array:
+            return jax.lax.dynamic_update_slice_in_dim(old, new, self.next_row, 0)
+
+        return self.replace(
+            steps=jax.tree.map(write, self.steps, rollout.essentials()),
+            next_row=(self.next_row + time) % rows,
+            filled=jnp.minimum(self.filled + time, rows),
+        )
+
+    def cut(self) -> Self:
+        """With the newest row truncated, for when the next will not follow from it."""
+        truncated = self.steps.truncated.at[self.next_row - 1].set(True)
+        return self.replace(steps=self.steps.replace(truncated=truncated))
+
+    def sample(self, key: Array, count: int, n: int, gamma: Any) -> Samples:
+        """Draw uniformly, with replacement. A sample has fewer than `n` steps where its episode
+        ends sooner, or reaches the newest row."""
+        rows, num_envs = self.steps.reward.shape
+        # Two draws of 32 bits, as one float32 would not reach every step of a large buffer.
+        draws = random.threefry(random.to_words(key), (0, jnp.arange(count)))
+        sizes = jnp.uint32(self.filled), jnp.uint32(num_envs)
+        age, env = ((x % size).astype(jnp.int32) for x, size in zip(draws, sizes, strict=True))
+
+        def at(steps: Any, age: Array) -> Any:
+            row = (self.next_row - 1 - age) % rows
+            return jax.tree.map(lambda x: x.at[row, env].get(mode="promise_in_bounds"), steps)
+
+        steps, first = self.steps, age
+        reward, discount = at(steps.reward, age), jnp.full(count, gamma, jnp.float32)
+        for _ in range(n - 1):
+            goes_on = ~at(steps.terminated, age) & ~at(steps.truncated, age) & (age > 0)
+            age -= goes_on
+            reward += jnp.where(goes_on, discount * at(steps.reward, age), 0)
+            discount *= jnp.where(goes_on, gamma, 1)
+        discount = jnp.where(at(steps.terminated, age), 0, discount)
+        obs, action = at((steps.obs, steps.action), first)
+        return Samples(obs, action, reward, discount, at(steps.next_obs, age))

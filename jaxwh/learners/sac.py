@@ -1,0 +1,108 @@
+"""Soft actor-critic, with a tuned temperature (Haarnoja et al., 2018)."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import stop_gradient
+
+from jaxwh.core import random
+from jaxwh.core.errors import InputError, check_number
+from jaxwh.core.gymnax_base import gymnax_spaces
+from jaxwh.learners.off_policy import Agent
+from jaxwh.learners.replay import ReplayConfig, ReplayLearner
+from jaxwh.learners.replay_buffer import Samples
+from jaxwh.learners.types import Decision, Metrics, static
+from jaxwh.networks.distributions import standard_normal
+from jaxwh.networks.encoders import Inputs
+from jaxwh.networks.q_networks import SquashedActor, TwinCritics
+
+
+class SACConfig(ReplayConfig):
+    total_steps: int = static(100_000)
+    gradient_steps: int = static(4)
+    minibatch_size: int = static(256)
+
+    initial_temperature: float = 1.0
+    target_entropy: float = -1.0  # nats for each dimension of an action that runs from -1 to 1
+
+    def check(self) -> None:
+        super().check()
+        check_number("initial_temperature", self.initial_temperature, 0, above=True)
+        check_number("target_entropy", self.target_entropy, high=np.log(2))  # a uniform's
+
+
+class SAC(ReplayLearner):
+    Config = SACConfig
+
+    def setup(self) -> None:
+        space = self.spaces.action
+        if not isinstance(space, gymnax_spaces.Box):
+            other = "dqn, pqn or ppo" if isinstance(space, gymnax_spaces.Discrete) else "ppo"
+            raise InputError(
+                f"sac acts in a Box, and this env's actions are {space!r}; use {other}"
+            )
+        if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
+            raise InputError(f"sac squashes actions into their bounds, and {space!r} lacks some")
+        self._size = int(np.prod(space.shape))
+
+    @functools.cached_property
+    def actor(self) -> Any:
+        return self.network(SquashedActor, self._size)
+
+    @functools.cached_property
+    def critics(self) -> Any:
+        return self.network(TwinCritics, self._size)
+
+    def init_weights(self, key: Array, inputs: Inputs) -> Any:
+        actor_key, critic_key = jax.random.split(key)
+        return {
+            "actor": self.actor.init(actor_key, inputs),
+            "critic": self.critics.init(critic_key, inputs, jnp.zeros(self._size, jnp.float32)),
+            "log_temperature": jnp.log(jnp.float32(self.config.initial_temperature)),
+        }
+
+    def tracked(self, weights: Any) -> Any:
+        return {"critic": weights["critic"]}
+
+    def greedy(self, agent: Agent, inputs: Inputs) -> Array:
+        return self.actor.apply(agent.weights["actor"], inputs).mode()
+
+    def explore(self, agent: Agent, streams: random.Words, inputs: Inputs) -> Decision:
+        policy = self.actor.apply(agent.weights["actor"], inputs)
+        sampled, _ = policy.from_noise(standard_normal(streams, policy.mean.shape))
+        uniform = 2 * random.open_uniforms(streams, sampled.shape) - 1
+        return Decision(jnp.where(agent.epsilon > 0, uniform, sampled))  # it is 1 or 0
+
+    def loss(
+        self, weights: Any, target: Any, key: Array, samples: Samples
+    ) -> tuple[Array, Metrics]:
+        """The critics', the actor's and the temperature's, summed. Each moves only its own."""
+        actor, critics = self.actor.clone(training=True), self.critics.clone(training=True)
+        fixed, obs, next_obs = stop_gradient(weights), samples.obs, samples.next_obs
+        temperature = jnp.exp(fixed["log_temperature"])
+        streams = random.threefry(random.to_words(key), (0, jnp.arange(2)))
+        noise, next_noise = standard_normal(streams, (2, *samples.action.shape))
+
+        action, log_prob = actor.apply(fixed["actor"], next_obs).from_noise(next_noise)
+        next_q = jnp.minimum(*critics.apply(target["critic"], next_obs, action))
+        wanted = samples.reward + samples.discount * (next_q - temperature * log_prob)
+        values = critics.apply(weights["critic"], obs, samples.action)
+        critic_loss = sum(0.5 * jnp.square(q - wanted).mean() for q in values)
+
+        action, log_prob = actor.apply(weights["actor"], obs).from_noise(noise)
+        q = jnp.minimum(*critics.apply(fixed["critic"], obs, action))
+        actor_loss = (temperature * log_prob - q).mean()
+
+        entropy = -stop_gradient(log_prob).mean()
+        excess = entropy - self.config.target_entropy * self._size
+        return critic_loss + actor_loss + weights["log_temperature"] * excess, {
+            "critic_loss": critic_loss,
+            "actor_loss": actor_loss,
+            "entropy": entropy,
+            "temperature": temperature,
+            "q_value": values[0].mean(),
+        }

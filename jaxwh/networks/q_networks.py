@@ -1,0 +1,54 @@
+"""Networks that value actions, and SAC's actor. Their `Inputs` are normalised."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.networks.distributions import SquashedGaussian
+from jaxwh.networks.encoders import Features, Inputs
+from jaxwh.networks.heads import MLP, POLICY_GAIN
+from jaxwh.networks.products import blocked_dot_general
+
+_LOG_STD = -7.0, 2.0
+
+
+class Perceptrons(Features):
+    """`Features`, and how the perceptrons over them are built."""
+
+    num_actions: int = 1  # the choices, or the length of a continuous action
+    hidden_sizes: tuple[int, ...] = ()
+    activation: str = "relu"
+    layer_norm: bool = False
+    training: bool = False  # if so, with products whose gradient is shaped for a CPU
+
+    @nn.nowrap
+    def perceptron(self, outputs: int, gain: float = 1.0) -> MLP:
+        product = blocked_dot_general if self.training else None
+        return MLP(self.hidden_sizes, self.activation, outputs, gain, product, self.layer_norm)
+
+
+class QNetwork(Perceptrons):
+    """The value [..., num_actions] of each discrete action."""
+
+    @nn.compact
+    def __call__(self, inputs: Inputs) -> Array:
+        return self.perceptron(self.num_actions)(self.read(inputs))
+
+
+class TwinCritics(Perceptrons):
+    """Two estimates, each [...], of the value of a continuous action. They share their features."""
+
+    @nn.compact
+    def __call__(self, inputs: Inputs, action: Array) -> list[Array]:  # type: ignore[override]
+        both = jnp.concatenate([self.read(inputs), action], -1)
+        return [self.perceptron(1)(both)[..., 0] for _ in range(2)]
+
+
+class SquashedActor(Perceptrons):
+    """A distribution over actions from -1 to 1, whose spread depends on the observation."""
+
+    @nn.compact
+    def __call__(self, inputs: Inputs) -> SquashedGaussian:  # type: ignore[override]
+        outputs = self.perceptron(2 * self.num_actions, POLICY_GAIN)(self.read(inputs))
+        mean, log_std = jnp.split(outputs, 2, -1)
+        return SquashedGaussian(mean, jnp.clip(log_std, *_LOG_STD))
