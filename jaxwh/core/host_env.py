@@ -1,6 +1,7 @@
 """`gymnasium:ID`: an env that changes in place, and so steps on the host and never inside `jit`."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import inspect
@@ -94,6 +95,7 @@ class HostEnv(Environment):
             num_envs,
             "sync",
             {"autoreset_mode": gymnasium.vector.AutoresetMode.SAME_STEP},
+            [_KeepFinalObservation],
             max_episode_steps=time_limit,
             disable_env_checker=True,
             **dict(self.options),
@@ -157,6 +159,15 @@ class AtariEnv(HostEnv):
                     yield (info["final_obs"] if terminated[0] else obs)[0, 0]
 
         return play(), _ATARI_FRAMES / 60
+
+
+class _KeepFinalObservation(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A vector env does not copy it, so an env that reuses one array would overwrite it."""
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        obs = copy.deepcopy(obs) if terminated or truncated else obs
+        return obs, reward, terminated, truncated, info
 
 
 class HostBatch(contextlib.AbstractContextManager["HostBatch"]):

@@ -126,7 +126,14 @@ WAREHOUSE_LIDAR |= {
     "aids.penalty_anneal": 0.5,
 }
 # 128 floors have as many robots as the lidar preset has instances.
-WAREHOUSE_FLEET = WAREHOUSE_LIDAR | {"waypoint": 1.2} | _ppo(num_envs=128)
+WAREHOUSE_FLEET = WAREHOUSE_LIDAR | _ppo(total_steps=80_000_000, num_envs=128)
+# The price on time is for deliveries an hour, which the task's reward barely counts.
+WAREHOUSE_FLEET |= {
+    "waypoint": 1.2,
+    "aids.features": True,
+    "aids.penalties": "collision=350,standing=0.4,close_pass=1.0,time=0.15",
+    "aids.penalty_anneal": 0.3,
+}
 # The convolutions are most of the work, so they are narrow, and a rollout's images few.
 WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)

@@ -19,6 +19,7 @@ class DQNConfig(ReplayConfig, QConfig):
 
 
 class DQN(QLearner, ReplayLearner):
+    name = "dqn"
     Config = DQNConfig
 
     def loss(

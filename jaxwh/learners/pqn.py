@@ -34,6 +34,7 @@ class PQNConfig(QConfig):
 
 
 class PQN(QLearner):
+    name = "pqn"
     Config = PQNConfig
 
     def learn(self, state: TrainState, key: Array, rollout: Transition, progress: Array) -> Learned:

@@ -36,6 +36,7 @@ class SACConfig(ReplayConfig):
 
 
 class SAC(ReplayLearner):
+    name = "sac"
     Config = SACConfig
 
     def setup(self) -> None:

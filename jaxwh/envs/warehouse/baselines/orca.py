@@ -24,14 +24,14 @@ from jaxwh.envs.warehouse.world.bodies import for_each_robot
 
 
 class Tuning(NamedTuple):
-    """The defaults delivered most, of those tried with eight robots on the `train` layouts."""
+    """Tuned for eight robots on the `train` layouts. Thinner margins deliver no more."""
 
     horizon: float = 1.5  # s for which a velocity must be safe from what moves
-    fixed_horizon: float = 0.6  # s, from what does not
+    fixed_horizon: float = 0.4  # s, from what does not
     # Metres added to the robot's radius, since wheels cannot follow every change of velocity.
-    margin: float = 0.2
+    margin: float = 0.14
     fixed_margin: float = 0.08
-    keep_right: float = 0.1  # rad, which breaks the symmetry of a head-on meeting
+    keep_right: float = 0.03  # rad, which breaks the symmetry of a head-on meeting
 
 
 _NEIGHBOURS, _SECTORS, _RAYS, _SIGHT = 6, 8, 64, 3.0

@@ -1,0 +1,88 @@
+"""Several agents that share a policy, in a toy whose values are known."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from toys import Toy, ToyParams, ToyState
+
+import jaxwh
+from jaxwh import spaces
+from jaxwh.networks.encoders import Inputs
+from jaxwh.wrappers import ActionRepeat, FrameStack
+
+KEY, PARAMS = jax.random.key(0), ToyParams(max_steps_in_episode=7)
+
+
+class Relay(Toy):
+    """Each of three agents observes the steps left in its trip of three, and earns 1 for each."""
+
+    agent_shape = (3,)
+
+    @property
+    def outcomes(self):
+        return {"arrival_rate": "agent_terminated"}
+
+    def action_space(self, params=None):
+        return spaces.Box(-1.0, 1.0, (3, 1))
+
+    def observation_space(self, params=None):
+        return spaces.Box(0.0, 3.0, (3, 1))
+
+    def initial_state(self, key, params):
+        return ToyState(jnp.int32(0), jnp.array([1.0, 2.0, 3.0]))
+
+    def transition(self, key, state, action, params):
+        left = jnp.maximum(state.value - 1, 0)
+        info = {"agent_terminated": left == 0, "agent_active": jnp.ones(3, bool)}
+        return state.replace(value=left), 1.0 * (state.value > 0), jnp.asarray(False), info
+
+    def restart_agents(self, key, state, params):
+        return state.replace(value=jnp.where(state.value == 0, 3.0, state.value))
+
+    def get_obs(self, state, params=None, key=None):
+        return state.value[:, None]
+
+
+class Counter:
+    """Acts with the number of steps since its memory was blank, in tenths."""
+
+    def init(self, key):
+        return jnp.zeros(1)
+
+    def act(self, key, memory, obs):
+        return memory, memory + 0.1
+
+
+def test_a_trips_end_terminates_and_the_time_limit_bootstraps():
+    config = jaxwh.PPOConfig(
+        80 * 384, 16, 8, hidden_sizes=(32,), learning_rate=0.01, gamma=0.5, normalize_rewards=False
+    )
+    state, metrics = jax.jit(jaxwh.PPO(Relay(), config).train)(KEY, PARAMS)
+    values = state.agent.apply(Inputs(jnp.array([[3.0], [2.0], [1.0]]), ())).value
+    np.testing.assert_allclose(values, [1.75, 1.5, 1], atol=0.02)
+    assert (metrics["rollout_steps"] == 384).all() and (metrics["arrival_rate"] == 1).all()
+
+
+def test_each_agents_memory_is_blank_after_its_own_trip():
+    steps = jaxwh.rollout(Relay(), PARAMS, jaxwh.shared_policy(Relay(), Counter()), KEY, 1, 6)
+    expected = [[0, 0, 1, 2, 0, 1], [0, 1, 0, 1, 2, 0], [0, 1, 2, 0, 1, 2]]
+    np.testing.assert_allclose(10 * steps.action[:, 0, :, 0].T, expected, atol=1e-6)
+
+
+def test_a_held_action_never_reaches_into_the_next_trip():
+    env = ActionRepeat(Relay(), 2)
+    obs, _, reward, *_, info = env.step(KEY, env.reset(KEY)[1], jnp.zeros((3, 1)))
+    assert reward.tolist() == [1, 2, 2] and obs.ravel().tolist() == [3, 3, 1]
+    assert info["agent_terminated"].tolist() == [True, True, False]
+
+
+def test_a_stack_of_frames_starts_afresh_with_each_trip():
+    env = FrameStack(Relay(), 2)
+    obs = env.step(KEY, env.reset(KEY)[1], jnp.zeros((3, 1)))[0]
+    assert obs.reshape(3, 2).tolist() == [[3, 3], [2, 1], [3, 2]]
+
+
+def test_a_score_is_the_sum_of_the_agents():
+    scores = jaxwh.evaluate(Relay(), PARAMS, jaxwh.random_policy(Relay(), PARAMS), KEY, 2)
+    assert (scores["mean_return"], scores["mean_length"]) == pytest.approx((21, 7))
