@@ -29,7 +29,7 @@ def env_id(request):
 @pytest.fixture(scope="module")
 def batch(env_id):
     """The env, its batched step (compiled once for all the tests), first states and actions."""
-    env, params = jaxwh.make(env_id, **quick(env_id) if env_id == "Warehouse-v0" else {})
+    env, params = jaxwh.make(env_id, **{} if env_id == "WarehouseLidar-v0" else quick(env_id))
     step = jax.jit(jax.vmap(env.step, (0, 0, 0, None)))
     _, state = jax.vmap(env.reset, (0, None))(KEYS, params)
     space = env.action_space(params)
@@ -170,7 +170,7 @@ def test_every_param_can_differ_between_instances(env_id):
     each = jax.tree.map(lambda x: jnp.stack([jnp.asarray(x)] * 3), params)
     policy = jaxwh.random_policy(env, params)
     steps = jax.eval_shape(lambda p: jaxwh.rollout(env, p, policy, KEY, 3, 2), each)
-    assert steps.reward.shape == (2, 3)
+    assert steps.reward.shape == (2, 3, *env.agent_shape)
 
 
 def test_importing_jaxwh_does_not_import_jax():

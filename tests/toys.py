@@ -14,6 +14,8 @@ _PLAIN = {"layouts": "fixed", "num_pedestrians": 1, "num_forklifts": 1}
 
 def quick(env_id):
     """Settings for `make`."""
+    if env_id == "WarehouseFleet-v0":
+        return _PLAIN | {"num_robots": 3}
     return _PLAIN if env_id.startswith("Warehouse") else {}
 
 

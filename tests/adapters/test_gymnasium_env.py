@@ -49,7 +49,8 @@ def test_so_does_any_other_env(env):
 def test_the_spec_has_the_envs_limit_and_solved_score(env_id):
     env, params = jaxwh.make(env_id)
     assert SPECS[env_id].max_episode_steps in (params.max_steps_in_episode, None)
-    assert SPECS[env_id].reward_threshold == pytest.approx(env.solved_score, rel=1e-3)
+    solved = env.solved_score and pytest.approx(env.solved_score, rel=1e-3)
+    assert SPECS[env_id].reward_threshold == solved
 
 
 @pytest.mark.parametrize(
