@@ -57,9 +57,9 @@ class DoubleQ(jaxwh.Learner):
             return (self.q.apply(weights, obs) * nn.one_hot(action, self.action_space.n)).sum(-1)
 
         next_value = value(target, batch.next_obs, self.q.apply(weights, batch.next_obs).argmax(-1))
-        wanted = jaxwh.td_targets(batch.reward, next_value, batch.terminated, config.gamma)
+        td_target = jaxwh.td_targets(batch.reward, next_value, batch.terminated, config.gamma)
         loss, gradient = jax.value_and_grad(
-            lambda weights: optax.l2_loss(value(weights, batch.obs, batch.action), wanted).mean()
+            lambda weights: optax.l2_loss(value(weights, batch.obs, batch.action), td_target).mean()
         )(weights)
         direction, opt_state = self.adam.update(gradient, state.opt_state)
         weights = optax.tree.add_scale(weights, -config.learning_rate * (1 - progress), direction)

@@ -12,6 +12,7 @@ from jaxwh.core import random
 from jaxwh.core.agents import AGENT_TERMINATED, agent_shape, starts_afresh
 from jaxwh.core.environment import Step
 from jaxwh.core.info import simulator_steps
+from jaxwh.core.trees import merge_leading_axes
 
 _AGENTS = 0xFFFF_FFFD  # the counter that folds an agent's stream from its instance's
 
@@ -27,7 +28,7 @@ class AgentBatch:
 
     instances: VectorEnv
 
-    agents_in_a_row = 0
+    has_agent_axis = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.instances, name)
@@ -38,7 +39,7 @@ class AgentBatch:
 
     def reset(self, key: Array, params: Any = None) -> tuple[Any, VectorState]:
         obs, state = self.instances.reset(key, params)
-        return self._rows(obs), self._with_streams(state)
+        return merge_leading_axes(obs), self._with_streams(state)
 
     def step(self, state: VectorState, actions: Any, params: Any = None) -> Step:
         """Of `info`, it keeps the entries that the env has declared."""
@@ -56,17 +57,14 @@ class AgentBatch:
         kept = {name: x for name, x in info.items() if name in own}
         kept["steps"] = for_each(simulator_steps(env, info))
         ending = for_each(terminated) | starts_afresh(info), for_each(truncated)
-        obs, reward, ending, kept = self._rows((obs, reward, ending, kept))
+        obs, reward, ending, kept = merge_leading_axes((obs, reward, ending, kept))
         return obs, self._with_streams(moved), reward, ending[0], ending[1], kept
 
     @property
     def _shape(self) -> tuple[int, ...]:
         return self.num_envs, *agent_shape(self.env)
 
-    def _rows(self, tree: Any) -> Any:
-        return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
-
     def _with_streams(self, state: VectorState) -> VectorState:
         high, low = (words[:, None] for words in state.streams)
         streams = random.threefry((high, low), (jnp.uint32(_AGENTS), jnp.arange(self._shape[1])))
-        return VectorState(state, self._rows(streams))
+        return VectorState(state, merge_leading_axes(streams))

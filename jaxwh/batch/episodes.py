@@ -18,8 +18,8 @@ MAX_EPISODES = 1_000_000
 class EpisodeStats(NamedTuple):
     """Sums over each instance's episode so far, and over its agents. Every leaf is [num_envs]."""
 
-    reward: Array  # float32, of the task's own reward
-    steps: Array  # int32, simulator steps
+    reward: Any  # float32, of the task's own reward
+    steps: Any  # int32, simulator steps
     info: dict[str, Array]  # float32, of each of the env's `summed_info`
     # With several agents: int32, how many of their own episodes had each outcome, by its rate.
     outcomes: dict[str, Array] | None = None

@@ -44,7 +44,7 @@ class HostPool(contextlib.ExitStack):
         self._slots: dict[int, _Slot] = {}
         self._state: Any = None  # the random streams, and the memories
 
-    def start(self, episode: np.ndarray, fresh: np.ndarray, busy: np.ndarray) -> None:
+    def start(self, episode: np.ndarray, fresh: Any, busy: np.ndarray) -> None:
         numbers = self._numbers[episode]
         for slot in np.flatnonzero(fresh & busy).tolist():
             if slot not in self._envs:
@@ -53,7 +53,7 @@ class HostPool(contextlib.ExitStack):
             zero, no = np.zeros(1, np.float32), np.zeros(1, bool)
             step = HostStep(obs, obs, zero, zero, no, no)
             self._slots[slot] = _Slot(step, EpisodeStats(zero, np.zeros(1, np.int32), {}))
-        streams = random.threefry(random.to_words(self._key), (0, numbers))
+        streams = random.fold_in_words(self._key, numbers)
         state = streams, runner.batched(self._policy).init(streams)
         self._state = state if self._state is None else select(fresh, state, self._state)
 

@@ -108,6 +108,7 @@ def pool_width(env: Any) -> int:
     """A power of two, so that every instance gets the same vector instructions."""
     most, room = _ON_A_CPU if jax.default_backend() == "cpu" else _ON_AN_ACCELERATOR
     like = jax.eval_shape(env.reset, jax.random.key(0), env.default_params)
+    # Fewer instances with several agents: half as many at 4, and at each doubling after.
     most //= 2 ** max(sum(agent_shape(env)).bit_length() - 2, 0)
     return min(most, 2 ** max((room // tree_bytes(like)).bit_length() - 1, 0))
 

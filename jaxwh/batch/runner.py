@@ -87,7 +87,7 @@ def action_keys(streams: random.Words) -> Array:
 
 def start(envs: VectorEnv, policy: BatchPolicy, obs: Any, state: VectorState) -> RunnerState:
     """From what `envs.reset` gave."""
-    episode = EpisodeStats.zeros(envs.env, len(state.streams[0]), bool(envs.agents_in_a_row))
+    episode = EpisodeStats.zeros(envs.env, len(state.streams[0]), envs.has_agent_axis)
     return RunnerState(policy.preprocess(obs), state, policy.init(state.streams), episode)
 
 

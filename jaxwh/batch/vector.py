@@ -62,9 +62,9 @@ class VectorEnv:
         return VectorEnv(self.env, self.num_envs // self.device_axis.size)
 
     @property
-    def agents_in_a_row(self) -> int:
-        """How many agents each instance has, or 0 if the env has no axis for them."""
-        return sum(agent_shape(self.env))
+    def has_agent_axis(self) -> bool:
+        """Whether each instance's rewards, say, are [agents]."""
+        return bool(agent_shape(self.env))
 
     @property
     def unroll(self) -> int:
@@ -85,7 +85,7 @@ class VectorEnv:
 
     def reset_numbered(self, key: Array, numbers: Array, params: Any) -> tuple[Any, VectorState]:
         """`reset` on one device, as the instances with these numbers in a larger batch."""
-        streams = random.threefry(random.to_words(key), (0, numbers))
+        streams = random.fold_in_words(key, numbers)
         params, axes = self.param_axes(params)
         obs, state = jax.vmap(self.env.reset, (0, axes))(random.to_key(streams), params)
         return obs, VectorState(state, streams)

@@ -59,7 +59,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         _count(each, "--seed", None, "default: 0")
     _count(sweep, "--seeds", None, "how many, counting up from --seed (default: 8)")
     _several(sweep, "--over", "over", "NAME=A,B", "try each of these values")
-    _count(sweep, "--episodes", None, "to score each run on (default: 256)")
+    _count(sweep, "--episodes", None, "to score each run on (default: 256; on the host 32)")
     _count(sweep, "--stack-size", None, "runs side by side (default: as many as fit in memory)")
 
     reproduce = command("reproduce", "Train a run again, and compare the weights bit for bit.")

@@ -14,6 +14,7 @@ from jaxwh.cli.training import Devices
 from jaxwh.cli.values import as_text, read_assignments
 from jaxwh.core.errors import GUIDE, InputError
 from jaxwh.core.files import check_output
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.registry import constructor, default_settings, is_gymnasium, option_defaults
 from jaxwh.runs import timing
 from jaxwh.runs.config import CHOICES, RunConfig
@@ -68,8 +69,13 @@ def check(env_id: str, assignments: list[str]) -> None:
         options = read_assignments(assignments, option_defaults(env_id))
         jaxwh.check_env(constructor(env_id)(**options))
         print(f"{env_id} passes Gymnasium's checker. To train on it, port it as {GUIDE} shows.")
+        return
+    env, params = make_env(env_id, assignments)
+    if steps_on_host(env):
+        jaxwh.check_env(env.single_env().unwrapped)
+        print(f"{env_id} passes Gymnasium's checker.")
     else:
-        jaxwh.check_env(*make_env(env_id, assignments))
+        jaxwh.check_env(env, params)
         print(f"{env_id} passes every check.")
 
 

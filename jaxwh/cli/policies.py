@@ -19,6 +19,7 @@ from jaxwh.cli.output import (
     with_intervals,
 )
 from jaxwh.cli.values import read_assignments
+from jaxwh.core import host_env
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import check_output
 from jaxwh.core.foreign import as_environment
@@ -154,7 +155,7 @@ def fleet(
         minutes=sizing.MINUTES if minutes is None else minutes,
         episodes=episodes,
         seed=seed,
-        tell=lambda words: print(words, file=sys.stderr),
+        progress=lambda words: print(words, file=sys.stderr),
         **changes,
     )
     print_sizing(result, as_json)
@@ -176,7 +177,9 @@ def render(
 
     check_count("--episode", episode, 0)
     key, path = _key(seed), Path(source)
-    has_folders = len(path.parts) > 1 and ":" not in path.name
+    has_folders = (
+        len(path.parts) > 1 and ":" not in path.name and not source.startswith(host_env.PREFIX)
+    )
     is_id = source in jaxwh.registered()
     is_named = is_baseline(source) or source.startswith(PRETRAINED) or source.endswith("+stop")
     if is_named or has_run(path) or ((path.exists() or has_folders) and not is_id):

@@ -117,7 +117,7 @@ def sweep(
         env_id, configs, assignments, over, choices, resumed, total_steps=total_steps
     )
 
-    plan, numbers = SweepPlan.read(out) if out and how.resume else SweepPlan(), None
+    plan, numbers = SweepPlan.read(out if how.resume else None, env_id), None
     if (seed, seeds) != (None, None):
         first = plan.seeds[0] if seed is None else seed
         check_count(

@@ -33,7 +33,7 @@ def agent_shape(env: Any) -> tuple[int, ...]:
 
 
 def starts_afresh(info: dict[str, Any]) -> Array:
-    """bool [..., agents]: whose next observation owes nothing to the last."""
+    """bool [..., agents]: true where the agent's episode has just ended, or it is inactive."""
     return info[AGENT_TERMINATED] | ~info[AGENT_ACTIVE]
 
 

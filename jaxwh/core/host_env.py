@@ -41,10 +41,10 @@ class HostStep(NamedTuple):
 
     obs: Any  # after an ending, the next episode's first
     final_obs: Any  # where the step led
-    reward: np.ndarray  # to learn from
-    task_reward: np.ndarray  # to score by
-    terminated: np.ndarray
-    truncated: np.ndarray
+    reward: Any  # to learn from
+    task_reward: Any  # to score by
+    terminated: Any
+    truncated: Any
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +85,12 @@ class HostEnv(Environment):
             f"jaxwh.train, or port it as {GUIDE} shows"
         )
 
-    advance = initial_state
+    def advance(self, *_: Any) -> NoReturn:
+        self.initial_state()
+
+    def single_env(self, **changes: Any) -> Any:
+        """Gymnasium's, with no time limit."""
+        return gymnasium.make(self.spec, -1, True, **dict(self.options), **changes)
 
     def vector_env(self, num_envs: int, time_limit: int) -> Any:
         """Gymnasium's. It resets within the step that ends an episode. In the default mode the
@@ -106,21 +111,20 @@ class HostEnv(Environment):
 
     def frames(self, seed: int, actions: list[Any]) -> tuple[Iterator[np.ndarray], float]:
         """Pictures of the episode that the seed and the actions make, and the seconds of each."""
-        env: Any = gymnasium.make(
-            self.spec, -1, True, render_mode="rgb_array", **dict(self.options)
-        )
-        if "rgb_array" not in env.metadata["render_modes"]:
+        with self.single_env() as plain:
+            metadata = plain.metadata
+        if "rgb_array" not in metadata.get("render_modes", ()):
             raise InputError(f"{self.name} cannot be drawn: it has no render mode rgb_array")
 
         def play() -> Iterator[np.ndarray]:
-            with env:
+            with self.single_env(render_mode="rgb_array") as env:
                 env.reset(seed=seed)
                 yield env.render()
                 for action in actions:
-                    env.step(action)
+                    env.step(copy.deepcopy(action))
                     yield env.render()
 
-        return play(), 1 / env.metadata.get("render_fps", 30)
+        return play(), 1 / metadata.get("render_fps", 30)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -177,6 +181,7 @@ class HostBatch(contextlib.AbstractContextManager["HostBatch"]):
         limit = int((env.default_params if params is None else params).max_steps_in_episode)
         self._env, self._envs = env, env.vector_env(num_envs, limit)
         self._like = jax.eval_shape(env.observation_space().sample, jax.random.key(0))
+        self._structure: Any = jax.tree.structure(self._like)
 
     def __exit__(self, *_: Any) -> None:
         self._envs.close()
@@ -186,12 +191,14 @@ class HostBatch(contextlib.AbstractContextManager["HostBatch"]):
         return self._copied(self._envs.reset(seed=seed)[0])
 
     def step(self, actions: Any) -> HostStep:
+        # Copies, which the env may change. NaN comes from weights that their update will discard.
+        actions = jax.tree.map(lambda x: np.where(np.isnan(x := np.asarray(x)), 0, x), actions)
         obs, reward, terminated, truncated, info = self._envs.step(actions)
         final = obs = self._copied(obs)
         if (ended := np.flatnonzero(terminated | truncated)).size:
             final = self._copied(obs)
             for index in ended:
-                parts = jax.tree.structure(final).flatten_up_to(info["final_obs"][index])
+                parts = self._structure.flatten_up_to(info["final_obs"][index])
                 for rows, part in zip(jax.tree.leaves(final), parts, strict=True):
                     rows[index] = part
         reward = np.array(reward, np.float32)
@@ -209,6 +216,9 @@ def find_spec(name: str) -> Any:
         naming.import_module(f"{module}:{name}")
     if name.startswith("ALE/") or "NoFrameskip" in name:
         import_extra("ale_py", "atari", PREFIX + name)
+    if name not in gymnasium.registry:
+        with contextlib.suppress(ImportError):
+            import ale_py  # noqa: F401  # it registers ids such as Pong-v4 too
     if name not in gymnasium.registry:
         raise unknown_name("Gymnasium environment", name, gymnasium.registry)
     return gymnasium.registry[name]
@@ -246,6 +256,11 @@ def from_gymnasium_id(name: str) -> Callable[..., HostEnv]:
 
 @functools.lru_cache
 def _spaces(env: HostEnv) -> tuple[Space, Space]:
-    with contextlib.closing(env.vector_env(1, 1)) as envs, jax.ensure_compile_time_eval():
+    try:
+        envs = env.vector_env(1, 1)
+    except Exception as error:  # an env refuses its options in its own way
+        given = "".join(f" with {name}={value!r}" for name, value in env.options)
+        raise InputError(f"{env.name} cannot be made{given}: {error!r}") from error
+    with contextlib.closing(envs), jax.ensure_compile_time_eval():
         obs, action = envs.single_observation_space, envs.single_action_space
         return concrete(from_gymnasium(obs)), concrete(from_gymnasium(action))

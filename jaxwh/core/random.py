@@ -61,7 +61,12 @@ def to_key(words: Words) -> Array:
 
 def fold_in(key: Array, data: ArrayLike) -> Array:
     """`jax.random.fold_in`, bit for bit. An array of `data` gives an array of keys."""
-    return to_key(threefry(to_words(key), (0, data)))
+    return to_key(fold_in_words(key, data))
+
+
+def fold_in_words(key: Array, data: ArrayLike) -> Words:
+    """`fold_in`, as words."""
+    return threefry(to_words(key), (0, data))
 
 
 def sibling(key: Array, index: int) -> Array:

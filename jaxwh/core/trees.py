@@ -49,6 +49,11 @@ def stacked(trees: Sequence[T]) -> T:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
+def merge_leading_axes(tree: T) -> T:
+    """Every leaf [a, b, ...] as [a x b, ...]."""
+    return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
+
+
 def tree_bytes(tree: Any) -> int:
     """Of arrays, or of their shapes."""
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))

@@ -38,12 +38,11 @@ _WAREHOUSE_BASELINES = (
 )
 
 
-def _warehouse(env_id: str, name: str, preset: Any, on_a_map: Any) -> EnvSpec:
-    more = {
+def _warehouse(env_id: str, name: str, preset: Any, on_a_map: Any, **more: Any) -> EnvSpec:
+    more |= {
         "preset_with": {"map": on_a_map},
         "measures": "jaxwh.reports.measures:assess",
         "baselines": _WAREHOUSE_BASELINES,
-        "variants": {"num_robots": "WarehouseFleet-v0"} if name == "WarehouseLidar" else {},
     }
     env = f"warehouse.single:{name}"
     return _spec(env_id, env, "warehouse:Warehouse", preset, 1000, 75.0, **more)
@@ -52,14 +51,46 @@ def _warehouse(env_id: str, name: str, preset: Any, on_a_map: Any) -> EnvSpec:
 _POLE, _CAR = "cartpole:CartPole", "mountain_car:MountainCar"
 
 SPECS = (
-    _spec("Acrobot-v1", "classic.acrobot:Acrobot", "acrobot:Acrobot", presets.ACROBOT, 500, -100.0),
+    _spec(
+        "Acrobot-v1",
+        "classic.acrobot:Acrobot",
+        "acrobot:Acrobot",
+        presets.ACROBOT,
+        500,
+        -100.0,
+        preset_for=presets.ACROBOT_FOR,
+    ),
     _spec("Bandit-v0", "tabular.bandit:Bandit", "bandit:Bandit", presets.BANDIT, 100, 90.0),
-    _spec("CartPole-v0", f"classic.{_POLE}V0", _POLE, presets.CARTPOLE, 200, 195.0),
-    _spec("CartPole-v1", f"classic.{_POLE}", _POLE, presets.CARTPOLE, 500, 475.0),
+    _spec(
+        "CartPole-v0",
+        f"classic.{_POLE}V0",
+        _POLE,
+        presets.CARTPOLE,
+        200,
+        195.0,
+        preset_for=presets.CARTPOLE_FOR,
+    ),
+    _spec(
+        "CartPole-v1",
+        f"classic.{_POLE}",
+        _POLE,
+        presets.CARTPOLE,
+        500,
+        475.0,
+        preset_for=presets.CARTPOLE_FOR,
+    ),
     # A grid's time limit grows with its layout.
     _spec("GridWorld-v0", "tabular.grid:GridWorld", "grid:Grid", presets.GRID_WORLD, None, 0.93),
     _spec("Maze-v0", "tabular.grid:Maze", "grid:Grid", presets.MAZE, None, -24.0),
-    _spec("MountainCar-v0", f"classic.{_CAR}", _CAR, presets.MOUNTAIN_CAR, 200, -110.0),
+    _spec(
+        "MountainCar-v0",
+        f"classic.{_CAR}",
+        _CAR,
+        presets.MOUNTAIN_CAR,
+        200,
+        -110.0,
+        preset_for=presets.MOUNTAIN_CAR_FOR,
+    ),
     _spec(
         "MountainCarContinuous-v0",
         f"classic.{_CAR}Continuous",
@@ -67,6 +98,7 @@ SPECS = (
         presets.MOUNTAIN_CAR_CONTINUOUS,
         999,
         90.0,
+        preset_for=presets.MOUNTAIN_CAR_CONTINUOUS_FOR,
     ),
     _spec(
         "NonLinear-v0",
@@ -83,13 +115,19 @@ SPECS = (
         presets.PENDULUM,
         200,
         -200.0,
+        preset_for=presets.PENDULUM_FOR,
     ),
     _spec("Taxi-v4", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
     # Gymnasium's v4 changed only variants that we lack.
     _spec("Taxi-v3", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
     _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA, presets.CAMERA_ON_A_MAP),
     _warehouse(
-        "WarehouseLidar-v0", "WarehouseLidar", presets.WAREHOUSE_LIDAR, presets.LIDAR_ON_A_MAP
+        "WarehouseLidar-v0",
+        "WarehouseLidar",
+        presets.WAREHOUSE_LIDAR,
+        presets.LIDAR_ON_A_MAP,
+        preset_for=presets.WAREHOUSE_LIDAR_FOR,
+        variants={"num_robots": "WarehouseFleet-v0"},
     ),
     EnvSpec(
         "WarehouseFleet-v0",
@@ -101,7 +139,10 @@ SPECS = (
     ),
     EnvSpec("lidar-quick", preset=presets.LIDAR_QUICK, preset_with={"map": presets.LIDAR_ON_A_MAP}),
     EnvSpec("navigator", preset=presets.NAVIGATOR),
-    *(EnvSpec(f"gymnax:{game}-MinAtar", preset=presets.MINATAR) for game in _MINATAR_GAMES),
+    *(
+        EnvSpec(f"gymnax:{game}-MinAtar", preset=presets.MINATAR, preset_for=presets.MINATAR_FOR)
+        for game in _MINATAR_GAMES
+    ),
     EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
     EnvSpec("gymnasium:LunarLander-v3", preset=presets.LUNAR_LANDER),
     EnvSpec("atari", preset=presets.ATARI),

@@ -1,6 +1,7 @@
 """How each env trains when nothing else is asked for, by the names that `--set` takes.
 
-They were tuned on a CPU. A learner takes the `aids` and the settings under its own name.
+They were tuned on a CPU. A learner takes the `aids` and the settings under its own name. Those that
+end in `_FOR` have further settings for learners other than PPO.
 """
 
 from typing import Any
@@ -194,4 +195,62 @@ ATARI = _ppo(
     learning_rate=1e-3,
     learning_rate_decay=0.7,
     clip_epsilon=0.15,
+)
+
+
+def _for(algo: str, aids: dict[str, Any] | None = None, **settings: Any) -> dict[str, Any]:
+    """An entry of `EnvSpec.preset_for`."""
+    named = {f"{algo}.{name}": value for name, value in settings.items()}
+    return {algo: named | {f"aids.{name}": value for name, value in (aids or {}).items()}}
+
+
+# The other learners. The reward's scale brings values within about ten.
+_DQN: dict[str, Any] = {"learning_rate": 2e-3, "reward_scale": 0.1}
+_SAC: dict[str, Any] = {"minibatch_size": 128, "initial_temperature": 0.1, "tau": 0.02}
+
+# With a choice on every step, DQN settles on a slower swing.
+ACROBOT_FOR = _for("dqn", {"action_repeat": 2}, **_DQN, total_steps=600_000, n_steps=1, tau=0.05)
+CARTPOLE_FOR = _for("dqn", **_DQN, total_steps=150_000, normalize_observations=False) | _for(
+    "pqn",
+    total_steps=500_000,
+    num_envs=32,
+    num_epochs=4,
+    normalize_observations=False,
+    reward_scale=0.1,
+    q_lambda=0.95,
+)
+MOUNTAIN_CAR_FOR = _for(
+    "dqn", {"action_repeat": 3}, **_DQN, total_steps=1_000_000, n_steps=4, exploration_fraction=0.3
+)
+MOUNTAIN_CAR_CONTINUOUS_FOR = _for(
+    "sac", **_SAC, total_steps=400_000, gradient_steps=2, learning_rate=2e-3, reward_scale=0.1
+)
+PENDULUM_FOR = _for(
+    "sac", **_SAC, total_steps=30_000, learning_rate=3e-3, reward_scale=0.2, gamma=0.98
+)
+# On so small a board, dense layers learn more in the time than a convolution.
+MINATAR_FOR = _for(
+    "pqn",
+    total_steps=4_000_000,
+    num_envs=128,
+    num_minibatches=32,
+    conv_channels=(),
+    hidden_sizes=(128, 64),
+    normalize_observations=False,
+    learning_rate=2e-3,
+    final_epsilon=0.05,
+    exploration_fraction=0.1,
+)
+WAREHOUSE_LIDAR_FOR = _for(
+    "sac",
+    total_steps=8_000_000,
+    num_envs=64,
+    gradient_steps=2,
+    buffer_size=500_000,
+    learning_starts=10_000,
+    n_steps=3,
+    hidden_sizes=(128, 128),
+    initial_temperature=0.02,
+    reward_scale=0.05,
+    tau=0.01,
 )

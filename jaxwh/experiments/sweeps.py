@@ -53,7 +53,7 @@ def sweep(
     changes = as_changes(
         env_id, settings, init_from, algo=algo, preset=preset, encoder=encoder, hook=hook
     )
-    plan = SweepPlan.read(path) if how.resume else SweepPlan()
+    plan = SweepPlan.read(path if how.resume else None, env_id)
     plan = plan.updated(seeds, over or {}, changes, episodes).with_names(env_id)
     plan = plan.extended(env_id, path, extend_to)
     members = plan.members(env_id, path, how.resume)

@@ -103,7 +103,8 @@ class Learner:
         self.setup()
 
     def __init_subclass__(cls) -> None:
-        cls.name = cls.name or cls.__name__.lower()
+        if "name" not in vars(cls):  # an abstract base sets it to "", to pass none on
+            cls.name = cls.name or cls.__name__.lower()
         if "__init__" in vars(cls) and {"init_state", "act", "learn"} & vars(cls).keys():
             raise TypeError(
                 f"{cls.__name__} is built again inside jit, without its __init__; put its settings "
@@ -175,8 +176,8 @@ class Learner:
         """The state with which to go on when an env on the host starts its episodes afresh."""
         return state
 
-    def check_memory(self) -> None:
-        """Raise `InputError` if the state that is about to be made cannot fit."""
+    def check_start(self) -> None:
+        """Refuse a run that is about to start and cannot, as when it will not fit in memory."""
 
     def memory_bytes(self, like: TrainState) -> int:
         """More than an update needs, given the shapes of its state. Sweeps go by it."""
@@ -217,7 +218,7 @@ class Learner:
 
     def init(self, key: Array, params: Any = None) -> TrainState:
         """Fresh weights and freshly reset envs."""
-        self.check_memory()
+        self.check_start()
         return updating.init(self.blueprint, self.given_config, key, params)
 
     def update(

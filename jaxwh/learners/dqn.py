@@ -19,14 +19,13 @@ class DQNConfig(ReplayConfig, QConfig):
 
 
 class DQN(QLearner, ReplayLearner):
-    name = "dqn"
     Config = DQNConfig
 
     def loss(
         self, weights: Any, target: Any, key: Array, samples: Samples
     ) -> tuple[Array, Metrics]:
-        next_q = choosing = self.q_values(target, samples.next_obs)
+        next_q = argmax_q = self.q_values(target, samples.next_obs)
         if self.config.double_q:
-            choosing = self.q_values(jax.lax.stop_gradient(weights), samples.next_obs)
-        wanted = samples.reward + samples.discount * value_of(next_q, choosing.argmax(-1))
-        return self.regression_loss(weights, samples.obs, samples.action, wanted)
+            argmax_q = self.q_values(jax.lax.stop_gradient(weights), samples.next_obs)
+        td_target = samples.reward + samples.discount * value_of(next_q, argmax_q.argmax(-1))
+        return self.regression_loss(weights, samples.obs, samples.action, td_target)

@@ -38,7 +38,7 @@ def check_host_learner(learner: "Learner", devices: Any) -> None:
 
 def first_state(learner: "Learner", key: Array) -> TrainState:
     """`Learner.init`, without a `runner`: the instances' part is in the `HostLoop`."""
-    learner.check_memory()
+    learner.check_start()
     weights_key, key = jax.random.split(key)
     obs = jax.tree.map(jnp.zeros_like, observation_shapes(learner.env))
     return updating.first_state(learner, weights_key, obs).replace(
@@ -59,13 +59,13 @@ class HostLoop(contextlib.ExitStack):
         self._envs = self.enter_context(HostBatch(learner.env, count, params))
         key = random.fold_in(state.key, _STREAMS)
         self._obs = self._envs.reset(gymnasium_seed(key))
-        self._streams = random.threefry(random.to_words(key), (0, jnp.arange(count)))
+        self._streams = random.fold_in_words(key, jnp.arange(count))
         self._memory = updating.training_policy(learner, state).init(self._streams)
         self._episode = EpisodeStats(np.zeros(count, np.float32), np.zeros(count, np.int32), {})
         self._ended = np.zeros(count, bool)
         self._act = jax.jit(functools.partial(_act, learner))
         self._learn = jax.jit(functools.partial(_learn, learner), donate_argnums=0)
-        self._conclude = jax.jit(functools.partial(_conclude, learner))
+        self._finish_update = jax.jit(functools.partial(_finish_update, learner))
 
     def update(self, state: TrainState) -> tuple[TrainState, Metrics]:
         """As `Learner.update`. It takes over the memory of the state's buffer."""
@@ -82,7 +82,7 @@ class HostLoop(contextlib.ExitStack):
                 buffer, new, key_data, rollout, self._obs, self._memory, self._streams
             )
             reports.append(report)
-        state, metrics = self._conclude(state, new, stacked(reports))
+        state, metrics = self._finish_update(state, new, stacked(reports))
         return state.replace(buffer=buffer), metrics
 
     def _collect(self, state: TrainState) -> Transition:
@@ -93,8 +93,8 @@ class HostLoop(contextlib.ExitStack):
                 acting, self._streams, self._memory, self._ended, self._obs
             )
             step = self._envs.step(np.asarray(to_env))
-            sums = (np.where(self._ended, 0, x) for x in self._episode[:2])
-            self._episode = EpisodeStats(next(sums) + step.task_reward, next(sums) + 1, {})
+            reward, steps = (np.where(self._ended, 0, x) for x in self._episode[:2])
+            self._episode = EpisodeStats(reward + step.task_reward, steps + 1, {})
             rows.append(
                 Transition(
                     *(self._obs, action, step.reward, step.terminated, step.truncated),
@@ -128,7 +128,7 @@ def _learn(
     obs: Any,
     memory: Any,
     streams: Any,
-) -> tuple[Any, TrainState, updating.Report]:
+) -> tuple[Any, TrainState, updating.RolloutMetrics]:
     policy, rollout = updating.training_policy(learner, state), as_32_bit(rollout)
     memory = select(rollout.ended[-1], policy.init(streams), memory)
     after = RunnerState(policy.preprocess(obs), None, memory, None)  # type: ignore[arg-type]
@@ -142,7 +142,7 @@ def _learn(
     return state.buffer, state.replace(buffer=None, runner=None), report
 
 
-def _conclude(
-    learner: "Learner", state: TrainState, new: TrainState, reports: updating.Report
+def _finish_update(
+    learner: "Learner", state: TrainState, new: TrainState, reports: updating.RolloutMetrics
 ) -> tuple[TrainState, Metrics]:
-    return updating.conclude(learner, state, new, updating.pooled(reports))
+    return updating.finish_update(learner, state, new, updating.pooled(reports))

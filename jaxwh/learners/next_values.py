@@ -19,10 +19,8 @@ def next_values(
 ) -> Array:
     """[time, env]: the next step's `value`, or at a truncation that of the final observation."""
     following = jnp.concatenate([value[1:], value_of(after.obs, after.memory)[None]])
-    truncated, final = (
-        rollout.truncated & ~rollout.terminated,
-        (rollout.next_obs, rollout.next_memory),
-    )
+    truncated = rollout.truncated & ~rollout.terminated
+    final = rollout.next_obs, rollout.next_memory
     return by_platform(
         following,
         truncated,

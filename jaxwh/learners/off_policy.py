@@ -1,4 +1,4 @@
-"""What SAC, DQN and PQN share: their settings, their agent, and descending a loss."""
+"""What SAC, DQN and PQN share: their settings, their agent, and their gradient steps."""
 
 import functools
 from collections.abc import Callable
@@ -19,9 +19,9 @@ from jaxwh.learners.network_settings import check_network_settings, unused_netwo
 from jaxwh.learners.types import Decision, LearnerConfig, Metrics, TrainState, static
 from jaxwh.networks.encoders import Features, Inputs
 from jaxwh.networks.normalisers import RunningMeanVariance
-from jaxwh.networks.q_networks import Perceptrons
+from jaxwh.networks.q_networks import MLPNetwork
 
-N = TypeVar("N", bound=Perceptrons)
+N = TypeVar("N", bound=MLPNetwork)
 Loss = Callable[[Any, Any], tuple[Array, Metrics]]  # of the weights, and one row of `rows`
 
 
@@ -63,6 +63,7 @@ class Agent(Node):
 class OffPolicyLearner(Learner):
     """A subclass writes `init_weights`, `greedy`, `explore` and `learn`."""
 
+    name = ""
     network_settings = (
         "hidden_sizes",
         "activation",
@@ -115,7 +116,7 @@ class OffPolicyLearner(Learner):
     def unused_settings(self) -> dict[str, str]:
         return unused_network_settings(self)
 
-    def with_moments_of(self, agent: Agent, rollout: Transition) -> Agent:
+    def update_normalisers(self, agent: Agent, rollout: Transition) -> Agent:
         """With the rollout's observations taken into its normaliser."""
         if agent.obs_moments is None:
             return agent
@@ -124,7 +125,7 @@ class OffPolicyLearner(Learner):
     def learning_rate(self, progress: Array) -> Array:
         return self.config.learning_rate * (1 - progress * self.config.learning_rate_decay)
 
-    def descend(
+    def take_gradient_steps(
         self, state: TrainState, loss: Loss, rows: Any, learning_rate: Array
     ) -> tuple[TrainState, Metrics]:
         """One step of Adam for each of `rows` [steps, ...], and the means of the loss's metrics.

@@ -16,8 +16,9 @@ class _Acting:
 
     def __init__(self, learner: Any) -> None:
         leaves, structure = jax.tree.flatten(learner.config)
-        numbers = [x if isinstance(x, jax.core.Tracer) else np.asarray(x).tolist() for x in leaves]
-        numbers = [id(x) if isinstance(x, jax.core.Tracer) else x for x in numbers]
+        numbers = [
+            id(x) if isinstance(x, jax.core.Tracer) else np.asarray(x).tolist() for x in leaves
+        ]
         self.learner, self._value = learner, (learner.blueprint, structure, numbers)
 
     def __eq__(self, other: object) -> bool:

@@ -12,6 +12,7 @@ from jax import Array
 from jaxwh.batch.runner import Transition
 from jaxwh.core import random
 from jaxwh.core.errors import check_number
+from jaxwh.core.trees import merge_leading_axes
 from jaxwh.learners.minibatches import check_minibatches, shuffled_steps
 from jaxwh.learners.next_values import next_values
 from jaxwh.learners.q_learning import QConfig, QLearner
@@ -34,7 +35,6 @@ class PQNConfig(QConfig):
 
 
 class PQN(QLearner):
-    name = "pqn"
     Config = PQNConfig
 
     def learn(self, state: TrainState, key: Array, rollout: Transition, progress: Array) -> Learned:
@@ -44,22 +44,25 @@ class PQN(QLearner):
             return self.q_values(agent.weights, agent.normalised(obs)).max(-1)
 
         next_value = next_values(best_value, value, rollout, state.runner, config.num_minibatches)
-        reward, endings = (
-            config.reward_scale * rollout.reward,
-            (rollout.terminated, rollout.truncated),
-        )
+        reward = config.reward_scale * rollout.reward
+        endings = rollout.terminated, rollout.truncated
         # Peng's Q(lambda) is the lambda-return with the best action's value for a state's.
         advantage = gae(reward, value, next_value, *endings, config.gamma, config.q_lambda)
-        samples = agent.normalised(rollout.obs), rollout.action, value + advantage
-        samples = jax.tree.map(lambda x: x.reshape(config.batch_size, *x.shape[2:]), samples)
+        samples = merge_leading_axes(
+            (agent.normalised(rollout.obs), rollout.action, value + advantage)
+        )
 
         def loss(weights: Any, rows: Array) -> tuple[Array, Metrics]:
             chosen = jax.tree.map(lambda x: x.at[rows].get(mode="promise_in_bounds"), samples)
             return self.regression_loss(weights, *chosen)
 
         keys = random.fold_in(key, jnp.arange(config.num_epochs))
-        epochs = jax.vmap(lambda k: shuffled_steps(k, *value.shape, config.num_minibatches))(keys)
+        epochs = jax.vmap(
+            lambda k: shuffled_steps(k, config.num_steps, config.num_envs, config.num_minibatches)
+        )(keys)
         rows = epochs.reshape(-1, epochs.shape[-1])
-        state, metrics = self.descend(state, loss, rows, self.learning_rate(progress))
-        agent = self.with_moments_of(state.agent, rollout).replace(epsilon=self.epsilon(progress))
+        state, metrics = self.take_gradient_steps(state, loss, rows, self.learning_rate(progress))
+        agent = self.update_normalisers(state.agent, rollout).replace(
+            epsilon=self.epsilon(progress)
+        )
         return Learned(state.replace(agent=agent), metrics | {"epsilon": agent.epsilon}, advantage)

@@ -29,6 +29,8 @@ class QConfig(OffPolicyConfig):
 class QLearner(OffPolicyLearner):
     """Acts epsilon-greedily. Each decision's `extras` is the value of the best action."""
 
+    name = ""
+
     def setup(self) -> None:
         if not isinstance(space := self.spaces.action, gymnax_spaces.Discrete):
             other = "sac or ppo" if isinstance(space, gymnax_spaces.Box) else "ppo"
@@ -69,5 +71,5 @@ class QLearner(OffPolicyLearner):
 
 
 def value_of(q: Any, action: Array) -> Array:
-    """By a mask rather than an index, whose gradient would be a slow scatter."""
+    """`q` [..., actions] at `action` [...], by a mask, as an index's gradient is a slow scatter."""
     return (q * jax.nn.one_hot(action, q.shape[-1], dtype=q.dtype)).sum(-1)

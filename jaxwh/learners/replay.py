@@ -1,5 +1,6 @@
 """Learning from a replay buffer, with a target network: what DQN and SAC share."""
 
+import warnings
 from typing import Any
 
 import jax
@@ -49,8 +50,9 @@ class ReplayConfig(OffPolicyConfig):
 
 
 class ReplayLearner(OffPolicyLearner):
-    """A subclass writes `loss`, `tracked` and `epsilon` in place of `learn`."""
+    """A subclass writes `loss`, `target_weights` and `epsilon` in place of `learn`."""
 
+    name = ""
     # A rollout is followed by the same gradient steps, however many instances it has.
     accelerator_batch = 1
 
@@ -60,7 +62,7 @@ class ReplayLearner(OffPolicyLearner):
         """The mean over `samples`, whose observations are normalised and rewards scaled."""
         raise NotImplementedError
 
-    def tracked(self, weights: Any) -> Any:
+    def target_weights(self, weights: Any) -> Any:
         """The weights that the target network trails."""
         return weights
 
@@ -72,13 +74,13 @@ class ReplayLearner(OffPolicyLearner):
         config, state = self.config, super().init_state(key, example)
         rows = -(-config.buffer_size // config.batch_size) * config.num_steps
         return state.replace(
-            agent=state.agent.replace(target=self.tracked(state.agent.weights)),
+            agent=state.agent.replace(target=self.target_weights(state.agent.weights)),
             buffer=ReplayBuffer.empty(example, rows, config.num_envs),
         )
 
     def learn(self, state: TrainState, key: Array, rollout: Transition, progress: Array) -> Learned:
         config, buffer = self.config, state.buffer.add(rollout)
-        agent: Agent = self.with_moments_of(state.agent, rollout)
+        agent: Agent = self.update_normalisers(state.agent, rollout)
 
         def loss(weights: Any, key: Array) -> tuple[Array, Metrics]:
             drawn = buffer.sample(key, config.minibatch_size, config.n_steps, config.gamma)
@@ -92,20 +94,28 @@ class ReplayLearner(OffPolicyLearner):
         # A rate of zero until then, where a branch would make an accelerator's host wait.
         started = buffer.filled >= -(-config.learning_starts // config.num_envs)
         keys = random.fold_in(key, jnp.arange(config.gradient_steps))
-        state, metrics = self.descend(state, loss, keys, started * self.learning_rate(progress))
+        state, metrics = self.take_gradient_steps(
+            state, loss, keys, started * self.learning_rate(progress)
+        )
         weights, tau = state.agent.weights, 1 - (1 - config.tau) ** config.gradient_steps
         agent = agent.replace(
             weights=weights,
-            target=optax.incremental_update(self.tracked(weights), agent.target, tau),
+            target=optax.incremental_update(self.target_weights(weights), agent.target, tau),
             epsilon=jnp.where(started, self.epsilon(progress), 1.0),
         )
         metrics["epsilon"] = agent.epsilon
         return Learned(state.replace(agent=agent, buffer=buffer), metrics)
 
     def after_restart(self, state: TrainState) -> TrainState:
-        return state.replace(buffer=state.buffer.cut())
+        return state.replace(buffer=state.buffer.truncate_last_step())
 
-    def check_memory(self) -> None:
+    def check_start(self) -> None:
+        if (total := self.num_updates * self.decisions_per_update) < self.config.learning_starts:
+            warnings.warn(
+                f"the run's {total:,} decisions are fewer than {self.name}.learning_starts, so its "
+                "weights will not change",
+                stacklevel=3,
+            )
         needed = tree_bytes(self.blank_state().buffer)
         room = psutil.virtual_memory().total // 2  # saving and resuming hold a second copy
         room = min(room, (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", room))

@@ -46,7 +46,7 @@ class ReplayBuffer(Node):
             filled=jnp.minimum(self.filled + time, rows),
         )
 
-    def cut(self) -> Self:
+    def truncate_last_step(self) -> Self:
         """With the newest row truncated, for when the next will not follow from it."""
         truncated = self.steps.truncated.at[self.next_row - 1].set(True)
         return self.replace(steps=self.steps.replace(truncated=truncated))
@@ -56,7 +56,7 @@ class ReplayBuffer(Node):
         ends sooner, or reaches the newest row."""
         rows, num_envs = self.steps.reward.shape
         # Two draws of 32 bits, as one float32 would not reach every step of a large buffer.
-        draws = random.threefry(random.to_words(key), (0, jnp.arange(count)))
+        draws = random.fold_in_words(key, jnp.arange(count))
         sizes = jnp.uint32(self.filled), jnp.uint32(num_envs)
         age, env = ((x % size).astype(jnp.int32) for x, size in zip(draws, sizes, strict=True))
 

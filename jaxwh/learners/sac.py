@@ -36,7 +36,6 @@ class SACConfig(ReplayConfig):
 
 
 class SAC(ReplayLearner):
-    name = "sac"
     Config = SACConfig
 
     def setup(self) -> None:
@@ -66,7 +65,7 @@ class SAC(ReplayLearner):
             "log_temperature": jnp.log(jnp.float32(self.config.initial_temperature)),
         }
 
-    def tracked(self, weights: Any) -> Any:
+    def target_weights(self, weights: Any) -> Any:
         return {"critic": weights["critic"]}
 
     def greedy(self, agent: Agent, inputs: Inputs) -> Array:
@@ -85,14 +84,14 @@ class SAC(ReplayLearner):
         actor, critics = self.actor.clone(training=True), self.critics.clone(training=True)
         fixed, obs, next_obs = stop_gradient(weights), samples.obs, samples.next_obs
         temperature = jnp.exp(fixed["log_temperature"])
-        streams = random.threefry(random.to_words(key), (0, jnp.arange(2)))
+        streams = random.fold_in_words(key, jnp.arange(2))
         noise, next_noise = standard_normal(streams, (2, *samples.action.shape))
 
         action, log_prob = actor.apply(fixed["actor"], next_obs).from_noise(next_noise)
         next_q = jnp.minimum(*critics.apply(target["critic"], next_obs, action))
-        wanted = samples.reward + samples.discount * (next_q - temperature * log_prob)
+        td_target = samples.reward + samples.discount * (next_q - temperature * log_prob)
         values = critics.apply(weights["critic"], obs, samples.action)
-        critic_loss = sum(0.5 * jnp.square(q - wanted).mean() for q in values)
+        critic_loss = sum(0.5 * jnp.square(q - td_target).mean() for q in values)
 
         action, log_prob = actor.apply(weights["actor"], obs).from_noise(noise)
         q = jnp.minimum(*critics.apply(fixed["critic"], obs, action))

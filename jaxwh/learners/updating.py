@@ -19,7 +19,7 @@ from jaxwh.core.agents import AGENT_TERMINATED, agent_shape, observation_shapes
 from jaxwh.core.errors import InputError
 from jaxwh.core.info import simulator_steps
 from jaxwh.core.platforms import by_platform, unrolled_scan
-from jaxwh.core.trees import as_32_bit, select, zeros_from
+from jaxwh.core.trees import as_32_bit, merge_leading_axes, select, zeros_from
 from jaxwh.learners.actions import action_bounds, to_env_action
 from jaxwh.learners.hooks import hooked_params
 from jaxwh.learners.types import Learned, Metrics, Status, TrainState
@@ -36,7 +36,7 @@ _NEXT, _LEARN, _HOOK_INIT, _HOOK_PARAMS, _HOOK_UPDATE = range(5)  # who gets whi
 _RESERVED = {*Status._fields, "steps", "decisions", "seconds", "weights_crc"}  # a run adds those
 
 
-class Report(NamedTuple):
+class RolloutMetrics(NamedTuple):
     """What a rollout adds to its update's metrics."""
 
     diagnostics: Metrics  # the learner's
@@ -70,7 +70,7 @@ def init(blueprint: "Blueprint", config: Any, key: Array, params: Any) -> TrainS
         num_updates=jnp.int32(0),
         failed_update=jnp.int32(0),
     )
-    return _placed(state, envs)
+    return _with_sharding(state, envs)
 
 
 def blank_state(learner: "Learner", params: Any) -> TrainState:
@@ -123,7 +123,7 @@ def _update(
         hook_state = select(state.failed_update > 0, state.hook_state, hook_state)
         state = state.replace(hook_state=hook_state)
         metrics |= {f"hook/{name}": x for name, x in _scalars(hook, more).items()}
-    return _placed(state, envs), metrics
+    return _with_sharding(state, envs), metrics
 
 
 def _act_and_learn(
@@ -142,8 +142,8 @@ def _act_and_learn(
     else:
         new, (reports, rollout) = jax.lax.scan(cycle, state, keys)
         report = pooled(reports)
-        rollout = jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), rollout)
-    return *conclude(learner, state, new, report), rollout
+        rollout = merge_leading_axes(rollout)
+    return *finish_update(learner, state, new, report), rollout
 
 
 def learning_keys(learner: "Learner", state: TrainState) -> Array:
@@ -154,23 +154,23 @@ def learning_keys(learner: "Learner", state: TrainState) -> Array:
 
 def learn_from(
     learner: "Learner", state: TrainState, key: Array, rollout: Transition
-) -> tuple[TrainState, Report, Array | None]:
+) -> tuple[TrainState, RolloutMetrics, Array | None]:
     """`learner.learn`, checked: the new state, the rollout's report, and any advantages."""
     progress = jnp.minimum(state.num_updates.astype(jnp.float32) / learner.num_updates, 1)
     learned = Learned(*learner.learn(state, key, rollout, progress))
-    _check_unchanged(learner, "learn", state, new := _tidied(learned.state))
-    report = Report(_scalars(learner, learned.metrics), *_totals(learner.envs.env, rollout))
+    _check_unchanged(learner, "learn", state, new := _with_32_bit_dtypes(learned.state))
+    report = RolloutMetrics(_scalars(learner, learned.metrics), *_totals(learner.envs.env, rollout))
     return new, report, learned.advantage
 
 
-def pooled(reports: Report) -> Report:
+def pooled(reports: RolloutMetrics) -> RolloutMetrics:
     """One report, from those of several rollouts, stacked."""
     diagnostics = {name: x.mean(dtype=jnp.float32) for name, x in reports.diagnostics.items()}
-    return Report(diagnostics, *jax.tree.map(lambda x: x.sum(dtype=x.dtype), reports[1:]))
+    return RolloutMetrics(diagnostics, *jax.tree.map(lambda x: x.sum(dtype=x.dtype), reports[1:]))
 
 
-def conclude(
-    learner: "Learner", state: TrainState, new: TrainState, report: Report
+def finish_update(
+    learner: "Learner", state: TrainState, new: TrainState, report: RolloutMetrics
 ) -> tuple[TrainState, Metrics]:
     """End an update that led from `state` to `new`, which is kept only if it is finite."""
     axis, (diagnostics, counts, sums) = learner.device_axis, report
@@ -236,10 +236,10 @@ def first_state(learner: "Learner", key: Array, obs: Any) -> TrainState:
             f"{name} does not use an encoder; build its network on jaxwh.networks.Features("
             "self.observation_space, self.encoder)"
         )
-    return _tidied(state)
+    return _with_32_bit_dtypes(state)
 
 
-def _tidied(state: TrainState) -> TrainState:
+def _with_32_bit_dtypes(state: TrainState) -> TrainState:
     """With no Python number or weak type, which would compile the second update afresh."""
     names = "agent", "opt_state", "buffer"
     return state.replace(**{name: as_32_bit(getattr(state, name)) for name in names})
@@ -276,7 +276,7 @@ def _first(tree: Any) -> Any:
     return jax.tree.map(lambda x: x[0], tree)
 
 
-def _placed(state: TrainState, envs: VectorEnv) -> TrainState:
+def _with_sharding(state: TrainState, envs: VectorEnv) -> TrainState:
     if envs.devices is None:
         return state
     return jax.lax.with_sharding_constraint(state, sharding.shardings(envs.devices, STATE_SPECS))

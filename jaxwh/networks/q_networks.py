@@ -12,7 +12,7 @@ from jaxwh.networks.products import blocked_dot_general
 _LOG_STD = -7.0, 2.0
 
 
-class Perceptrons(Features):
+class MLPNetwork(Features):
     """`Features`, and how the perceptrons over them are built."""
 
     num_actions: int = 1  # the choices, or the length of a continuous action
@@ -22,33 +22,33 @@ class Perceptrons(Features):
     training: bool = False  # if so, with products whose gradient is shaped for a CPU
 
     @nn.nowrap
-    def perceptron(self, outputs: int, gain: float = 1.0) -> MLP:
+    def mlp(self, outputs: int, gain: float = 1.0) -> MLP:
         product = blocked_dot_general if self.training else None
         return MLP(self.hidden_sizes, self.activation, outputs, gain, product, self.layer_norm)
 
 
-class QNetwork(Perceptrons):
+class QNetwork(MLPNetwork):
     """The value [..., num_actions] of each discrete action."""
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> Array:
-        return self.perceptron(self.num_actions)(self.read(inputs))
+        return self.mlp(self.num_actions)(self.read(inputs))
 
 
-class TwinCritics(Perceptrons):
+class TwinCritics(MLPNetwork):
     """Two estimates, each [...], of the value of a continuous action. They share their features."""
 
     @nn.compact
     def __call__(self, inputs: Inputs, action: Array) -> list[Array]:  # type: ignore[override]
         both = jnp.concatenate([self.read(inputs), action], -1)
-        return [self.perceptron(1)(both)[..., 0] for _ in range(2)]
+        return [self.mlp(1)(both)[..., 0] for _ in range(2)]
 
 
-class SquashedActor(Perceptrons):
+class SquashedActor(MLPNetwork):
     """A distribution over actions from -1 to 1, whose spread depends on the observation."""
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> SquashedGaussian:  # type: ignore[override]
-        outputs = self.perceptron(2 * self.num_actions, POLICY_GAIN)(self.read(inputs))
+        outputs = self.mlp(2 * self.num_actions, POLICY_GAIN)(self.read(inputs))
         mean, log_std = jnp.split(outputs, 2, -1)
         return SquashedGaussian(mean, jnp.clip(log_std, *_LOG_STD))

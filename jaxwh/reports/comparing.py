@@ -16,6 +16,7 @@ from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import write_whole
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.host_env import steps_on_host
 from jaxwh.envs.warehouse.safety import protective_stop
 from jaxwh.reports import intervals
 from jaxwh.reports.intervals import Estimate
@@ -156,21 +157,29 @@ def _check_same_episodes(first: Run, other: Run, both: str, key: Array) -> None:
     differing = [k for k in ours if k in theirs and not _same(ours[k], theirs[k])]
     if first.env_id == other.env_id and not differing:
         return
-    starts = [
-        jax.tree.leaves(VectorEnv(env, _STARTS_CHECKED).reset(key, run.params)[1])
-        for env, run in zip(envs, (first, other), strict=True)
-    ]
-    alike = len(starts[0]) == len(starts[1]) and all(
-        a.shape == b.shape and np.allclose(a, b, atol=1e-4) for a, b in zip(*starts, strict=True)
-    )
+    if any(map(steps_on_host, envs)):  # whose episodes have the same seeds
+        alike = first.env_id == other.env_id
+    else:
+        alike = _start_alike(envs, (first.params, other.params), key)
     listed = ", ".join(differing)
     if not alike:
         cause = f"they differ in {listed}; set one value for all"
-        if type(envs[0]) is not type(envs[1]) or not differing:
+        if type(envs[0]) is not type(envs[1]) or steps_on_host(envs[0]) or not differing:
             cause = f"one is on {first.env_id} and the other on {other.env_id}"
         raise InputError(f"{both} cannot play the same episodes: {cause}")
     if differing and not isinstance(first, Baseline) and not isinstance(other, Baseline):
         warnings.warn(f"{both} start the same episodes, but differ in {listed}", stacklevel=3)
+
+
+def _start_alike(envs: Sequence[Any], params: Sequence[Any], key: Array) -> bool:
+    ours, theirs = (
+        jax.tree.leaves(VectorEnv(env, _STARTS_CHECKED).reset(key, each)[1])
+        for env, each in zip(envs, params, strict=True)
+    )
+    return len(ours) == len(theirs) and all(
+        a.shape == b.shape and np.allclose(a, b, atol=1e-4)
+        for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -35,7 +35,7 @@ class FleetAssessment(Assessment):
 
     @property
     def failures(self) -> dict[str, list[int]]:
-        """None, as a shift neither fails nor succeeds."""
+        """Empty, as a shift neither fails nor succeeds."""
         return {}
 
     def _task(self) -> dict[str, Samples]:

@@ -102,9 +102,7 @@ class Assessment:
     def _safety(self) -> dict[str, Samples]:
         each = self.episodes
         collided, driven = each["hit"] != Hit.NOTHING, each["metres"] / METRES
-        run_into = (
-            np.isin(each["hit"], (Hit.PEDESTRIAN, Hit.FORKLIFT, Hit.ROBOT)) & ~each["was_moving"]
-        )
+        run_into = np.isin(each["hit"], (Hit.PEDESTRIAN, Hit.FORKLIFT)) & ~each["was_moving"]
         least = each["least_distance_to_person"]
         return {
             "collisions_per_100km": Samples(collided, driven),

@@ -59,7 +59,7 @@ def size_fleet(
     minutes: float = MINUTES,
     episodes: int | None = None,
     seed: int = 0,
-    tell: Callable[[str], None] = lambda words: None,
+    progress: Callable[[str], None] = lambda words: None,
     **settings: Any,
 ) -> Sizing:
     """Work shifts with fleets of several sizes under each policy, as `jaxwh fleet` does.
@@ -67,7 +67,7 @@ def size_fleet(
     Args:
         sources: runs or baselines, as for `compare`. A lone robot's policy drives every robot.
         episodes: shifts for each size. By default, enough for 256 robots, and from 8 to 128.
-        tell: hears of each size and policy as it begins.
+        progress: is called with a line of text as each size and policy begins.
         **settings: options and params for them all, such as `map`.
     """
     if isinstance(sources, str | os.PathLike) or not 1 <= len(sources) <= MAX_POLICIES:
@@ -89,7 +89,7 @@ def size_fleet(
     for size, runs in zip(sizes, opened, strict=True):
         count = episodes or min(max(_ROBOTS_IN_ALL // size, _FEWEST_SHIFTS), _MOST_SHIFTS)
         for name, run, row in zip(names, runs, assessments, strict=True):
-            tell(f"{count} shifts of {size} robot{'s' * (size > 1)} under {name}")
+            progress(f"{count} shifts of {size} robot{'s' * (size > 1)} under {name}")
             row.append(assess_fleet(run.env, run.params, run.policy, jax.random.key(seed), count))
     largest = opened[-1][0]
     return Sizing(names, sizes, minutes, assessments, largest.env.unwrapped, largest.params)

@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 
-from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.registry import carried_over, default_settings
@@ -34,11 +33,7 @@ def config_from(source: Path, env_id: str, changes: Mapping[str, Any]) -> RunCon
     advised = json.loads(file.read_bytes()) if (file := path / FINE_TUNING_FILE).exists() else {}
     config = RunConfig.from_preset(env_id, changes=_inherited(then, advised, env_id, changes))
     inherits_batch = config.algo == then.algo and changes.get("preset") is None
-    if (
-        inherits_batch
-        and agent_shape(config.env())
-        and f"{config.learner_name}.num_envs" not in changes
-    ):
+    if inherits_batch and f"{config.learner_name}.num_envs" not in changes:
         config = config.with_as_many_agents_as(then.env())
     digest = checkpoint.weights_sha256(state.agent)
     found = Origin(record.full_name(source), progress.updates, digest)
@@ -88,6 +83,11 @@ def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
         old, new = (list(x[name].shape) if name in x else "absent" for x in (theirs, ours))
         if old != new:
             spare = {*learner.training_only, "return_moments"} & set(name.split("/"))
+            if not spare and config.learner_name != then.learner_name:
+                raise InputError(
+                    f"cannot start from {source}: its agent is {then.learner_name}'s, and "
+                    f"{config.learner_name}'s has other parts, such as {name}"
+                )
             if not spare:
                 raise InputError(
                     f"cannot start from {source}: acting needs {name}, which was {old} there and "

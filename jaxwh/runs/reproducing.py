@@ -35,10 +35,8 @@ def reproduce(
     `callback` is given the run's row for each update that agrees.
     """
     run = open_run(Path(path))
-    setups, rows = (
-        record.setups(record.read_record(run.path)),
-        {x["update"]: x for x in run.metrics},
-    )
+    setups = record.setups(record.read_record(run.path))
+    rows = {x["update"]: x for x in run.metrics}
     if devices is None and 1 < setups[0].get("device_count", 1) <= jax.device_count():
         devices = jax.devices()[: setups[0]["device_count"]]
     # Members of a sweep do not affect each other, but their number and place affect the rounding.

@@ -11,7 +11,8 @@ from typing import Any
 from jaxwh.batch.episodes import MAX_EPISODES
 from jaxwh.core.errors import InputError, check_count, unknown_setting
 from jaxwh.core.files import MEMBERS, PARTIAL, write_whole
-from jaxwh.core.registry import as_plain
+from jaxwh.core.host_env import steps_on_host
+from jaxwh.core.registry import as_plain, build
 from jaxwh.runs import folder, record
 from jaxwh.runs.config import RunConfig, as_recorded
 from jaxwh.runs.configuring import check_finished, configure
@@ -19,7 +20,7 @@ from jaxwh.runs.effects import check_effects
 
 PLAN_FILE = "plan.json"
 MAX_MEMBERS = 4096
-DEFAULT_SEEDS, DEFAULT_EPISODES = 8, 256
+DEFAULT_SEEDS, DEFAULT_EPISODES, EPISODES_ON_HOST = 8, 256, 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +39,10 @@ class SweepPlan:
     extend_to: int | None = None  # the latest total, so that resuming takes every member there
 
     @classmethod
-    def read(cls, out: Path) -> "SweepPlan":
-        """That of the sweep in `out`. Without one, the defaults."""
-        if not (record.has_sweep(out) and (out / PLAN_FILE).exists()):
-            return cls()
+    def read(cls, out: Path | None, env_id: str) -> "SweepPlan":
+        """That of the sweep in `out`. Without one, the defaults for the env."""
+        if not (out and record.has_sweep(out) and (out / PLAN_FILE).exists()):
+            return cls(episodes=EPISODES_ON_HOST) if steps_on_host(build(env_id, {})[0]) else cls()
         # The first member has the values of the settings, and its own copy of any map.
         values = folder.read_config(record.member_folder(out, 0)).stages()[0].flat()
         try:

@@ -1,5 +1,6 @@
 """Timing that XLA cannot cheat: every output is used, every result waited for."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxwh.batch.vector import VectorEnv
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.platforms import unrolled_scan
 from jaxwh.core.trees import zeros_from
 from jaxwh.learners.base import Learner
@@ -76,12 +78,11 @@ def stepping(
         return state, (obs, outputs, info["final_observation"] if final_observation else None)
 
     sample = jax.jit(jax.vmap(jax.vmap(env.action_space(params).sample)))
-    length = min(
-        steps, max(2**24 // (num_envs * max(envs.agents_in_a_row, 1)), 1)
-    )  # bounds the memory that actions take
+    agents = math.prod(agent_shape(env))
+    length = min(steps, max(2**24 // (num_envs * agents), 1))  # bounds the memory of the actions
     actions = sample(jax.random.split(key, (length, num_envs)))
     job = scanned(step, envs.reset(key, params)[1], actions, params, unroll=envs.unroll)
-    return job._replace(steps=job.steps * max(envs.agents_in_a_row, 1))
+    return job._replace(steps=job.steps * agents)
 
 
 def training(learner: Learner, params: Any) -> Job:

@@ -1,5 +1,6 @@
 """A fleet under PettingZoo's and JaxMARL's interfaces."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,3 +56,12 @@ def test_jaxmarls_logging_wrapper_sums_what_the_env_gives():
 def test_an_env_with_one_agent_is_refused():
     with pytest.raises(ValueError, match="agent"):
         PettingZooEnv(*jaxwh.make("CartPole-v1"))
+
+
+def test_jaxmarls_reset_state_is_where_the_next_episode_starts():
+    env = JaxMARLEnv(FLEET, **SETTINGS)
+    (_, state), (obs, chosen) = env.reset(KEY), env.reset(jax.random.key(1))
+    actions = dict.fromkeys(env.agents, jnp.ones(2))
+    assert env.step(KEY, state, actions, chosen)[1].time == 1
+    after = env.step(KEY, state.replace(time=jnp.int32(59)), actions, chosen)
+    chex.assert_trees_all_close(after[:2], (obs, chosen), atol=1e-5)

@@ -68,6 +68,9 @@ def test_each_agents_memory_is_blank_after_its_own_trip():
     steps = jaxwh.rollout(Relay(), PARAMS, jaxwh.shared_policy(Relay(), Counter()), KEY, 1, 6)
     expected = [[0, 0, 1, 2, 0, 1], [0, 1, 0, 1, 2, 0], [0, 1, 2, 0, 1, 2]]
     np.testing.assert_allclose(10 * steps.action[:, 0, :, 0].T, expected, atol=1e-6)
+    info = jax.tree.map(lambda x: x[1, 0], steps.info)
+    kept = jaxwh.shared_policy(Relay(), Counter()).forget(KEY, jnp.ones((3, 1)), info)
+    assert kept.ravel().tolist() == [1, 0, 1]
 
 
 def test_a_held_action_never_reaches_into_the_next_trip():

@@ -147,7 +147,7 @@ def test_samples_are_n_step_transitions_of_the_newest_steps(n, added):
     for time in range(0, added, 2):
         buffer = buffer.add(jax.tree.map(lambda x, t=time: x[t : t + 2], steps))
         if time == added - 4:
-            buffer, truncated[time + 1] = buffer.cut(), True
+            buffer, truncated[time + 1] = buffer.truncate_last_step(), True
     drawn = jax.device_get(buffer.sample(KEY, 3000, n, 0.9))
     numbers, counts = np.unique_counts(drawn.obs)
     assert (

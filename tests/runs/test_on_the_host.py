@@ -131,6 +131,9 @@ def test_atari_has_the_usual_preprocessing_and_is_scored_unclipped():
         ),
         ("train gymnasium:Climb-v0 --set ppo.critic_sees_state=true", "cannot see its state"),
         ("train gymnasium:Climb-v0 --algo sac", "acts in a Box"),
+        ("train gymnasium:LunarLander-v3 --set gravity=-20", "cannot be made with gravity=-20"),
+        ("render gymnasium:Climb-v0 --out a.gif", "cannot be drawn"),
+        ("render gymnasium:ALE/Boxing-v5 --out a.gif", "pip install '.[atari]'"),
         ("bench gymnasium:Climb-v0", "steps on the host"),
         ("train gymnasium:ALE/Boxing-v5", "pip install '.[atari]'"),
         ("train gymnasium:BipedalWalker-v3", "pip install '.[box2d]'"),
@@ -147,3 +150,22 @@ def test_what_cannot_be_done_is_refused_with_the_cause(
 
 def test_an_id_that_jaxwh_has_too_is_its_own():
     assert jaxwh.make("gymnasium:CartPole-v1")[0] == jaxwh.make("CartPole-v1")[0]
+
+
+class Fussy(Climb):
+    """Its second reward is NaN. It changes its action in place, and takes no invalid one."""
+
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def step(self, action):
+        assert action in self.action_space
+        action *= 2
+        obs, reward, *rest = super().step(action)
+        return obs, np.nan if reward else 0, *rest
+
+
+def test_a_non_finite_reward_stops_training_and_never_reaches_the_env_as_an_action(jaxwh_says):
+    gymnasium.register("Fussy-v0", Fussy)
+    small = "sac.learning_starts=0 sac.hidden_sizes=4 sac.rollouts_per_update=8"
+    status, _, said = jaxwh_says(*f"train gymnasium:Fussy-v0 --algo sac --set {small}".split())
+    assert status == 1 and "rewards were not finite" in said

@@ -98,13 +98,11 @@ class WarehouseFleet(DeliveryTask):
         words, count = random.to_words(key), self.num_robots
         keys = [random.threefry(words, (0, part)) for part in (ROBOTS, PEDESTRIANS, FORKLIFTS)]
         trip, which = random.uniform_pair(words, _FLOOR)
-        layout, traffic = (
-            self._draw_layout(which, params),
-            (self.num_pedestrians, self.num_forklifts),
-        )
+        layout = self._draw_layout(which, params)
+        traffic = self.num_pedestrians, self.num_forklifts
         floor = self.floors.at(layout)
-        cast = floor.cast(trip, params, traffic)
-        people, trucks = spawn_traffic(keys[PEDESTRIANS:], traffic, None, floor, params, cast)
+        roles = floor.traffic_roles(trip, params, traffic)
+        people, trucks = spawn_traffic(keys[PEDESTRIANS:], traffic, None, floor, params, roles)
         robots = placing.first_poses(keys[ROBOTS], count, self._tables, layout, people, trucks)
         jobs = random.threefry(words, (0, _JOBS))
         return FleetState(
@@ -131,20 +129,18 @@ class WarehouseFleet(DeliveryTask):
             action, state.recent_actions, state.time, params.action_delay
         )
         due = select(working, due, jnp.zeros_like(due))
-        floor, world = (
-            self.floors.at(state.layout),
-            World(before, state.pedestrians, state.forklifts),
-        )
+        floor = self.floors.at(state.layout)
+        world = World(before, state.pedestrians, state.forklifts)
         (robots, people, trucks), hit = world.step(
             key, state.time, due, floor, params, self.chassis
         )
         state = state.replace(robots=robots, pedestrians=people, forklifts=trucks)
         state = state.replace(last_action=action, recent_actions=recent)
 
-        def judge(robot: RobotState, scene: Scene, before: RobotState, hit: Array) -> Any:
-            return self._judge(before, robot, scene, hit, params)
+        def of_one(robot: RobotState, scene: Scene, before: RobotState, hit: Array) -> Any:
+            return self._reward_and_info(before, robot, scene, hit, params)
 
-        result = self._for_each(judge, state, before, hit)
+        result = self._for_each(of_one, state, before, hit)
         reward, info = select(working, result, jax.tree.map(jnp.zeros_like, result))
         delivered, hit = once((state.delivered | info["delivered"], state.hit + info["hit"]))
         collided = hit != int(Hit.NOTHING)
@@ -162,10 +158,8 @@ class WarehouseFleet(DeliveryTask):
         """Give out jobs, take those that have collided out of service, and bring others back."""
         words, collided = random.to_words(key), state.hit != int(Hit.NOTHING)
         steps = jnp.round(params.recovery_seconds / DT).astype(jnp.int32)
-        downtime, in_service = (
-            jnp.where(collided, steps, state.downtime),
-            state.in_service & ~collided,
-        )
+        downtime = jnp.where(collided, steps, state.downtime)
+        in_service = state.in_service & ~collided
         poses, returns = placing.return_poses(
             random.threefry(words, (0, ROBOTS)),
             ~in_service & (downtime == 0),
@@ -220,11 +214,9 @@ class WarehouseFleet(DeliveryTask):
         """[robots, n]: a lone robot's, and then the nearest robots' velocities, headings and the
         directions of their stations."""
         robots, floor = state.robots, self.floors.at(state.layout)
-        (sin, cos), speed, (x, y) = (
-            sincos(robots.heading),
-            drive.speed(robots),
-            floor.dock(state.dock),
-        )
+        sin, cos = sincos(robots.heading)
+        speed = drive.speed(robots)
+        x, y = floor.dock(state.dock)
         dx, dy = x - robots.x, y - robots.y
         scale = state.in_service * jax.lax.rsqrt(dx * dx + dy * dy + 1.0)
         vectors = (speed * cos, speed * sin), (cos, sin), (scale * dx, scale * dy)

@@ -53,10 +53,8 @@ def return_poses(
 ) -> tuple[RobotState, Array]:
     """A place drawn for each robot, and whether it is `due` back and may take that place now."""
     draws, turn = random.uniform_pair(key, jnp.arange(len(due)))
-    place, radius = (
-        (draws * lookup(tables.places, layout)).astype(jnp.int32),
-        tables.floors[0].radius,
-    )
+    place = (draws * lookup(tables.places, layout)).astype(jnp.int32)
+    radius = tables.floors[0].radius
     poses = once(_at_rest(tables, layout, place, turn))
     from_people, from_trucks = _gaps(poses.x, poses.y, people, trucks, radius)
     near = Disc(poses.x[:, None], poses.y[:, None], 2 * radius + _FROM_ROBOTS)

@@ -34,7 +34,7 @@ class RewardTerm:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
 
     def reward(self, step: RobotStep, params: Any) -> Array:
-        """One number."""
+        """This term's scalar reward for one robot's `step`, under the env's `params`."""
         raise NotImplementedError
 
     def bounds(self, params: Any) -> tuple[float, float]:

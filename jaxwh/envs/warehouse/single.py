@@ -56,8 +56,8 @@ class WarehouseLidar(DeliveryTask):
         entrance, dock = floor.trip(trip, params)
         robot = drive.spawn(keys[ROBOTS], entrance)
         counts = self.num_pedestrians, self.num_forklifts
-        cast = floor.cast(trip, params, counts)
-        people, trucks = spawn_traffic(keys[PEDESTRIANS:], counts, robot, floor, params, cast)
+        roles = floor.traffic_roles(trip, params, counts)
+        people, trucks = spawn_traffic(keys[PEDESTRIANS:], counts, robot, floor, params, roles)
         state = WarehouseState(
             time=jnp.int32(0),
             robot=robot,
@@ -81,7 +81,7 @@ class WarehouseLidar(DeliveryTask):
         state = state.replace(last_action=action, recent_actions=recent)
 
         scene = Scene(floor, people, trucks, state.dock, action)
-        reward, info = self._judge(before, robot, scene, hit, params)
+        reward, info = self._reward_and_info(before, robot, scene, hit, params)
         return state, reward, once(info["delivered"] | info["collided"]), info
 
     def get_obs(

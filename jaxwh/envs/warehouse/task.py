@@ -108,7 +108,7 @@ class DeliveryTask(WarehouseOptions):
         drawn, only = self.floors.draw(uniform, params.layout_weights), params.only_layout
         return once(jnp.where(only < 0, drawn, jnp.minimum(only, len(self.floors) - 1)))
 
-    def _judge(
+    def _reward_and_info(
         self, before: RobotState, robot: RobotState, scene: Scene, hit: Array, params: Any
     ) -> tuple[Array, Info]:
         """One robot's reward and `info`, for a step that has led to `robot` and `scene`."""

@@ -7,7 +7,7 @@ from jaxwh.learners.types import LearnerConfig, static
 
 
 class PPOConfig(LearnerConfig):
-    """After `total_steps`, `num_envs` and `num_steps`, which every learner has."""
+    """PPO's settings, beside those of `LearnerConfig`."""
 
     num_epochs: int = static(4)
     num_minibatches: int = static(4)

@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jaxwh.batch.sharding import DeviceAxis
 from jaxwh.core import random
 from jaxwh.core.platforms import unrolled_scan
+from jaxwh.core.trees import merge_leading_axes
 from jaxwh.learners.minibatches import minibatch_indices, shuffled_steps
 from jaxwh.learners.ppo.config import PPOConfig
 from jaxwh.learners.ppo.loss import Samples, ppo_loss
@@ -46,7 +47,7 @@ def optimise(
     network = network.clone(dot_general=blocked_dot_general)
     steps, instances = samples.advantage.shape
     if not config.memory_size:
-        samples = jax.tree.map(lambda x: x.reshape(steps * instances, *x.shape[2:]), samples)
+        samples = merge_leading_axes(samples)
 
     def gradient_of(weights: Any, rows: Array) -> tuple[Any, dict[str, Array]]:
         index = (slice(None), rows) if config.memory_size else rows

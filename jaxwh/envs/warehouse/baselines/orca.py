@@ -149,10 +149,8 @@ def _movers(state: Any, radius: float) -> Movers:
     share = jnp.where(getattr(state, "in_service", True), 0.5, 1.0)
     groups = [Movers(robots.x, robots.y, speed * cos, speed * sin, radius, share)]
     groups.append(Movers(people.x, people.y, people.vx, people.vy, PEDESTRIAN_RADIUS, 1.0))
-    (sin, cos), cover = (
-        sincos(trucks.heading),
-        np.hypot(FORKLIFT_HALF_LENGTH / 2, FORKLIFT_HALF_WIDTH),
-    )
+    sin, cos = sincos(trucks.heading)
+    cover = np.hypot(FORKLIFT_HALF_LENGTH / 2, FORKLIFT_HALF_WIDTH)
     for ahead in (FORKLIFT_HALF_LENGTH / 2, -FORKLIFT_HALF_LENGTH / 2):
         x, y = trucks.x + ahead * cos, trucks.y + ahead * sin
         groups.append(Movers(x, y, trucks.speed * cos, trucks.speed * sin, cover, 1.0))

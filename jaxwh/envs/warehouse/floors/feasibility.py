@@ -13,7 +13,7 @@ _NAMES = "max_steps_in_episode", "top_speed", "dock_radius", "only_layout"
 
 
 def doubts(floors: FloorSet, params: WarehouseParams, one_trip: bool = True) -> Iterator[str]:
-    """A warning's words for each. Params that are arrays may be traced, and get none.
+    """A warning for each note on a map, and each untraced param that makes trips infeasible.
 
     Unless an episode is `one_trip`, the lengths of the floors' own trips do not matter.
     """

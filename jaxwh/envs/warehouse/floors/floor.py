@@ -21,7 +21,7 @@ _STRIDE = 0.6  # m at most, in following a route to a waypoint
 OFFSTAGE = -7000.0  # m, in x and y: beyond every map
 
 
-class Cast(NamedTuple):
+class TrafficRoles(NamedTuple):
     """Who takes part in an episode, on a floor where not all of the traffic moves."""
 
     walking: Array  # int32: the first so many of the pedestrians
@@ -77,7 +77,9 @@ class Floor:
         """Where an episode may start, and its dock, from a uniform [0, 1)."""
         return self.entrance, (draw * len(self.docks)).astype(jnp.int32)
 
-    def cast(self, draw: Array, params: WarehouseParams, counts: tuple[int, int]) -> Cast | None:
+    def traffic_roles(
+        self, draw: Array, params: WarehouseParams, counts: tuple[int, int]
+    ) -> TrafficRoles | None:
         """For the trip of that draw, out of so many pedestrians and forklifts; None is all."""
         return None
 
@@ -96,11 +98,9 @@ class Floor:
 
     def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
         """The point so far along the shortest route from (x, y), or the dock if that is nearer."""
-        routes, (dock_x, dock_y), strides = (
-            self.routes,
-            self.dock(dock),
-            math.ceil(metres / _STRIDE),
-        )
+        routes = self.routes
+        dock_x, dock_y = self.dock(dock)
+        strides = math.ceil(metres / _STRIDE)
         step = metres / strides
 
         def stride(_: int, at: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -95,11 +95,9 @@ def _clearance(hall: Any, points: np.ndarray) -> np.ndarray:
 def _places_on_map(site: Any) -> np.ndarray:
     """[places, 2], each as far as can be from those before it."""
     points = site.routes.lattice.points[site.roomy]
-    (x, y), gap, chosen = (
-        points.T.astype(np.float32),
-        np.full(len(points), np.inf, "f"),
-        list[int](),
-    )
+    x, y = points.T.astype(np.float32)
+    gap = np.full(len(points), np.inf, "f")
+    chosen = list[int]()
     least = (2 * site.radius + _BETWEEN_ROBOTS) ** 2
     while len(chosen) < MAX_PLACES and gap[best := int(gap.argmax())] >= least:
         chosen.append(best)

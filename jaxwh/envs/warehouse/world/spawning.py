@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.trees import select
-from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Cast, Floor
+from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Floor, TrafficRoles
 from jaxwh.envs.warehouse.geometry import Disc, lesser
 from jaxwh.envs.warehouse.types import (
     PEDESTRIAN_RADIUS,
@@ -32,15 +32,15 @@ def spawn_traffic(
     robots: RobotState | None,
     floor: Floor,
     params: WarehouseParams,
-    cast: Cast | None = None,
+    roles: TrafficRoles | None = None,
 ) -> tuple[Pedestrians, Forklifts]:
     """`keys` and `counts` are the pedestrians' and the forklifts'. A fleet's `robots` are None, as
     they are placed afterwards."""
     tries, walkers, drivers = 2 if floor.mapped else 1, None, None
-    if cast is not None:
+    if roles is not None:
         walkers, drivers = (
-            _turns(counts[0], cast.walking, tries),
-            _turns(counts[1], cast.driving, 1),
+            _turns(counts[0], roles.walking, tries),
+            _turns(counts[1], roles.driving, 1),
         )
     people = pedestrians.spawn(
         keys[0], tries * counts[0], floor.lanes, params, floor.mapped, walkers
@@ -50,7 +50,7 @@ def spawn_traffic(
         return people, trucks
     room = _ELBOW_ROOM + floor.radius
     people, trucks = _clear(people, robots, room), _clear(trucks, robots, room)
-    return (people, trucks) if cast is None else _staged(people, trucks, cast, floor)
+    return (people, trucks) if roles is None else _staged(people, trucks, roles, floor)
 
 
 def _turns(count: int, present: Array, tries: int) -> tuple[Array, Array]:
@@ -60,13 +60,13 @@ def _turns(count: int, present: Array, tries: int) -> tuple[Array, Array]:
 
 
 def _staged(
-    people: Pedestrians, trucks: Forklifts, cast: Cast, floor: Floor
+    people: Pedestrians, trucks: Forklifts, roles: TrafficRoles, floor: Floor
 ) -> tuple[Pedestrians, Forklifts]:
     """With those who do not move standing in the robot's way, or else far off the floor."""
-    walks = jnp.arange(len(people.x)) < cast.walking
-    drives = jnp.arange(len(trucks.x)) < cast.driving
+    walks = jnp.arange(len(people.x)) < roles.walking
+    drives = jnp.arange(len(trucks.x)) < roles.driving
     offstage = jnp.full((len(walks), 2), OFFSTAGE, jnp.float32)
-    from_the_last = jnp.concatenate([cast.standing, offstage])[: len(walks)]
+    from_the_last = jnp.concatenate([roles.standing, offstage])[: len(walks)]
     x, y = from_the_last[::-1].T
     # Whoever would start within someone else stays offstage.
     body = as_column(Disc(x, y, PEDESTRIAN_RADIUS))
@@ -74,12 +74,12 @@ def _staged(
     crowded |= (body.touches(boxes(trucks)) & drives).any(1)
     x, y = jnp.where(crowded, OFFSTAGE, x), jnp.where(crowded, OFFSTAGE, y)
     still = jax.tree.map(jnp.zeros_like, people)
-    people = select(walks, people, still.replace(x=x, y=y, lane=still.lane + cast.standing_lane))
+    people = select(walks, people, still.replace(x=x, y=y, lane=still.lane + roles.standing_lane))
 
     lanes, last = floor.forklift_lanes, np.arange(len(drives)) == len(drives) - 1
-    parked = forklifts.at_end_of(jnp.full(len(drives), cast.parking_lane), lanes)
+    parked = forklifts.at_end_of(jnp.full(len(drives), roles.parking_lane), lanes)
     has_room = ~as_column(boxes(parked)).touches(discs(people)).any(1)
-    lane = jnp.where(last & has_room, cast.parking_lane, cast.offstage_lane)
+    lane = jnp.where(last & has_room, roles.parking_lane, roles.offstage_lane)
     return people, select(drives, trucks, forklifts.at_end_of(lane, lanes))
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Cast, Floor
+from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Floor, TrafficRoles
 from jaxwh.envs.warehouse.floors.floor_set import FloorSet
 from jaxwh.envs.warehouse.floors.lanes import Lanes, join_lanes, lookup, parking_lanes
 from jaxwh.envs.warehouse.floors.maps import atlas, trips
@@ -168,7 +168,9 @@ class _Chosen(Floor):
             table.dock, trip
         )
 
-    def cast(self, draw: Array, params: WarehouseParams, counts: tuple[int, int]) -> Cast:
+    def traffic_roles(
+        self, draw: Array, params: WarehouseParams, counts: tuple[int, int]
+    ) -> TrafficRoles:
         people, poses, of_trip = self.floors._obstructions
         row = jnp.int32(0) if of_trip is None else lookup(of_trip, self._trip(draw, params))
         walking, driving = (lookup(column, self.layout) for column in self.floors.moving(counts))
@@ -182,7 +184,7 @@ class _Chosen(Floor):
         driving = jnp.minimum(
             driving, counts[1] - lookup((poses[:, 0] > OFFSTAGE).astype("i4"), row)
         )
-        return Cast(
+        return TrafficRoles(
             walking, driving, lookup(people, row), first_walked, first_driven, first_driven + row
         )
 

@@ -1,0 +1,49 @@
+"""A fleet through the commands."""
+
+import json
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxwh
+from jaxwh.runs.config import RunConfig
+from jaxwh.runs.configuring import configure
+
+FLEET = "WarehouseFleet-v0"
+PLAIN = {"num_pedestrians": 0, "num_forklifts": 0, "layouts": "fixed"}
+
+
+@pytest.mark.parametrize(("robots", "floors"), [(1, 1024), (8, 128), (24, 32), (64, 16)])
+def test_the_preset_keeps_to_about_as_many_robots(robots, floors):
+    config = RunConfig.from_preset(FLEET, changes={"num_robots": robots, "layouts": "fixed"})
+    assert config.ppo.num_envs == floors and config.trainer()[0].config.num_envs == floors * robots
+
+
+def test_a_run_from_the_navigator_has_the_fleets_defaults_and_its_network():
+    config = configure(FLEET, None, None, {"init_from": "pretrained:navigator"}, resume=False)
+    assert (config.ppo.num_envs, config.ppo.memory_size) == (128, 64)
+    assert (config.settings["max_steps_in_episode"], config.settings["waypoint"]) == (2400, 1.2)
+
+
+def test_robots_that_cannot_move_are_waiting_and_then_deadlocked():
+    env, params = jaxwh.make(FLEET, num_robots=2, max_steps_in_episode=300, **PLAIN)
+    played = jaxwh.assess(env, params, lambda key, obs: np.zeros((2, 2)), jax.random.key(0), 2)
+    figures = {name: x.value for name, x in played.figures.items()}
+    assert figures["waiting_rate"] == pytest.approx(1) and figures["deliveries_per_hour"] == 0
+    assert figures["deadlock_rate"] == pytest.approx(1, abs=0.01)
+    assert sum(played.waits.values()) == pytest.approx(2 * 2 * 15)
+
+
+def test_the_fleet_command_counts_what_the_rewards_say(jaxwh_says, tmp_path):
+    settings = "--set num_pedestrians=0 num_forklifts=0 step_reward=0 collision_reward=0"
+    words = (
+        f"fleet fixed baseline:orca --no-baselines --robots 2 --minutes 1 --episodes 4 {settings}"
+    )
+    status, said, _ = jaxwh_says(*words.split(), "--json", "--out", "sizes.png")
+    (result,) = json.loads(said)["results"]
+    # A delivery earns 100, and a shift lasts a minute.
+    assert result["deliveries_per_hour"] == pytest.approx(60 * result["mean_return"] / 100)
+    assert result["deliveries_per_hour"] > 400 and result["delivery_rate"] > 0.95
+    assert status == 0 and Image.open(tmp_path / "sizes.png").width > 1000
