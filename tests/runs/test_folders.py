@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import jaxwh
+from jaxwh.runs import checkpoint
 from jaxwh.runs.folder import create, read_config
+from jaxwh.runs.group import one_run
 from jaxwh.runs.record import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
@@ -103,6 +105,23 @@ def test_format_8_opens_whole_with_its_maps_in_their_order():
     assert [plan.cells.shape for plan in run.env.map.plans] == [(4, 8), (3, 12)]
     assert run.params.layout_weights.tolist() == [1, 3] and "hook/floors_played" in run.metrics[-1]
     assert run.config.aids.features and run.config.aids.mix == "num_pedestrians=0"
+
+
+@pytest.mark.parametrize(
+    ("name", "digest"),
+    [
+        ("sac", "72f18aeac13a47df"),
+        ("dqn", "5b1863d3b5750049"),
+        ("pqn", "f256633afa929649"),
+        ("fleet", "041e3fab36bff958"),
+    ],
+)
+def test_format_8_of_the_other_learners_the_host_and_a_fleet_opens_whole(name, digest):
+    run = jaxwh.load(RELEASED / f"format-8-{name}")
+    assert run.weights_sha256.startswith(digest) and run.finished
+    arrays, progress = checkpoint.read(run.path, 2, one_run(run.config).like)  # as resuming does
+    with np.load(run.path / "checkpoints" / "2" / "state.npz") as saved:
+        assert len(saved.files) == len(arrays) + len(progress)
 
 
 def test_a_second_try_leaves_none_of_the_first_ones_maps(tmp_path):
