@@ -174,6 +174,7 @@ def render(
     protective_stop: bool,
 ) -> None:
     from jaxwh.render import demo_policy, save_episode
+    from jaxwh.reports.comparing import split_stop
 
     check_count("--episode", episode, 0)
     key, path = _key(seed), Path(source)
@@ -181,7 +182,7 @@ def render(
         len(path.parts) > 1 and ":" not in path.name and not source.startswith(host_env.PREFIX)
     )
     is_id = source in jaxwh.registered()
-    is_named = is_baseline(source) or source.startswith(PRETRAINED) or source.endswith("+stop")
+    is_named = is_baseline(source) or source.startswith(PRETRAINED) or split_stop(source)[1]
     if is_named or has_run(path) or ((path.exists() or has_folders) and not is_id):
         if is_id:
             print(f"Drawing the run in the folder {source}, not the env's demo", file=sys.stderr)

@@ -1,12 +1,12 @@
 """Read `NAME=VALUE`. A value takes the type of the one it replaces."""
 
-import ast
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jaxwh.core.errors import InputError, unknown_setting
+from jaxwh.core.naming import literal
 from jaxwh.core.yaml_text import SWITCHES
 
 
@@ -83,14 +83,6 @@ def _switch(text: str) -> bool:
     return value
 
 
-def _literal(text: str) -> Any:
-    """A default of None has no type to follow, so the text is read as Python would, if it can."""
-    try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
-
-
 def _several(read: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
     """Brackets are ignored, so a matrix may be typed by rows."""
 
@@ -103,7 +95,7 @@ def _several(read: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
 
 
 _READERS: dict[Any, tuple[Any, str]] = {
-    type(None): (_literal, "a value"),
+    type(None): (literal, "a value"),  # a default of None has no type to follow
     bool: (_switch, "true or false"),
     int: (whole_number, "a whole number"),
     float: (float, "a number"),

@@ -240,3 +240,11 @@ def _build(cls: type, fields: Mapping[str, Any], kind: str) -> Any:
         return cls(**fields)
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot build the {kind} {cls.__name__}: {error}") from error
+
+
+def literal(text: str) -> Any:
+    """The value that Python would read, or else the text itself."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text

@@ -1,6 +1,5 @@
 """Training aids: the wrappers that a run trains under. Evaluation never has them."""
 
-import ast
 import dataclasses
 import math
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
 from jaxwh.core.host_env import steps_on_host
+from jaxwh.core.naming import literal
 from jaxwh.learners.types import LearnerConfig
 from jaxwh.wrappers import (
     ActionRepeat,
@@ -54,14 +54,7 @@ class Aids:
     @property
     def mixed_options(self) -> dict[str, Any]:
         """Those in `mix`. A value is read as Python would, or else is text."""
-
-        def value(text: str) -> Any:
-            try:
-                return ast.literal_eval(text)
-            except (ValueError, SyntaxError):
-                return text
-
-        return {name: value(text) for name, text in _pairs("mix", "VALUE", self.mix).items()}
+        return {name: literal(text) for name, text in _pairs("mix", "VALUE", self.mix).items()}
 
     @property
     def ranges(self) -> dict[str, Any]:
