@@ -143,7 +143,10 @@ def _unrolled(graph: Graph, eqn: Any, inputs: list[Value]) -> list[Value]:
     params = eqn.params
     if not isinstance(length := params["length"], int) or not 0 < length <= _MAX_UNROLL:
         raise InputError(f"this policy cannot be exported: it has a scan of {length} steps")
-    first, count = params["num_consts"], params["num_carry"]
+    if "ft_in" in params:  # from JAX 0.11
+        first, count, _ = map(len, params["ft_in"].unpack())
+    else:
+        first, count = params["num_consts"], params["num_carry"]
     fixed, carry, rows = inputs[:first], inputs[first : first + count], inputs[first + count :]
     order, outputs = -1 if params["reverse"] else 1, []
     for step in range(length)[::order]:

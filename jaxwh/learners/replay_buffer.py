@@ -36,9 +36,13 @@ class ReplayBuffer(Node):
     def add(self, rollout: Transition) -> Self:
         """Take in steps [time, num_envs, ...]. The rows must be a multiple of `time`."""
         rows, time = len(self.steps.reward), len(rollout.reward)
+        # A scatter, with a spare row that falls off the end. On a CPU, XLA would turn that of one
+        # row into an update of a slice, fuse it into the gathers that sample the buffer, and so
+        # copy the whole buffer twice for each rollout.
+        at = jnp.append(self.next_row + jnp.arange(time, dtype=jnp.int32), jnp.int32(rows))
 
         def write(old: Array, new: Array) -> Array:
-            return jax.lax.dynamic_update_slice_in_dim(old, new, self.next_row, 0)
+            return old.at[at].set(jnp.concatenate([new, new[:1]]), unique_indices=True, mode="drop")
 
         return self.replace(
             steps=jax.tree.map(write, self.steps, rollout.essentials()),

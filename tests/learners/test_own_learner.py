@@ -88,7 +88,7 @@ class Counting(jaxwh.Learner):
         return jaxwh.Decision(jnp.int32(0))
 
     def learn(self, state, key, rollout, progress):
-        buffer = state.buffer.at[0].add(rollout.reward.size)
+        buffer = state.buffer.at[jnp.zeros(rollout.reward.size, int)].add(1)
         return state.replace(agent=state.agent + 1, buffer=buffer), {"seen": buffer[0]}
 
 

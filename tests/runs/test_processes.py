@@ -128,7 +128,9 @@ def test_running_out_of_memory_gets_one_line_and_leaves_room_for_a_retry(start, 
     for command in ("train", "sweep"):
         words = command, "CartPole-v1", "--out", tmp_path / command
         err = ended(start(*words, "--set", *huge, program=program), 1)
-        assert "jaxwh: out of memory" in err and "ppo.num_envs" in err and "Traceback" not in err
+        assert (
+            "jaxwh: out of memory" in err and "learner's num_envs" in err and "Traceback" not in err
+        )
     assert jaxwh.train("CartPole-v1", tmp_path / "train", settings=SETTINGS).finished
     results = jaxwh.sweep("CartPole-v1", tmp_path / "sweep", seeds=range(4), settings=SETTINGS)
     assert len(results[0]["members"]) == len(list(tmp_path.glob("sweep/members/*"))) == 4
