@@ -31,7 +31,7 @@ jaxwh.train(**json.loads(sys.argv[1]), checkpoint_every=0, callback=kill)
 
 def arguments(algo):
     env_id, own = CASES[algo]
-    own = own | {"total_steps": 12 * 64, "hidden_sizes": (8,)}
+    own = own | {"total_steps": 12 * 64, "hidden_sizes": (8,), "reward_scale": 1.0}
     return {"env_id": env_id, "algo": algo, "settings": {f"{algo}.{k}": x for k, x in own.items()}}
 
 
@@ -47,10 +47,10 @@ def test_a_killed_run_resumes_to_the_same_weights_and_exports(algo, tmp_path):
 
 
 def test_a_sweep_trains_buffers_side_by_side(tmp_path):
-    over = {"dqn.learning_rate": [0.0, 0.03]}
+    over = {"dqn.learning_rate": [0.0, 0.01]}
     jaxwh.sweep(out=tmp_path, seeds=[0], over=over, episodes=4, **arguments("dqn"))
     idle, learning = (jaxwh.load(x).metrics for x in sorted(tmp_path.glob("*/00?")))
-    assert learning[-1]["q_value"] > idle[-1]["q_value"] + 0.5  # every reward is positive
+    assert abs(idle[-1]["q_value"]) < 2 < learning[-1]["q_value"]
 
 
 class DQN(jaxwh.Learner):
