@@ -32,16 +32,17 @@ test: $(VENV)/.has-dev
 test-interop: $(VENV)/.has-interop
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" tests/interop
 
-# The costliest cases, which would take `make test` past 15 minutes on two slow cores.
-test-slow: $(VENV)/.has-interop
-	$(BIN)/pytest -n 2 --dist loadfile -m slow --ignore tests/test_learning.py
-
 # The others compile unoptimised, to save time. These run as a user's code does: what rounding or
 # fusion could change, and a short training of the warehouse.
 AS_COMPILED := test_learning.py test_golden.py release core/test_sparse.py core/test_numerics.py \
 	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py
 test-optimised: $(VENV)/.has-dev
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,$(AS_COMPILED))
+
+# The costliest cases, which would take `make test` past 15 minutes on two slow cores, but for those
+# that `make test-optimised` runs.
+test-slow: $(VENV)/.has-interop
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(addprefix --ignore tests/,$(AS_COMPILED))
 
 # `make test` on the lowest versions that pyproject.toml allows, in an environment of its own.
 test-lowest: | $(BIN)/pip
