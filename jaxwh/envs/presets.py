@@ -212,10 +212,8 @@ _SAC: dict[str, Any] = {"minibatch_size": 128, "initial_temperature": 0.1, "tau"
 ACROBOT_FOR = _for("dqn", {"action_repeat": 2}, **_DQN, total_steps=600_000, n_steps=1, tau=0.05)
 CARTPOLE_FOR = _for("dqn", **_DQN, total_steps=150_000, normalize_observations=False) | _for(
     "pqn",
-    total_steps=500_000,
-    num_envs=32,
-    num_epochs=4,
-    normalize_observations=False,
+    total_steps=1_000_000,
+    final_epsilon=0.3,  # with little exploring, some seeds end unsolved
     reward_scale=0.1,
     q_lambda=0.95,
 )
