@@ -65,6 +65,8 @@ class Graph:
         for node in reversed(self._nodes):
             if node.output[0] in needed:
                 needed.update(node.input)
+                # onnxruntime 1.21 names a fused node after its source, and refuses two of one name.
+                node.name = node.output[0]
                 nodes.append(node)
         constants = [each for each in self._constants.values() if each.name in needed]
         model = helper.make_model(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from rosbags.rosbag2 import Reader, Writer
@@ -27,6 +28,8 @@ STACKED = {"aids.frame_stack": 3, "aids.frame_differences": True, "ppo.memory_si
 
 def opened(run, path, **options):
     jaxwh.export_onnx(run, path, **options)
+    names = [node.name for node in onnx.load(path).graph.node]
+    assert len(set(names)) == len(names), "older runtimes refuse what they fuse from unnamed nodes"
     return onnxruntime.InferenceSession(path)
 
 
