@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxwh
+from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import fusion
 from jaxwh.core.platforms import accelerator_code, by_platform
 from jaxwh.core.sparse import rarely
@@ -90,8 +91,20 @@ def test_the_written_out_gradient_of_the_gru_is_autodiffs(length):
     assert_both_agree(jax.value_and_grad(loss, (0, 1, 2)), weights, x, first, atol=1e-4)
 
 
+def test_an_unrolled_rollout_with_resets_and_steps_left_over():
+    env, params = jaxwh.make("CartPole-v1", max_steps_in_episode=5)
+
+    def play(params):
+        steps = jaxwh.rollout(env, params, jaxwh.random_policy(env, params), KEY, 4, 19)
+        return steps.obs, steps.truncated.sum(0)
+
+    _, episodes = assert_both_agree(play, params)
+    np.testing.assert_array_equal(episodes, [3] * 4)
+
+
 @pytest.mark.filterwarnings("ignore:.*too far for the time allowed")
-def test_steps_on_a_map_with_noisy_sensors_and_they_have_no_scatter():
+def test_steps_on_a_map_with_noisy_sensors_and_they_have_no_scatter(monkeypatch):
+    monkeypatch.setattr(VectorEnv, "unroll", 1)  # five copies of this step take minutes to compile
     sensors = {"num_beams": 64, "camera_height": 6, "camera_width": 8, "lidar_noise": 0.1}
     floor = {"map": PLAN, "cell_size": 1.5, "waypoint": 1.2, "max_steps_in_episode": 3}
     env, params = jaxwh.make("Warehouse-v0", num_pedestrians=2, **sensors, **floor)
