@@ -31,10 +31,10 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """Tests whose names begin with a line of slow.txt are left to `make test-slow`."""
+    """`make test-slow` gets the files that slow.txt names, and tests that begin with its lines."""
     slow = tuple(Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines())
     for item in items:
-        if item.name.startswith(slow):
+        if item.name.startswith(slow) or item.path.name in slow:
             item.add_marker("slow")
 
 
