@@ -19,7 +19,7 @@ _MOVES = {
     "iota",
 }
 _MOVES |= {"pad", "reshape", "slice", "split", "squeeze", "stack", "stop_gradient", "transpose"}
-_MOVES |= {"jaxwh_fusion_barrier", "optimization_barrier"}
+_MOVES |= {"jaxwh_fusion_barrier", "jaxwh_shared_kernel", "optimization_barrier"}
 
 
 def use_every_core():

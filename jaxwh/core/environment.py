@@ -14,7 +14,7 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.actions import sanitise
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
-from jaxwh.core.fusion import once
+from jaxwh.core.fusion import in_one_kernel, once, without_once
 from jaxwh.core.gymnax_base import GymnaxEnvironment, GymnaxParams, GymnaxState, gymnax_spaces
 from jaxwh.core.reprs import Node, brief, keep_repr
 from jaxwh.core.sparse import rarely
@@ -25,7 +25,7 @@ StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
 _RESET_KEY, _OBSERVE_KEY, _AGENTS_KEY = 1, 2, 3  # siblings of the key that the transition gets
-_MIN_BATCH_TO_RESET_FEW, _MIN_BATCH_TO_SENSE_FEW = 1024, 256  # of instances with one agent
+_MIN_BATCH_TO_RESET_FEW, _MIN_BATCH_TO_SENSE_FEW = 256, 128  # of instances with one agent
 
 
 class EnvState(Node, GymnaxState):
@@ -54,6 +54,8 @@ class Environment(GymnaxEnvironment):
     _transition_gradients_enabled: bool = dataclasses.field(default=False, kw_only=True, repr=False)
 
     _has_costly_reset = False  # if so, a large batch resets only the instances that ended
+    # If so, a CPU gets the whole step as one kernel, which pays only where it is tiny.
+    _steps_in_one_kernel = False
 
     # The options that name a file, each with the folder of a run that keeps its copy. The env holds
     # each as an object with `files` (their contents by name) and `sha256`. The first file opens it,
@@ -243,7 +245,10 @@ class Environment(GymnaxEnvironment):
         When the episode ends, `obs` and `state` already belong to the next one, and the last
         observation of the old one is `info["final_observation"]`.
         """
-        params = self._resolve(params)
+        with without_once(self._steps_in_one_kernel):
+            return self._step_and_reset(key, state, action, self._resolve(params))
+
+    def _step_and_reset(self, key: Array, state: Any, action: Any, params: Any) -> Step:
         final_obs, moved, reward, terminated, info = self.step_env(key, state, action, params)
         truncated = self.is_truncated(moved, params)
         ended, restart = terminated | truncated, (random.sibling(key, _RESET_KEY), moved, params)
@@ -261,6 +266,10 @@ class Environment(GymnaxEnvironment):
             final_obs = rarely(ended, sense, (key, moved, params), obs, least)
         else:
             state = as_32_bit(select(ended, self.restart(*restart), moved))
+            if self._steps_in_one_kernel:
+                results = state, moved, reward, terminated, truncated
+                state, moved, reward, terminated, truncated = in_one_kernel(results)
+                final_obs = self.sense(key, moved, params)
             obs = self.sense(key, state, params)
         obs, state = self._apply_transition_gradient_policy(obs, state)
         ending = {"terminated": terminated, "truncated": truncated, "final_observation": final_obs}
@@ -286,7 +295,7 @@ class Environment(GymnaxEnvironment):
             obs = _jitted_sense(self, key, state, params)
         else:
             # Or `final_observation` would redo the transition, in a kernel that is not vectorised.
-            state = jax.tree.map(lambda x: once(x) if x.dtype == jnp.float32 else x, state)
+            state = once(state)
             obs = self.sense(key, state, params)
         obs, state = self._apply_transition_gradient_policy(obs, state)
         return obs, state, reward, terminated, info | self.state_info(state, params)

@@ -1,12 +1,18 @@
 """Steering XLA's fusion on a CPU. On any other platform, `once` and `apart` compile to nothing."""
 
+import contextlib
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jaxwh.core.platforms import accelerator_code_is_forced, by_platform
 
@@ -14,16 +20,32 @@ T = TypeVar("T")
 
 _LANES = 8
 
+_once_is_off = jax.make_user_context(False)  # part of the key of every cache of `jit`
+
 
 def once(tree: T) -> T:
     """The identity, but XLA computes each array once instead of again inside every consumer.
 
     XLA's CPU backend copies a chain of cheap operations into each kernel that reads its result,
-    however long the chain, and JAX 0.10 drops `optimization_barrier` before that happens. It never
-    copies a division. So this divides by a 1 that XLA cannot see through, and that LLVM then can.
-    With `apart`, it makes a lidar step 1.9 times as fast.
+    however long the chain, and JAX 0.10 drops `optimization_barrier` before that happens. Arrays of
+    one shape come out of one kernel, so that the two words of a hash, say, share their work.
     """
-    return jax.tree.map(lambda x: _barrier(x, None) if isinstance(x, Array) else x, tree)
+    return tree if _once_is_off.value else in_one_kernel(tree)
+
+
+def without_once(off: bool = True) -> contextlib.AbstractContextManager[Any]:
+    """If `off`, `once` does nothing within it, so that `in_one_kernel` can take in all the work."""
+    return _once_is_off(True) if off else contextlib.nullcontext()
+
+
+def in_one_kernel(tree: T) -> T:
+    """`once`, even within `without_once`."""
+    leaves, structure = jax.tree.flatten(tree)
+    places = [index for index, x in enumerate(leaves) if _is_real_array(x)]
+    if places and not accelerator_code_is_forced():
+        for index, x in zip(places, _once_p.bind(*(leaves[i] for i in places)), strict=True):
+            leaves[index] = x
+    return jax.tree.unflatten(structure, leaves)
 
 
 def apart(x: Array) -> Array:
@@ -56,14 +78,38 @@ def whole_vectors(count: int) -> int:
     return count + -count % _LANES if count > _LANES // 2 else count
 
 
+def least(x: Array) -> Array:
+    """`x.min(-1)` for numbers that are not NaN.
+
+    On a CPU, XLA hands a reduction to a library that is slow on short rows. Folding whole vectors
+    on to each other first is several times as fast.
+    """
+
+    def folded(x: Array, parts: int) -> Array:
+        return functools.reduce(lambda a, b: jnp.where(a < b, a, b), jnp.split(x, parts, -1))
+
+    def in_vectors(x: Array) -> Array:
+        return once(folded(apart(folded(x, x.shape[-1] // _LANES)), _LANES)[..., 0])
+
+    if x.shape[-1] % _LANES:
+        return x.min(-1)
+    return by_platform(x, cpu=in_vectors, accelerator=lambda x: x.min(-1))
+
+
 def flags_once(*flags: Array) -> tuple[Array, ...]:
     """`once` for booleans that come out of the same arithmetic.
 
-    A CPU kernel has one output, so each flag would repeat that arithmetic. As the bits of one
-    integer they share it.
+    They are computed as the bits of one integer, since a long kernel with several boolean outputs
+    is not always vectorised.
     """
     packed = once(sum(flag.astype(jnp.int32) << bit for bit, flag in enumerate(flags)))
     return tuple(jnp.bitwise_and(packed, 1 << bit) != 0 for bit in range(len(flags)))
+
+
+def _is_real_array(x: Any) -> bool:
+    """Not a Python number, a random key or a complex array."""
+    kinds = jnp.floating, jnp.integer, jnp.bool_
+    return isinstance(x, Array) and any(jnp.issubdtype(x.dtype, kind) for kind in kinds)
 
 
 def _barrier(x: Array, reread_axis: int | None) -> Array:
@@ -75,6 +121,7 @@ def _barrier(x: Array, reread_axis: int | None) -> Array:
 
 
 def _divide_by_one(x: Array, reread_axis: int | None) -> Array:
+    """XLA never copies a division. So this divides by a 1 that only LLVM can see through."""
     x = jax.lax.div(x, _opaque_one(x))
     if reread_axis is None:
         return x
@@ -100,3 +147,60 @@ ad.deflinear2(_barrier_p, lambda cotangent, _, **params: [_barrier_p.bind(cotang
 batching.primitive_batchers[_barrier_p] = _batched
 mlir.register_lowering(_barrier_p, lambda _, x, reread_axis: [x])
 mlir.register_lowering(_barrier_p, mlir.lower_fun(_divide_by_one, multiple_results=False), "cpu")
+
+
+def _in_shared_kernels(*arrays: Array) -> list[Array]:
+    """`once` on a CPU. XLA would simplify away the reduction of a single array."""
+    by_shape, results = defaultdict(list), list(arrays)
+    for index, x in enumerate(arrays):
+        by_shape[x.shape].append(index)
+    for places in by_shape.values():
+        group = [arrays[index] for index in places]
+        done = _reduced(group) if len(group) > 1 else [_barrier(group[0], None)]
+        for index, x in zip(places, done, strict=True):
+            results[index] = x
+    return results
+
+
+def _reduced(arrays: list[Array]) -> list[Array]:
+    """The same arrays, as the results of one variadic reduction.
+
+    That is the only kind of CPU kernel with several outputs. Each array is padded with a zero along
+    a new axis, and reduced over it by a bitwise or. LLVM then removes the padding and the or.
+    """
+    shape = arrays[0].shape
+    zeros = [np.zeros((), x.dtype) for x in arrays]
+    padding = [(0, 0, 0)] * len(shape) + [(0, 1, 0)]
+    padded = [
+        jax.lax.pad(jax.lax.reshape(x, (*shape, 1)), zero, padding)
+        for x, zero in zip(arrays, zeros, strict=True)
+    ]
+    return jax.lax.reduce(padded, zeros, _or_each, [len(shape)])
+
+
+def _or_each(these: Sequence[Array], those: Sequence[Array]) -> list[Array]:
+    def bitwise_or(a: Array, b: Array) -> Array:
+        if not jnp.issubdtype(a.dtype, jnp.floating):
+            return jax.lax.bitwise_or(a, b)
+        bits = (jax.lax.bitcast_convert_type(x, f"int{8 * x.dtype.itemsize}") for x in (a, b))
+        return jax.lax.bitcast_convert_type(jax.lax.bitwise_or(*bits), a.dtype)
+
+    return list(map(bitwise_or, these, those))
+
+
+def _without_unused(used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+    """So that an array that nobody reads is not computed for the sake of its neighbours."""
+    sides = equation.invars, equation.outvars
+    ins, outs = (list(itertools.compress(side, used)) for side in sides)
+    return used, equation.replace(invars=ins, outvars=outs) if ins else None
+
+
+_once_p = Primitive("jaxwh_shared_kernel")
+_once_p.multiple_results = True
+_once_p.def_impl(lambda *arrays: arrays)
+_once_p.def_abstract_eval(lambda *arrays: arrays)
+ad.primitive_jvps[_once_p] = lambda arrays, tangents: (_once_p.bind(*arrays), tangents)
+batching.primitive_batchers[_once_p] = lambda arrays, axes: (_once_p.bind(*arrays), axes)
+partial_eval.dce_rules[_once_p] = _without_unused
+mlir.register_lowering(_once_p, lambda _, *arrays: arrays)
+mlir.register_lowering(_once_p, mlir.lower_fun(_in_shared_kernels), "cpu")

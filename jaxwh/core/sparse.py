@@ -27,13 +27,15 @@ def rarely(
     args: tuple[Any, ...],
     otherwise: T,
     min_batch: int = _MIN_BATCH,
+    passes: int = _PASSES,
 ) -> T:
     """`select(condition, function(*args), otherwise)`, with no gradient.
 
     Under `vmap` a select computes both sides for everyone. On a CPU this instead gathers the
     instances that meet the condition, a few at a time, and writes their results in place, which
     gains a tenth of a lidar step for resets, and as much again for final observations.
-    `function` must take every traced value through `args`.
+    `function` must take every traced value through `args`. In a batch under `min_batch` it is a
+    select after all. A smaller number of `passes` gathers more instances at a time.
     """
 
     def plain(condition: Array, args: tuple[Any, ...], otherwise: T) -> T:
@@ -42,10 +44,10 @@ def rarely(
     def batched(size: int, is_batched: list[Any], *operands: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda yes: 0 if yes else None, tuple(is_batched))
         dense = jax.vmap(plain, axes)
-        if size < min_batch or not all(jax.tree.leaves((is_batched[0], is_batched[2]))):
+        if size < min_batch or not is_batched[0]:
             result = dense(*operands)
         else:
-            sparse = functools.partial(_gathered, function, is_batched[1], axes[1])
+            sparse = functools.partial(_gathered, function, is_batched, axes[1], passes)
             result = by_platform(*operands, cpu=sparse, accelerator=functools.partial(_last, dense))
         return result, jax.tree.map(lambda _: True, result)
 
@@ -64,16 +66,26 @@ def _last(choose: Callable[..., T], condition: Array, args: Any, otherwise: T) -
 
 
 def _gathered(
-    function: Callable[..., T], is_batched: Any, axes: Any, condition: Array, args: Any, others: T
+    function: Callable[..., T],
+    is_batched: Any,
+    axes: Any,
+    passes: int,
+    condition: Array,
+    args: Any,
+    others: T,
 ) -> T:
-    width = -(-len(condition) // _PASSES)
-    queue, count = _queue(condition, _PASSES * width)
+    size = len(condition)
+    width = -(-size // passes)
+    queue, count = _queue(condition, passes * width)
+    others = jax.tree.map(
+        lambda x, yes: x if yes else jnp.broadcast_to(x, (size, *x.shape)), others, is_batched[2]
+    )
 
     def one_pass(carry: tuple[Array, T]) -> tuple[Array, T]:
         done, results = carry
         rows = jax.lax.dynamic_slice_in_dim(queue, done, width)
         few = jax.tree.map(
-            lambda x, yes: x.at[rows].get(mode="clip") if yes else x, args, is_batched
+            lambda x, yes: x.at[rows].get(mode="clip") if yes else x, args, is_batched[1]
         )
         new = jax.vmap(function, axes, axis_size=width)(*few)
         return done + width, jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)

@@ -48,7 +48,8 @@ def _direct(g: Graph, eqn: Any, *inputs: Value, **_: Any) -> Value:
     return g.op(_DIRECT[eqn.primitive.name], *inputs)
 
 
-@rule("copy", "copy_p", "stop_gradient", "optimization_barrier", "jaxwh_fusion_barrier", "name")
+@rule("copy", "copy_p", "stop_gradient", "optimization_barrier", "name")
+@rule("jaxwh_fusion_barrier", "jaxwh_shared_kernel")
 def _identity(g: Graph, eqn: Any, *inputs: Value, **_: Any) -> Value:
     return list(inputs)
 

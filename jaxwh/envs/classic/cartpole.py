@@ -10,6 +10,7 @@ from jax import Array
 from jaxwh.core import random, spaces
 from jaxwh.core.environment import Environment, EnvParams, StepResult
 from jaxwh.core.errors import check_number
+from jaxwh.core.fusion import in_one_kernel
 from jaxwh.core.trig import sincos
 from jaxwh.envs.classic.state import ArrayLikeState
 
@@ -41,6 +42,8 @@ class CartPole(Environment):
 
     # Instead, -1 for the step that ends the episode and 0 for any other.
     sutton_barto_reward: bool = dataclasses.field(default=False, kw_only=True)
+
+    _steps_in_one_kernel = True
 
     @property
     def name(self) -> str:
@@ -81,7 +84,7 @@ class CartPole(Environment):
         self, key: Array, state: CartPoleState, action: Array, params: CartPoleParams
     ) -> StepResult:
         force = jnp.where(action == 1, params.force_mag, -params.force_mag)
-        sin, cos = sincos(state.theta)
+        sin, cos = in_one_kernel(sincos(state.theta))  # or three kernels would each compute them
         mass = params.masscart + params.masspole
         moment = params.masspole * params.length
         push = (force + moment * state.theta_dot**2 * sin) / mass

@@ -48,9 +48,13 @@ def nearest(robot: RobotState, x: Array, y: Array, *vectors: tuple[Array, Array]
     parts = [part for vector in vectors for part in into_frame(*vector, cos, sin)]
     strength = 1 / (1 + square / _NEAR**2)
     rows = once(jnp.stack([strength, *(strength * part for part in (ahead, left, *parts))], -1))
-    rank = once((square[:, None] > square).sum(1))  # cheaper than a sort, for so few
-    chosen = rank == jnp.arange(min(_NEAREST, len(x)))[:, None]
-    return (chosen[..., None] * rows).sum(1).ravel()
+    # Counting those who are nearer is cheaper than a sort, for so few. The sums are written out,
+    # because a reduction over so short an axis is not vectorised.
+    square = once(square)
+    rank = once(sum((square > other for other in square), jnp.zeros(len(x), jnp.int32)))
+    places = jnp.arange(min(_NEAREST, len(x)))[:, None]
+    chosen = (jnp.where(own == places, row, 0.0) for own, row in zip(rank, rows, strict=True))
+    return apart(sum(chosen, jnp.zeros((len(places), rows.shape[1])))).ravel()
 
 
 def free_paths(obs: dict[str, Array], lidar: Lidar, radius: float) -> Array:

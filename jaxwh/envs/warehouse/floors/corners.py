@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.core.fusion import apart
+from jaxwh.core.fusion import apart, least
 from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.floors.routes import MARGIN, MARGIN_COST
@@ -37,11 +37,11 @@ class CornerRoutes(NamedTuple):
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
         _, _, total = self._ways(dock, x, y, self.margin)
         within = greater(self.margin - self._clearance(x, y), 0.0)
-        return total.min(-1) + (MARGIN_COST - 1) * within
+        return least(total) + (MARGIN_COST - 1) * within
 
     def bearing(self, dock: Array, x: Array, y: Array) -> Array:
         dx, dy, total = self._ways(dock, x, y, self.margin - _STEERING_CUT)
-        best = jnp.argmin(total)
+        best = least(jnp.where(total == least(total), jnp.arange(len(total)), len(total) - 1))
         return jnp.arctan2(dy[best], dx[best])
 
     def _ways(self, dock: Array, x: Array, y: Array, margin: float) -> tuple[Array, Array, Array]:

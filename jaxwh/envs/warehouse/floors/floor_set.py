@@ -117,7 +117,7 @@ class FloorSet:
         """Only training aids, baselines and reports ask for routes."""
         # A pallet has two corners in the open.
         points, many = 4 * math.prod(self._most_bands) + 2 * MAX_PALLETS, self.has_many_docks
-        points = whole_vectors(points + 1) if many else points + len(self[0].docks)
+        points = whole_vectors(points + (1 if many else len(self[0].docks)))
         rows = [corners.survey(floor, points, many) for floor in self._floors]
         return *map(np.stack, zip(*rows, strict=True)), self._docks if many else None
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -64,7 +65,10 @@ def lookup(table: np.ndarray | Array | Table, *index: Array) -> Array:
         flat = flat * size + part
     flat = apart(flat) if len(index) > 1 and jnp.ndim(flat) else flat
     rows = jnp.asarray(table.reshape(-1, *table.shape[len(index) :]))
-    return rows.at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    kept = tuple(range(jnp.ndim(flat), jnp.ndim(flat) + rows.ndim - 1))
+    axes = jax.lax.GatherDimensionNumbers(kept, (0,), (0,))
+    starts = jnp.asarray(flat)[..., None]
+    return jax.lax.gather(rows, starts, axes, (1, *rows.shape[1:]), mode="promise_in_bounds")
 
 
 def connect(junctions: Any, aisles: Any) -> dict[str, np.ndarray]:

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxwh.core.fusion import apart
+from jaxwh.core.fusion import apart, once
 from jaxwh.core.sparse import until_settled
 from jaxwh.core.tables import Table
 from jaxwh.envs.warehouse.geometry import FAR, Ray, Scalar, greater, lesser
@@ -47,7 +47,7 @@ class Tiles(NamedTuple):
         start = jnp.where(limit > 0, _place(column, row, mirror), _MISSED)
         # Rounded up, or a ray that runs straight up would seem to end where it starts.
         end = lesser((x + limit * dx) * (1 + 3e-7), self.columns - 1.0)
-        place = until_settled(self._step, start, x, y, dy / dx, end)
+        place = until_settled(self._step, *once((start, x, y, dy / dx, end)))
 
         # Only this part depends smoothly on the ray, so it alone carries the gradient.
         column, row, _ = _parts(place)
