@@ -2,13 +2,13 @@
 
 from typing import Any
 
+import jax
 from jax import Array
 
 from jaxwh.batch import runner
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.environment import Info
 from jaxwh.core.errors import check_count
-from jaxwh.core.platforms import unrolled_scan
 from jaxwh.core.policy import MemoryPolicy, Policy, jit_by_policy, with_memory
 from jaxwh.core.reprs import Node
 
@@ -68,5 +68,5 @@ def _rollout(
         return after, Trajectory(row.obs, row.action, *results, state, last_obs=None)
 
     start = runner.start(envs, acting, *envs.reset(key, params))
-    end, rows = unrolled_scan(step, start, length=num_steps, unroll=envs.unroll)
+    end, rows = jax.lax.scan(step, start, length=num_steps)
     return rows.replace(last_obs=end.obs)

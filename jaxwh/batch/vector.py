@@ -66,12 +66,6 @@ class VectorEnv:
         """Whether each instance's rewards, say, are [agents]."""
         return bool(agent_shape(self.env))
 
-    @property
-    def unroll(self) -> int:
-        """Steps to each pass of a scan on an accelerator: fewer where one is slow to compile."""
-        costly = getattr(getattr(self.env, "unwrapped", None), "_has_costly_reset", False)
-        return max((4 if costly else 8) // getattr(self.env, "steps_per_action", 1), 1)
-
     team, share = device_axis, shard  # their earlier names
 
     @partial(jax.jit, static_argnames="self")

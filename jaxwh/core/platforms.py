@@ -6,7 +6,6 @@ the host wait for the card, so it pays to do a little more work in a straight li
 """
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -22,18 +21,6 @@ def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]
     if _forced.value:
         return accelerator(*args)
     return jax.lax.platform_dependent(*args, cpu=cpu, default=accelerator)
-
-
-def unrolled_scan(step: Any, start: Any, rows: Any = None, *, unroll: int, **options: Any) -> Any:
-    """`lax.scan`, with `unroll` steps to each pass on an accelerator.
-
-    There a pass costs kernels of its own, for its counter, its rows and copies of its state, and
-    the end of one step fuses with the start of the next. Compile time grows with `unroll`.
-    """
-    scan = functools.partial(jax.lax.scan, step, start, rows, **options)
-    if unroll == 1:
-        return scan()
-    return by_platform(cpu=scan, accelerator=functools.partial(scan, unroll=unroll))
 
 
 def accelerator_code() -> contextlib.AbstractContextManager[Any]:

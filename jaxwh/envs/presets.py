@@ -116,18 +116,20 @@ LIDAR_QUICK = _WAREHOUSE | {"aids.reciprocal": "lidar"}
 LIDAR_QUICK |= _ppo(
     hidden_sizes=(64, 64), memory_size=32, learning_rate=3e-3, critic_sees_state=True
 )
-WAREHOUSE_LIDAR = LIDAR_QUICK | _ppo(
-    total_steps=72_000_000, learning_rate=2e-3, entropy_coef=0.005, gae_lambda=0.9
+_CAREFUL = LIDAR_QUICK | _ppo(learning_rate=2e-3, entropy_coef=0.005, gae_lambda=0.9)
+_CAREFUL |= {"aids.final_shaping_weight": 4.0, "aids.shaping_anneal": 0.2}
+WAREHOUSE_LIDAR = _CAREFUL | _ppo(
+    total_steps=72_000_000, memory_cell="mingru", entropy_coef=0.01, gae_lambda=0.85
 )
-# The task's own -100 makes a risk worth a few seconds. A dearer collision needs a price on waiting.
+# With the task's own -100, a risk of collision is worth a few seconds saved, so the preset raises
+# the penalty. It also penalizes standing still, since otherwise the policy learns never to move.
 WAREHOUSE_LIDAR |= {
-    "aids.final_shaping_weight": 4.0,
-    "aids.shaping_anneal": 0.2,
-    "aids.penalties": "collision=400,standing=0.4,close_pass=1.5",
-    "aids.penalty_anneal": 0.5,
+    "aids.final_shaping_weight": 7.0,
+    "aids.penalties": "collision=700,standing=0.6,close_pass=2.0",
+    "aids.penalty_anneal": 0.35,
 }
 # 128 floors have as many robots as the lidar preset has instances.
-WAREHOUSE_FLEET = WAREHOUSE_LIDAR | _ppo(total_steps=80_000_000, num_envs=128)
+WAREHOUSE_FLEET = _CAREFUL | _ppo(total_steps=80_000_000, num_envs=128)
 # The price on time is for deliveries an hour, which the task's reward barely counts.
 WAREHOUSE_FLEET |= {
     "waypoint": 1.2,
@@ -141,7 +143,7 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
 )
 
 # The first run of `make navigator`. With dearer collisions it balks at gaps that it could pass.
-NAVIGATOR = WAREHOUSE_LIDAR | _ppo(
+NAVIGATOR = _CAREFUL | _ppo(
     total_steps=220_000_000,
     hidden_sizes=(128, 128),
     memory_size=64,

@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxwh.core.errors import check_count
-from jaxwh.core.platforms import by_platform
+from jaxwh.core.recurrences import decayed_sums
 
 
 def td_targets(reward: Array, next_value: Array, terminated: Array, gamma: ArrayLike) -> Array:
@@ -66,7 +66,8 @@ def discounted_returns(
     next_value = jnp.zeros(jnp.asarray(reward).shape) if next_value is None else next_value
     one_step = td_targets(reward, next_value, terminated, gamma)
     stops = _ended(terminated, truncated).at[-1].set(True)
-    return _sum_backwards(jnp.where(stops, one_step, jnp.asarray(reward)), stops, gamma)
+    terms = jnp.where(stops, one_step, jnp.asarray(reward))
+    return decayed_sums(terms, gamma, stops, reverse=True)
 
 
 def gae(
@@ -85,7 +86,7 @@ def gae(
     """
     reward, value = _alike(reward=reward, value=value)
     delta = td_targets(reward, next_value, terminated, gamma) - value
-    return _sum_backwards(delta, _ended(terminated, truncated), gamma * gae_lambda)
+    return decayed_sums(delta, gamma * gae_lambda, _ended(terminated, truncated), reverse=True)
 
 
 def running_returns(
@@ -96,45 +97,9 @@ def running_returns(
     Returns:
         The sum to carry into the next call as `before`, and the sum at every step.
     """
-
-    def forward(total: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = gamma * total + step[0]
-        return jnp.where(step[1], 0, total), total
-
-    def by_doubling() -> tuple[Array, Array]:
-        terms, begins = reward.at[0].add(gamma * before), jnp.roll(ended, 1, axis=0)
-        totals = _sum_by_doubling(terms[::-1], begins[::-1], gamma)[::-1]
-        return jnp.where(ended[-1], 0, totals[-1]), totals
-
-    return by_platform(
-        cpu=lambda: jax.lax.scan(forward, before, (reward, ended)), accelerator=by_doubling
-    )
-
-
-def _sum_backwards(terms: Array, stops: Array, decay: ArrayLike) -> Array:
-    """total[t] = terms[t] + decay total[t + 1], without the second part wherever `stops`."""
-
-    def back(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = (step[0] + decay * jnp.where(step[1], 0, later)).astype(terms.dtype)
-        return total, total
-
-    return by_platform(
-        cpu=lambda: jax.lax.scan(back, jnp.zeros_like(terms[0]), (terms, stops), reverse=True)[1],
-        accelerator=lambda: _sum_by_doubling(terms, stops, decay),
-    )
-
-
-def _sum_by_doubling(terms: Array, stops: Array, decay: ArrayLike) -> Array:
-    """`_sum_backwards` as a parallel prefix sum, in log2(time) kernels and not 3 for each step.
-
-    After each round, every total covers twice as many steps, or all up to its stop.
-    """
-    stops, span = stops.at[-1].set(True), 1
-    while span < len(terms):
-        later = jnp.where(stops, 0, jnp.roll(terms, -span, axis=0))
-        terms = (terms + decay * later).astype(terms.dtype)
-        stops, decay, span = stops | jnp.roll(stops, -span, axis=0), decay * decay, 2 * span
-    return terms
+    terms = jnp.asarray(reward).at[0].add(gamma * before)
+    totals = decayed_sums(terms, gamma, jnp.roll(ended, 1, axis=0))
+    return jnp.where(ended[-1], 0, totals[-1]), totals
 
 
 def _ended(terminated: Array, truncated: Array) -> Array:

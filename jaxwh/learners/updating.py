@@ -18,7 +18,7 @@ from jaxwh.core import random
 from jaxwh.core.agents import AGENT_TERMINATED, agent_shape, observation_shapes
 from jaxwh.core.errors import InputError
 from jaxwh.core.info import simulator_steps
-from jaxwh.core.platforms import by_platform, unrolled_scan
+from jaxwh.core.platforms import by_platform
 from jaxwh.core.trees import as_32_bit, merge_leading_axes, select, zeros_from
 from jaxwh.learners.actions import action_bounds, to_env_action
 from jaxwh.learners.hooks import hooked_params
@@ -94,7 +94,7 @@ def collect(
         after, transition = runner.step(envs, params, policy, now)
         return after, transition.replace(reward=transition.reward.astype(jnp.float32))
 
-    return unrolled_scan(step, state.runner, length=num_steps, unroll=envs.unroll)
+    return jax.lax.scan(step, state.runner, length=num_steps)
 
 
 def _update(

@@ -3,7 +3,7 @@
 from jaxwh.networks.distributions import Categorical, Gaussian, MultiCategorical
 from jaxwh.networks.encoders import Features
 from jaxwh.networks.heads import MLP, PolicyHead
-from jaxwh.networks.memory import GRU
+from jaxwh.networks.memory import GRU, MinGRU
 from jaxwh.networks.normalisers import RunningMeanVariance
 from jaxwh.networks.vision import ConvNet
 
@@ -14,6 +14,7 @@ __all__ = [
     "ConvNet",
     "Features",
     "Gaussian",
+    "MinGRU",
     "MultiCategorical",
     "PolicyHead",
     "RunningMeanVariance",

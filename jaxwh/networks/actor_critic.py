@@ -3,14 +3,20 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core.spaces import Space
 from jaxwh.networks.distributions import Distribution
 from jaxwh.networks.encoders import Features, Inputs
-from jaxwh.networks.heads import MLP, POLICY_GAIN, action_distribution, log_std_of, num_outputs
-from jaxwh.networks.memory import GRU
+from jaxwh.networks.heads import (
+    MLP,
+    POLICY_GAIN,
+    Parts,
+    action_distribution,
+    log_std_of,
+    num_outputs,
+)
+from jaxwh.networks.memory import CELLS
 
 
 class Outputs(NamedTuple):
@@ -29,6 +35,7 @@ class ActorCritic(Features):
     hidden_sizes: tuple[int, ...] = ()
     activation: str = "tanh"
     memory_size: int = 0
+    memory_cell: str = "gru"
     dot_general: Any = None  # as for `nn.Dense`
 
     def setup(self) -> None:
@@ -36,7 +43,7 @@ class ActorCritic(Features):
         outputs = num_outputs(self.action_space)
         self.actor = MLP(self.hidden_sizes, self.activation, outputs, POLICY_GAIN, self.dot_general)
         self.critic = MLP(self.hidden_sizes, self.activation, 1, dot_general=self.dot_general)
-        self.gru = GRU(self.memory_size, self.activation, self.dot_general)
+        self.gru = CELLS[self.memory_cell](self.memory_size, self.activation, self.dot_general)
         self.log_std = log_std_of(self, self.action_space)
 
     def __call__(  # type: ignore[override]
@@ -44,7 +51,7 @@ class ActorCritic(Features):
     ) -> Outputs:
         """For `inputs` that are normalised. With `ended` they are sequences, as for `GRU`."""
         features, memory = self._remember(inputs, memory, ended)
-        known = features if inputs.state is None else jnp.concatenate([features, inputs.state], -1)
+        known = features if inputs.state is None else (*features, inputs.state)
         return Outputs(self._distribution(features), self.critic(known)[..., 0], memory)
 
     def act(self, inputs: Inputs, memory: Array | None) -> tuple[Distribution, Array | None]:
@@ -52,12 +59,12 @@ class ActorCritic(Features):
         features, memory = self._remember(inputs, memory, None)
         return self._distribution(features), memory
 
-    def _remember(self, inputs: Inputs, memory: Any, ended: Array | None) -> tuple[Array, Any]:
+    def _remember(self, inputs: Inputs, memory: Any, ended: Array | None) -> tuple[Parts, Any]:
         features = self.read(inputs)
         if not self.memory_size:
-            return features, None
+            return (features,), None
         memory = self.gru(features, memory, ended)
-        return jnp.concatenate([features, memory], axis=-1), memory
+        return (features, memory), memory
 
-    def _distribution(self, features: Array) -> Distribution:
+    def _distribution(self, features: Parts) -> Distribution:
         return action_distribution(self.action_space, self.actor(features), self.log_std)

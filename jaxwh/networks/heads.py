@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from flax.linen.initializers import orthogonal
 from jax import Array
@@ -18,9 +19,29 @@ from jaxwh.networks.distributions import Categorical, Distribution, Gaussian, Mu
 HIDDEN_GAIN = math.sqrt(2)
 POLICY_GAIN = 0.01  # a small last layer starts a policy off with no preference between actions
 
+Parts = tuple[Array, ...]  # features [..., n] that count as concatenated along their last axis
+
+
+class Dense(nn.Dense):
+    """`nn.Dense`, with the same weights, whose input may also be `Parts`.
+
+    Each part is multiplied by its own rows of the kernel. That saves the copy, and it saves the
+    gradient with respect to any part, such as the observation, that depends on no weight.
+    """
+
+    @nn.compact
+    def __call__(self, inputs: Array | Parts) -> Array:
+        parts = inputs if isinstance(inputs, tuple) else (inputs,)
+        widths = [x.shape[-1] for x in parts]
+        kernel = self.param("kernel", self.kernel_init, (sum(widths), self.features), jnp.float32)
+        bias = self.param("bias", self.bias_init, (self.features,), jnp.float32)
+        product = self.dot_general or (lambda x, rows, _: x @ rows)
+        pairs = zip(parts, jax.lax.split(kernel, widths), strict=True)
+        return sum((product(x, rows, (((x.ndim - 1,), (0,)), ((), ()))) for x, rows in pairs), bias)
+
 
 class MLP(nn.Module):
-    """Features [..., n] to [..., outputs], with orthogonal initial weights."""
+    """Features [..., n], or `Parts`, to [..., outputs], with orthogonal initial weights."""
 
     hidden_sizes: tuple[int, ...]
     activation: str  # a name in `flax.linen`
@@ -30,8 +51,8 @@ class MLP(nn.Module):
     layer_norm: bool = False  # before each activation
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
-        dense = functools.partial(nn.Dense, dot_general=self.dot_general)
+    def __call__(self, x: Array | Parts) -> Array:
+        dense = functools.partial(Dense, dot_general=self.dot_general)
         for width in self.hidden_sizes:
             x = dense(width, kernel_init=orthogonal(HIDDEN_GAIN))(x)
             x = getattr(nn, self.activation)(nn.LayerNorm()(x) if self.layer_norm else x)

@@ -12,7 +12,6 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxwh.batch.vector import VectorEnv
 from jaxwh.core.agents import agent_shape
-from jaxwh.core.platforms import unrolled_scan
 from jaxwh.core.trees import zeros_from
 from jaxwh.learners.base import Learner
 
@@ -35,13 +34,11 @@ class Timing(NamedTuple):
     memory_bytes: int  # that the compiled program needs on a device, by XLA's account
 
 
-def scanned(
-    step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *args: Any, unroll: int = 8
-) -> Job:
+def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *args: Any) -> Job:
     """A job of `state, outputs = step(state, action, *args)` for actions [time, env, ...].
 
     Each element of the outputs is added to a total of its own. Were any left unused, XLA would
-    delete the sensor behind it. On an accelerator the scan is unrolled, as `rollout`'s is.
+    delete the sensor behind it.
     """
 
     def run(carry: Any, actions: Any, *args: Any) -> Any:
@@ -49,7 +46,7 @@ def scanned(
             state, outputs = step(carry[0], action, *args)
             return (state, jax.tree.map(jnp.add, carry[1], outputs)), None
 
-        return unrolled_scan(one, carry, actions, unroll=unroll)[0]
+        return jax.lax.scan(one, carry, actions)[0]
 
     totals = zeros_from(step, state, jax.tree.map(lambda x: x[0], actions), *args)[1]
     if isinstance(spread := jax.tree.leaves(state)[-1].sharding, NamedSharding):  # over devices
@@ -81,7 +78,7 @@ def stepping(
     agents = math.prod(agent_shape(env))
     length = min(steps, max(2**24 // (num_envs * agents), 1))  # bounds the memory of the actions
     actions = sample(jax.random.split(key, (length, num_envs)))
-    job = scanned(step, envs.reset(key, params)[1], actions, params, unroll=envs.unroll)
+    job = scanned(step, envs.reset(key, params)[1], actions, params)
     return job._replace(steps=job.steps * agents)
 
 

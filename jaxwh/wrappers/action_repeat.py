@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -13,13 +14,10 @@ from jaxwh.core.agents import SharedPolicy, one_agents_policy, one_agents_space
 from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.info import simulator_steps, summed_entries
-from jaxwh.core.platforms import unrolled_scan
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import select, zeros_from
 from jaxwh.wrappers.base import Wrapper
-
-_UNROLL = 4  # steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +43,7 @@ class ActionRepeat(Wrapper):
         return min(low, self.repeat * low), max(high, self.repeat * high)
 
     def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
+        @jax.jit  # so that it is traced once, for its shapes and for the loop
         def one_step(key: Array, state: Any) -> StepResult:
             state, reward, terminated, info = self.env.advance(key, state, action, params)
             steps = jnp.asarray(simulator_steps(self.env, info), jnp.int32)
@@ -65,7 +64,7 @@ class ActionRepeat(Wrapper):
             return (over | terminated | self.env.is_truncated(state, params), after), None
 
         start = jnp.asarray(False), (state, *zeros_from(one_step, key, state)[1:])
-        (_, result), _ = unrolled_scan(hold, start, jnp.arange(self.repeat), unroll=_UNROLL)
+        (_, result), _ = jax.lax.scan(hold, start, jnp.arange(self.repeat))
         return result
 
     def inner_policy(self, policy: MemoryPolicy) -> MemoryPolicy:

@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 import jaxwh
-from jaxwh.batch.vector import VectorEnv
 from jaxwh.core import fusion
 from jaxwh.core.platforms import accelerator_code, by_platform
 from jaxwh.core.sparse import rarely
 from jaxwh.learners.returns import running_returns
-from jaxwh.networks import GRU
 from jaxwh.runs.config import RunConfig
 
 KEY = jax.random.key(0)
@@ -54,6 +52,22 @@ def test_a_hint_works_in_a_users_shard_map():
     mesh = jax.sharding.Mesh(jax.devices(), "batch")
     hinted = jax.shard_map(fusion.apart, mesh=mesh, in_specs=spec, out_specs=spec)
     np.testing.assert_array_equal(jax.jit(hinted)(x), x)
+    mixed = jax.shard_map(
+        lambda x: sum(fusion.once((x, jnp.ones(2)))), mesh=mesh, in_specs=spec, out_specs=spec
+    )
+    np.testing.assert_array_equal(jax.jit(mixed)(x), x + 1)
+
+
+@pytest.mark.parametrize("length", [5, 8, 64])
+def test_the_least_of_each_row(length):
+    x = np.random.default_rng(length).normal(size=(50, length)).astype("f4")
+    np.testing.assert_array_equal(assert_both_agree(fusion.least, x), x.min(-1))
+
+
+def test_rare_work_in_place_of_a_constant():
+    x = jnp.arange(1100)
+    got = assert_both_agree(jax.vmap(lambda x: rarely(x % 3 > 0, jnp.square, (x,), 7, 64, 8)), x)
+    np.testing.assert_array_equal(got, np.where(x % 3 > 0, x * x, 7))
 
 
 def test_rare_work():
@@ -78,33 +92,8 @@ def test_returns_and_no_nan_reaches_across_an_ending(length):
     assert_both_agree(estimates, reward)
 
 
-@pytest.mark.parametrize("length", [1, 5, 35])
-def test_the_written_out_gradient_of_the_gru_is_autodiffs(length):
-    draw, gru = np.random.default_rng(0), GRU(4, "tanh")
-    x, first = draw.normal(size=(length, 3, 2)).astype("f4"), draw.normal(size=(3, 4)).astype("f4")
-    ended = draw.random((length, 3)) < 0.2
-
-    def loss(weights, x, first):
-        return jnp.sin(3 * gru.apply(weights, x, first, ended)).sum()
-
-    weights = gru.init(KEY, x[0], first)
-    assert_both_agree(jax.value_and_grad(loss, (0, 1, 2)), weights, x, first, atol=1e-4)
-
-
-def test_an_unrolled_rollout_with_resets_and_steps_left_over():
-    env, params = jaxwh.make("CartPole-v1", max_steps_in_episode=5)
-
-    def play(params):
-        steps = jaxwh.rollout(env, params, jaxwh.random_policy(env, params), KEY, 4, 19)
-        return steps.obs, steps.truncated.sum(0)
-
-    _, episodes = assert_both_agree(play, params)
-    np.testing.assert_array_equal(episodes, [3] * 4)
-
-
 @pytest.mark.filterwarnings("ignore:.*too far for the time allowed")
-def test_steps_on_a_map_with_noisy_sensors_and_they_have_no_scatter(monkeypatch):
-    monkeypatch.setattr(VectorEnv, "unroll", 1)  # five copies of this step take minutes to compile
+def test_steps_on_a_map_with_noisy_sensors_and_they_have_no_scatter():
     sensors = {"num_beams": 64, "camera_height": 6, "camera_width": 8, "lidar_noise": 0.1}
     floor = {"map": PLAN, "cell_size": 1.5, "waypoint": 1.2, "max_steps_in_episode": 3}
     env, params = jaxwh.make("Warehouse-v0", num_pedestrians=2, **sensors, **floor)
@@ -122,7 +111,7 @@ def test_steps_on_a_map_with_noisy_sensors_and_they_have_no_scatter(monkeypatch)
 def test_an_update_with_memory_held_actions_and_truncations(gravity):
     sizes = {"num_envs": 8, "num_steps": 8, "num_minibatches": 2, "num_epochs": 1, "memory_size": 4}
     changes = {f"ppo.{name}": x for name, x in sizes.items()} | {"ppo.hidden_sizes": (8,)}
-    changes |= {"aids.action_repeat": 5, "max_steps_in_episode": 12}
+    changes |= {"aids.action_repeat": 5, "max_steps_in_episode": 12, "ppo.memory_cell": "mingru"}
     ppo, params = RunConfig.from_preset("Pendulum-v1", changes=changes).trainer()
 
     def update(state, params):

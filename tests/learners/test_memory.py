@@ -1,5 +1,8 @@
-"""The GRU, and the critic that sees the state, on probes with known answers."""
+"""The recurrent cells, and the critic that sees the state, on probes with known answers."""
 
+import contextlib
+
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,9 +11,10 @@ import pytest
 from toys import Toy, ToyParams, ToyState
 
 import jaxwh
+from jaxwh.core.platforms import accelerator_code
 from jaxwh.learners.next_values import next_values
 from jaxwh.learners.updating import collect
-from jaxwh.networks.memory import GRU
+from jaxwh.networks.memory import GRU, MinGRU
 from jaxwh.wrappers import ActionRepeat, FrameStack, unwrap_policy
 
 KEY, PARAMS = jax.random.key(0), ToyParams()
@@ -90,6 +94,64 @@ def test_the_unit_is_flaxs_and_forgets_where_an_episode_ends():
         memory, _ = nn.GRUCell(size).apply({"params": cell}, memory, read)
         np.testing.assert_allclose(got[step], memory, atol=1e-5)
         memory = memory * ~ended[step][:, None]
+
+
+def test_the_mingru_follows_its_papers_equations():
+    rng, cell = np.random.default_rng(0), MinGRU(4, "relu")
+    x, memory = rng.normal(size=(7, 3, 5)).astype("f"), rng.normal(size=(3, 4)).astype("f")
+    ended, weights = rng.random((7, 3)) < 0.3, cell.init(KEY, x[0], memory)
+    weights = jax.tree.map(lambda w: rng.normal(size=w.shape).astype("f"), weights)
+    got = cell.apply(weights, x, memory, ended)
+
+    def dense(number, x):
+        layer = weights["params"][f"Dense_{number}"]
+        return x @ layer["kernel"] + layer["bias"]
+
+    for step in range(7):
+        read = np.maximum(dense(0, x[step]), 0)
+        gate = 1 / (1 + np.exp(-dense(1, read)))
+        memory = (1 - gate) * memory + gate * dense(2, read)
+        np.testing.assert_allclose(got[step], memory, atol=1e-5)
+        memory = memory * ~ended[step][:, None]
+
+
+@pytest.mark.parametrize("length", [1, 5, 13])
+@pytest.mark.parametrize(
+    ("kind", "platform"),
+    [(GRU, contextlib.nullcontext), (MinGRU, contextlib.nullcontext), (MinGRU, accelerator_code)],
+)
+def test_a_sequences_written_out_gradient_is_that_of_single_steps(kind, platform, length):
+    rng, cell = np.random.default_rng(length), kind(4, "tanh")
+    x, first = rng.normal(size=(length, 3, 2)).astype("f"), rng.normal(size=(3, 4)).astype("f")
+    ended, weights = rng.random((length, 3)) < 0.2, cell.init(KEY, x[0], first)
+
+    def at_once(weights, x, first):
+        return jnp.sin(3 * cell.apply(weights, x, first, ended)).sum()
+
+    def step_by_step(weights, x, first):
+        def step(memory, row):
+            after = cell.apply(weights, row[0], memory)
+            return after * ~row[1][:, None], after
+
+        return jnp.sin(3 * jax.lax.scan(step, first, (x, ended))[1]).sum()
+
+    with platform():
+        got, wanted = (
+            jax.jit(jax.value_and_grad(loss, (0, 1, 2)))(weights, x, first)
+            for loss in (at_once, step_by_step)
+        )
+    chex.assert_trees_all_close(got, wanted, rtol=1e-4, atol=1e-4)
+
+
+def test_a_mingru_recalls_and_has_no_loop_on_an_accelerator():
+    ppo, state = train(Recall(), memory_cell="mingru", learning_rate=0.003)
+    assert jaxwh.evaluate(Recall(), PARAMS, ppo.policy(state), KEY, 500)["mean_return"] == 1
+    cell, x, ended = MinGRU(4, "tanh"), jnp.ones((8, 2, 4)), jnp.zeros((8, 2), bool)
+    gradient = jax.jit(jax.grad(lambda weights: cell.apply(weights, x, x[0], ended).sum()))
+    traced = gradient.trace(cell.init(KEY, x[0], x[0]))
+    assert "while" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+    with pytest.raises(ValueError, match="did you mean 'mingru'"):
+        jaxwh.PPO(Recall(), CONFIG.replace(memory_cell="min_gru"))
 
 
 @pytest.mark.parametrize(("memory_size", "low", "high"), [(16, 1, 1), (0, -0.1, 0.1)])

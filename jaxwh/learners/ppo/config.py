@@ -1,9 +1,10 @@
 """PPO's settings."""
 
-from jaxwh.core.errors import check_count, check_number
+from jaxwh.core.errors import check_count, check_number, unknown_name
 from jaxwh.learners.minibatches import check_minibatches
 from jaxwh.learners.network_settings import check_network_settings
 from jaxwh.learners.types import LearnerConfig, static
+from jaxwh.networks.memory import CELLS
 
 
 class PPOConfig(LearnerConfig):
@@ -29,16 +30,19 @@ class PPOConfig(LearnerConfig):
 
     # Last, because arguments may be given by position.
     conv_channels: tuple[int, ...] = static((16, 32))  # the layers that read an image; () for none
-    memory_size: int = static(0)  # the width of a GRU; 0 for none
+    memory_size: int = static(0)  # the width of the recurrent state; 0 for none
     critic_sees_state: bool = static(False)
     # If not 0, the state is cut or padded to so many numbers, so that the critic fits other envs.
     critic_state_size: int = static(0)
+    memory_cell: str = static("gru")  # or "mingru", which trains by an associative scan
 
     def check(self) -> None:
         super().check()
         value = vars(self)
         check_minibatches(self)
         check_count("memory_size", self.memory_size, 0, 2**12)
+        if self.memory_cell not in list(CELLS):
+            raise unknown_name("memory_cell", str(self.memory_cell), CELLS)
         check_count("critic_state_size", self.critic_state_size, 0, 2**16)
         check_network_settings(self)
         for name in ("learning_rate_decay", "entropy_decay", "gamma", "gae_lambda"):

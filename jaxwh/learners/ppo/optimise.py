@@ -10,7 +10,6 @@ from jax.flatten_util import ravel_pytree
 
 from jaxwh.batch.sharding import DeviceAxis
 from jaxwh.core import random
-from jaxwh.core.platforms import unrolled_scan
 from jaxwh.core.trees import merge_leading_axes
 from jaxwh.learners.minibatches import minibatch_indices, shuffled_steps
 from jaxwh.learners.ppo.config import PPOConfig
@@ -18,7 +17,6 @@ from jaxwh.learners.ppo.loss import Samples, ppo_loss
 from jaxwh.networks.actor_critic import ActorCritic
 from jaxwh.networks.products import blocked_dot_general
 
-_UNROLL = 8  # minibatches
 # A minibatch's are stacked, so that one kernel writes them all.
 _DIAGNOSTICS = "clip_fraction", "entropy", "grad_norm", "kl", "loss", "policy_loss", "value_loss"
 
@@ -73,8 +71,5 @@ def optimise(
 
     indices = jax.vmap(epoch)(random.fold_in(key, jnp.arange(config.num_epochs)))
     indices = indices.reshape(-1, indices.shape[-1])
-    # A larger network has launches enough to dwarf the loop's, and is slow to compile.
-    small = not (config.memory_size or samples.inputs.images or network.encoder)
-    start, unroll = (flat_weights, opt_state), _UNROLL if small else 1
-    (flat_weights, opt_state), rows = unrolled_scan(minibatch, start, indices, unroll=unroll)
+    (flat_weights, opt_state), rows = jax.lax.scan(minibatch, (flat_weights, opt_state), indices)
     return unflatten(flat_weights), opt_state, dict(zip(_DIAGNOSTICS, rows.mean(0), strict=True))
