@@ -1,5 +1,6 @@
 """Penalties, mixed envs, a critic that fits other traffic, and the curriculum."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +10,7 @@ from toys import always
 
 import jaxwh
 from jaxwh.core.errors import InputError
+from jaxwh.core.platforms import accelerator_code
 from jaxwh.runs.config import RunConfig
 from jaxwh.wrappers import Mixture, Penalties, WithFeatures
 
@@ -44,6 +46,24 @@ def test_penalties_are_the_weighted_costs_and_grow_from_nothing():
     assert close[going].max() > 0.2 and (hit == 4).any() and (hit == 1).any()
     rest = charged[~going] - (share * (50 + 70 * (hit == 4)))[~going]
     assert rest.min() >= 0 and rest.max() < 8
+
+
+def test_a_batch_that_is_gathered_by_side_steps_as_one_that_computes_both():
+    changes = {"aids.mix": "sutton_barto_reward=True", "aids.mix_share": 0.7}
+    changes |= {"aids.action_repeat": 3, "aids.randomize": "length=0.4..0.6"}
+    learner, params = RunConfig.from_preset("CartPole-v1", changes=changes).trainer()
+    policy = jaxwh.random_policy(learner.env, params)
+
+    def play():
+        steps = jaxwh.rollout(learner.env, params, policy, KEY, 200, 15, keep_state=True)
+        return jax.device_get((steps.obs, steps.reward, steps.terminated, steps.state))
+
+    _, reward, terminated, state = gathered = play()
+    with accelerator_code():
+        chex.assert_trees_all_close(gathered, play(), atol=1e-4)
+    other = state.env_state.in_other
+    assert terminated.sum() > 200 and 0.6 < other.mean() < 0.8
+    assert (reward[~other] >= 1).all() and (reward[other] == -1.0 * terminated[other]).all()
 
 
 def test_each_episode_of_a_mixture_is_one_of_either_env():

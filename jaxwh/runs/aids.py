@@ -19,6 +19,7 @@ from jaxwh.wrappers import (
     SumInfo,
     WithFeatures,
 )
+from jaxwh.wrappers.mixture import SplitByMixture
 from jaxwh.wrappers.reciprocal import Reciprocal, has_entry
 
 
@@ -91,6 +92,8 @@ class Aids:
             decisions = config.total_steps / (agents * self.action_repeat)
             anneal_steps = min(max(round(self.shaping_anneal * decisions), 1), INT32_MAX)
             env = ProgressShaping(env, self.shaping_weight, self.final_shaping_weight, anneal_steps)
+        if mixed is not None:
+            env = SplitByMixture(env)
         if self.features:
             env = WithFeatures(env)
         if has_entry(env, self.reciprocal):

@@ -1,6 +1,7 @@
 """Play some episodes in another env."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -12,10 +13,13 @@ from jaxwh.core import random
 from jaxwh.core.environment import Environment, Info, StepResult
 from jaxwh.core.errors import InputError, check_number
 from jaxwh.core.reprs import Node
-from jaxwh.core.trees import HoldsEnvState, as_32_bit, resized, select
+from jaxwh.core.sparse import rarely
+from jaxwh.core.trees import HoldsEnvState, as_32_bit, resized, select, zeros_from
 from jaxwh.wrappers.base import Wrapper
 
 _INNER, _DRAW = 0, 1  # who gets which part of a key
+_FIELDS = "env_state", "other_state"
+_MIN_BATCH, _GROUPS = 128, 8  # a batch of at least this size is gathered an eighth at a time
 
 
 class MixtureState(HoldsEnvState, Node):
@@ -25,11 +29,67 @@ class MixtureState(HoldsEnvState, Node):
 
 
 @dataclasses.dataclass(frozen=True)
-class Mixture(Wrapper):
+class SplitByMixture(Wrapper):
+    """Steps and observes each episode only in its own side of the `Mixture` within `env`.
+
+    On a CPU it gathers a large batch's episodes by side, and runs all the wrappers down to the
+    `Mixture` on each group. Placed outside an `ActionRepeat`, it therefore gathers once for each
+    decision and not for each simulator step. An accelerator computes both sides and selects, since
+    groups of unknown size would make it wait for the host.
+    """
+
+    def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
+        def advance(env: Environment, own: Any, key: Array, *rest: Any) -> StepResult:
+            return env.advance(key, own, *rest)
+
+        outputs = None
+        for side in (False, True):
+            own, inputs = _side_state(state, side), (key, action, params)
+            function = self._on_side(side, advance)
+            outputs = _agreeing(zeros_from(function, own, *inputs)[1:], outputs)
+            moved, *rest = self._where(state, side, function, inputs, (own, *outputs))
+            state, outputs = _with_side_state(state, side, moved), tuple(rest)
+        return cast(StepResult, (state, *cast(Any, outputs)))
+
+    def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Any:
+        inputs = self._resolve(params), key
+        return self._read(lambda env, *args: env.get_obs(*args), state, inputs)
+
+    def state_features(self, state: Any, params: Any) -> Array:
+        """The other env's are cut or padded to the length of the first one's."""
+        first = _side_env(self, False).state_features
+        (size,) = jax.eval_shape(first, _side_state(state, False), params).shape
+        return self._read(
+            lambda env, *args: resized(env.state_features(*args), size), state, (params,)
+        )
+
+    def _read(self, ask: Callable[..., Any], state: Any, inputs: tuple[Any, ...]) -> Any:
+        """`ask(env, its state, *inputs)`, on the episode's own side."""
+        answer = None
+        for side in (False, True):
+            function = self._on_side(side, ask)
+            answer = _agreeing(zeros_from(function, _side_state(state, side), *inputs), answer)
+            answer = self._where(state, side, function, inputs, answer)
+        return answer
+
+    def _on_side(self, side: bool, ask: Callable[..., Any]) -> Callable[..., Any]:
+        """Jitted to be traced once, and not for each of `rarely`'s branches."""
+        return jax.jit(functools.partial(ask, _side_env(self, side)))
+
+    def _where(self, state: Any, side: bool, function: Any, inputs: Any, otherwise: Any) -> Any:
+        (mixed,) = filter(_is_mixed, jax.tree.leaves(state, _is_mixed))
+        here, args = mixed.in_other == side, (_side_state(state, side), *inputs)
+        if self.transition_gradients_enabled:
+            return select(here, function(*args), otherwise)
+        return rarely(here, function, args, otherwise, _MIN_BATCH, _GROUPS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture(SplitByMixture):
     """A `share` of the episodes is in `other`, which has the same params, actions and observations.
 
-    The two may differ in what fixes a shape. Every instance steps both and keeps one result, so a
-    step costs as much as both do. `other` starts its episodes with its own `local_params`.
+    The two may differ in what fixes a shape. `other` starts its episodes with its own
+    `local_params`.
     """
 
     other: Environment
@@ -53,24 +113,11 @@ class Mixture(Wrapper):
     def restart(self, key: Array, state: MixtureState, params: Any) -> MixtureState:
         return self.initial_state(key, params)
 
-    def advance(self, key: Array, state: MixtureState, action: Any, params: Any) -> StepResult:
-        own, *result = self.env.advance(key, state.env_state, action, params)
-        other, *other_result = self.other.advance(key, state.other_state, action, params)
-        moved = state.replace(
-            env_state=select(state.in_other, state.env_state, own),
-            other_state=select(state.in_other, other, state.other_state),
-        )
-        reward, terminated, info = cast(Any, select(state.in_other, other_result, result))
-        return moved, reward, terminated, info
-
     def restart_agents(self, key: Array, state: MixtureState, params: Any) -> MixtureState:
         return state.replace(
             env_state=self.env.restart_agents(key, state.env_state, params),
             other_state=self.other.restart_agents(key, state.other_state, params),
         )
-
-    def get_obs(self, state: MixtureState, params: Any = None, key: Array | None = None) -> Any:
-        return self._either(lambda env, own: env.get_obs(own, params, key), state)
 
     def is_truncated(self, state: MixtureState, params: Any) -> Array:
         return self._either(lambda env, own: env.is_truncated(own, params), state)
@@ -81,24 +128,48 @@ class Mixture(Wrapper):
     def potential(self, state: MixtureState, params: Any) -> Array:
         return self._either(lambda env, own: env.potential(own, params), state)
 
-    def state_features(self, state: MixtureState, params: Any) -> Array:
-        """The other env's are cut or padded to the length of this one's."""
-        own = self.env.state_features(state.env_state, params)
-        other = self.other.state_features(state.other_state, params)
-        return jnp.where(state.in_other, resized(other, own.shape[-1]), own)
-
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
         return self._either(lambda env, *own: env.costs(*own, info, params), before, after)
 
     def _either(self, ask: Callable[..., Any], *states: MixtureState) -> Any:
         own = ask(self.env, *(state.env_state for state in states))
         other = ask(self.other, *(state.other_state for state in states))
-        if (shapes := _shapes(own)) != _shapes(other):
-            raise InputError(
-                f"envs that are mixed must agree, but give {shapes} and {_shapes(other)}"
-            )
-        return select(states[0].in_other, other, own)
+        return select(states[0].in_other, other, _agreeing(other, own))
 
 
-def _shapes(tree: Any) -> Any:
-    return jax.tree.map(jnp.shape, tree)
+def _side_env(env: Any, side: bool) -> Environment:
+    """`env`, with the `Mixture` in it replaced by its first env or, if `side`, by the other."""
+    if isinstance(env, Mixture):
+        return env.other if side else env.env
+    if isinstance(env, SplitByMixture):
+        return _side_env(env.env, side)
+    return dataclasses.replace(env, env=_side_env(env.env, side))
+
+
+def _side_state(state: Any, side: bool) -> Any:
+    """The state of `_side_env` within one of the whole env."""
+    field = _FIELDS[side]
+    return jax.tree.map(
+        lambda x: getattr(x, field) if _is_mixed(x) else x, state, is_leaf=_is_mixed
+    )
+
+
+def _with_side_state(state: Any, side: bool, own: Any) -> Any:
+    def put(old: Any, new: Any) -> Any:
+        return old.replace(**{_FIELDS[side]: new}) if _is_mixed(old) else new
+
+    return jax.tree.map(put, state, own, is_leaf=_is_mixed)
+
+
+def _is_mixed(node: Any) -> bool:
+    return isinstance(node, MixtureState)
+
+
+def _agreeing(new: Any, earlier: Any) -> Any:
+    """`earlier`, which must have the shapes of `new`; or `new`, if `earlier` is None."""
+    if earlier is None:
+        return new
+    first, second = (jax.tree.map(jnp.shape, tree) for tree in (earlier, new))
+    if first != second:
+        raise InputError(f"envs that are mixed must agree, but give {first} and {second}")
+    return earlier
