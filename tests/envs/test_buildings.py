@@ -14,8 +14,8 @@ from toys import always
 import jaxwh
 from jaxwh.envs.warehouse import WarehouseLidar
 from jaxwh.envs.warehouse.baselines import route_follower
-from jaxwh.envs.warehouse.floors import layouts
-from jaxwh.envs.warehouse.floors.buildings import building_set, generate_building
+from jaxwh.envs.warehouse.floors import buildings, layouts
+from jaxwh.envs.warehouse.floors.buildings import building_set, building_site, generate_building
 from jaxwh.envs.warehouse.floors.maps.routing import true_lengths
 
 KEY = jax.random.key(0)
@@ -129,3 +129,28 @@ def test_what_stands_is_on_the_route_and_leaves_a_way_to_the_dock(parked):
         assert parts[path[0]] == parts[path[-1]] > 0
         tried += gap[path].min() < ROBOT
     assert tried > 20
+
+
+def test_the_cache_gives_the_very_buildings_and_never_those_of_other_code(tmp_path, monkeypatch):
+    def numbers(site):
+        parts = site.bounds, site.lanes, site.forklift_lanes, site.trips, site.obstructions
+        routes, grid = site.routes, site.structure
+        own = routes.ahead(1.2), routes.careful(), routes.to_go, routes.nearest, routes.points(0)
+        return jax.tree.leaves((parts, own, grid.blocked, grid.frame, site.usual_traffic))
+
+    def build(radius=ROBOT):
+        return building_set.__wrapped__(range(1, 2), radius)[0]  # as a new process would
+
+    built, fresh = [], building_site(1, ROBOT)
+    monkeypatch.setenv("JAXWH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(
+        buildings, "building_site", lambda seed, radius: built.append(seed) or fresh
+    )
+    build()
+    for ours, theirs in zip(numbers(build()), numbers(fresh), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert len(built) == 1
+    build(radius=0.25)
+    monkeypatch.setattr(buildings, "source_digest", lambda _: "edited")
+    build()
+    assert len(built) == 3

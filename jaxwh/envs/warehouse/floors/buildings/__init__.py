@@ -2,27 +2,50 @@
 
 import dataclasses
 import functools
+import platform
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import scipy
 
+from jaxwh.core.cache import cached_arrays, source_digest
 from jaxwh.core.errors import InputError
+from jaxwh.core.packing import pack, unpack
 from jaxwh.envs.warehouse.floors.buildings.generator import generate_building
-from jaxwh.envs.warehouse.floors.maps.obstructions import place_obstructions
+from jaxwh.envs.warehouse.floors.lanes import Lanes
+from jaxwh.envs.warehouse.floors.maps.grid import Grid
+from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
+from jaxwh.envs.warehouse.floors.maps.obstructions import Obstructions, place_obstructions
+from jaxwh.envs.warehouse.floors.maps.plan import Frame
+from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes
 from jaxwh.envs.warehouse.floors.maps.site import Planner, Site, build_site
 from jaxwh.envs.warehouse.floors.maps.site_set import SiteSet
+from jaxwh.envs.warehouse.floors.maps.trips import Trips
+from jaxwh.envs.warehouse.geometry import Rect
 
 __all__ = ["building_set", "generate_building"]
 
 _GOALS = 6  # on each, since every goal is a table over the whole floor
+_PARTS_OF_A_SITE = Site, Rect, Grid, Frame, Lanes, Trips, LatticeRoutes, Lattice, Obstructions
 
 
 @functools.lru_cache(maxsize=4)
 def building_set(seeds: range, radius: float) -> SiteSet:
-    """For a robot of this radius."""
-    with ThreadPoolExecutor(4) as pool:  # SciPy's searches let other threads run
-        sites = list(pool.map(functools.partial(building_site, radius=radius), seeds))
-    return SiteSet(sites, ())
+    """The buildings of these seeds, for a robot of this radius in metres.
+
+    Their routes take a minute to find, so they are cached on disk. The key covers everything that
+    they depend on: the arguments, the source code, and the numerical libraries.
+    """
+
+    def build() -> dict[str, np.ndarray]:
+        with ThreadPoolExecutor(4) as pool:  # SciPy's searches let other threads run
+            return pack(tuple(pool.map(functools.partial(building_site, radius=radius), seeds)))
+
+    package = Path(__file__).parents[4]
+    source = [source_digest(package / name) for name in ("core", "envs/warehouse")]
+    key = seeds, radius, source, np.__version__, scipy.__version__, platform.machine()
+    return SiteSet(unpack(cached_arrays("buildings", repr(key), build), _PARTS_OF_A_SITE), ())
 
 
 def building_site(seed: int, radius: float) -> Site:
