@@ -129,7 +129,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         purpose = "change a setting; `jaxwh list ENV` shows them"
         _several(each, "--set", "assignments", "NAME=VALUE", purpose)
     for each in (bench, train, sweep, reproduce):
-        _count(each, "--devices", None, "to share the work over; on a CPU, groups of its cores")
+        purpose = "to share the work over (default: one GPU, or as many CPU cores as help training)"
+        _count(each, "--devices", None, purpose)
+    for each in (train, sweep, reproduce):
+        purpose = "on a GPU, use only kernels that give the same bits on every run (the default)"
+        either = argparse.BooleanOptionalAction
+        each.add_argument("--deterministic", action=either, default=True, help=purpose)
     for each in (train, reproduce):
         each.add_argument("--coordinator", metavar="HOST:PORT", help="of process 0, for several")
         _count(each, "--num-processes", None, "that take part")
@@ -187,7 +192,6 @@ def _training_flags(parser: argparse.ArgumentParser, out: str) -> None:
         ("--resume", "go on from the newest checkpoint in --out, if there is one"),
         ("--tensorboard", "also write the metrics for TensorBoard"),
         ("--csv", "also write the metrics as metrics.csv"),
-        ("--deterministic", "on a GPU, use only kernels that repeat bit for bit"),
     ):
         parser.add_argument(flag, action="store_true", help=purpose)
 

@@ -19,6 +19,7 @@ from jaxwh.core.registry import constructor, default_settings, is_gymnasium, opt
 from jaxwh.runs import timing
 from jaxwh.runs.config import CHOICES, RunConfig
 from jaxwh.runs.configuring import configure
+from jaxwh.runs.devices import for_run
 from jaxwh.runs.effects import check_effects
 
 # Matplotlib, Pillow and SciPy take seconds to import, so only the commands that need them do.
@@ -44,6 +45,7 @@ def bench(
         changes = read_settings(env_id, (), assignments, num_envs=num_envs).changes
         config = configure(env_id, None, None, changes, resume=False)
         check_effects([config], [changes])
+        devices = for_run(config, devices)
         learner, params = config.trainer(devices)
         job, num_envs = timing.training(learner, params), learner.given_config.num_envs
         held = learner.steps_per_update // learner.decisions_per_update

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 
+from jaxwh.core.cache import cache_folder
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.runs import record
-
-MAX_DEVICES = 256  # in a process
+from jaxwh.runs.record import MAX_DEVICES
 
 _CACHE_BYTES = 2**31
 
@@ -22,32 +21,23 @@ class Machine:
     """The flags that say what to run on."""
 
     devices: int | None = None  # in each process
-    deterministic: bool = False
     coordinator: str | None = None
     num_processes: int | None = None
     process_id: int | None = None
     usual_devices: int | None = None  # no flag: so many if `devices` is not given, and there are
 
     def like_run(self, folder: Path, latest: bool) -> "Machine":
-        """With what was not asked for taken from how that run began, or last went on."""
-        then = record.setups(record.read_record(folder))[-latest]
-        return dataclasses.replace(
-            self,
-            usual_devices=max(then.get("device_count", 1) // (self.num_processes or 1), 1),
-            deterministic=self.deterministic
-            or record.DETERMINISTIC_FLAG in then.get("xla_flags", ""),
-        )
+        """With as many devices by default as that run began on, or last went on with."""
+        count = record.device_count(folder, latest, self.num_processes or 1)
+        return dataclasses.replace(self, usual_devices=count)
 
     def start(self) -> list[Any] | None:
-        """The devices to share the work over, or None for just the default one."""
-        flags = os.environ.get("XLA_FLAGS", "")
-        if self.deterministic and record.DETERMINISTIC_FLAG not in flags:
-            os.environ["XLA_FLAGS"] = f"{flags} {record.DETERMINISTIC_FLAG}"
+        """The devices to share the work over, or None if the command is to choose them."""
         if self.devices is not None:
             check_count("--devices", self.devices, high=MAX_DEVICES)
         if wanted := self.devices or self.usual_devices:
             with contextlib.suppress(RuntimeError):  # called by a program that has started JAX
-                jax.config.update("jax_num_cpu_devices", min(wanted, MAX_DEVICES))
+                jax.config.update("jax_num_cpu_devices", wanted)
         self._join()
         most = jax.local_device_count()
         count = self.devices or min(self.usual_devices or (most if self.coordinator else 1), most)
@@ -56,7 +46,7 @@ class Machine:
             raise InputError(f"{count} devices are wanted, and this host has {most} ({kind})")
         each = (jax.local_devices(index)[:count] for index in range(jax.process_count()))
         devices = [device for local in each for device in local]
-        return devices if len(devices) > 1 else None
+        return devices if wanted or self.coordinator else None
 
     def _join(self) -> None:
         given = self.coordinator, self.num_processes, self.process_id
@@ -81,7 +71,7 @@ class Machine:
 def use_compilation_cache() -> None:
     """In the user's cache folder, unless JAX's own variable names another."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = platformdirs.user_cache_path("jaxwh") / "compiled"
+        folder = cache_folder() / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -55,7 +55,7 @@ def train(
 
     learner, verb = group.learner, "Resuming" if how.resume and record.has_run(out) else "Training"
     steps = learner.num_updates * learner.steps_per_update
-    _say(f"{verb} {env_id} for {steps:,} steps on {_describe(devices)}, into {out}")
+    _say(f"{verb} {env_id} for {steps:,} steps on {_describe(group.devices)}, into {out}")
     if verb == "Training":
         _say_start(group.configs[0])
     with _resumable(out):
@@ -65,14 +65,16 @@ def train(
         print(f"Trained {done.steps:,} steps{held}. Next: jaxwh eval {shlex.quote(str(out))}")
 
 
-def reproduce(folder: Path, as_json: bool, devices: Devices) -> int:
+def reproduce(folder: Path, as_json: bool, devices: Devices, deterministic: bool) -> int:
     from jaxwh.runs import checkpoint, reproducing
     from jaxwh.runs.folder import read_config
 
     folder = record.locate(folder)
     env, updates = read_config(folder).env(), max(checkpoint.saved_updates(folder), default=0)
     with run_display(max(updates, 1), env, hosts.is_first()) as show:
-        found = reproducing.reproduce(folder, devices=devices or jax.devices()[:1], callback=show)
+        found = reproducing.reproduce(
+            folder, devices=devices, deterministic=deterministic, callback=show
+        )
     if hosts.is_first() and as_json:
         print(json.dumps(dataclasses.asdict(found)))
     elif hosts.is_first():
@@ -86,7 +88,7 @@ def reproduce(folder: Path, as_json: bool, devices: Devices) -> int:
         elif not found.identical:
             print(
                 "The recorded set-up is the same. Was run.json or the code that it names changed, "
-                "or a GPU used without --deterministic?"
+                "or a GPU used with --no-deterministic?"
             )
     return int(not found.identical)
 
@@ -131,7 +133,7 @@ def sweep(
     plan = plan.extended(env_id, out, extend_to)
     members = plan.members(env_id, out, how.resume)
 
-    def watch(updates: int) -> Any:
+    def watch(updates: int, devices: Devices) -> Any:
         _say(f"Training {len(members):,} runs of {env_id} on {_describe(devices)}, into {out}")
         return sweep_display(updates, shown=True)
 

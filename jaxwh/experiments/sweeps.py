@@ -59,7 +59,7 @@ def sweep(
     members = plan.members(env_id, path, how.resume)
 
     @contextlib.contextmanager
-    def watch(updates: int) -> Iterator[Callable[[Row], None]]:
+    def watch(updates: int, _: Any) -> Iterator[Callable[[Row], None]]:
         with sweep_display(updates, progress) as show:
             yield with_callback(show, callback)
 

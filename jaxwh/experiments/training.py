@@ -14,6 +14,7 @@ from jaxwh.experiments.progress import run_display
 from jaxwh.runs import folder, hosts, metrics, origin
 from jaxwh.runs.checkpoint import Progress
 from jaxwh.runs.configuring import configure, with_choices
+from jaxwh.runs.devices import for_run
 from jaxwh.runs.effects import check_effects
 from jaxwh.runs.group import Single, one_run
 from jaxwh.runs.loop import train_group
@@ -46,7 +47,8 @@ def train(
         env_id: an id, `gymnasium:ID`, `module:Name`, or an env's class.
         seed: 0 by default.
         settings: changes to the preset, by the names that `--set` takes, such as "ppo.gamma".
-        devices: to shard the instances over.
+        devices: to shard the environments over. By default, one accelerator, or a device for each
+            core of a CPU where that helps. A resumed run keeps its own number.
         callback: is given each update's row of metrics.
         algo: "ppo", "sac", "dqn", "pqn", or a subclass of `Learner`.
         preset: the id whose preset to use, or "none". By default, that of the env's nearest class.
@@ -56,7 +58,8 @@ def train(
         extend_to: a larger total of steps, to train the finished run in `out` on to.
         progress: whether to show it. By default, in a terminal and in a notebook.
         **options: `resume`, `checkpoint_every` (seconds), `eval_every` (updates), `tensorboard`,
-            `csv`, and `wandb` (a project).
+            `csv`, `wandb` (a project), and `deterministic`, which is true by default and makes a
+            GPU give the same weights on every run.
     """
     path, env_id, how = locate(out).absolute(), as_env_id(env_id), run_options(extend_to, options)
     changes = as_changes(
@@ -102,7 +105,8 @@ def prepare(
 ) -> Single:
     """The run, with all checked that can be before anything is written."""
     config = configure(env_id, path, seed, changes, how.resume, extend_to)
-    group = one_run(config, devices)
+    devices = for_run(config, devices, path if how.resume else None)
+    group = one_run(config, devices, how.deterministic)
     check_effects([config], [changes])
     with hosts.failing_together():
         if path is not None:

@@ -179,6 +179,10 @@ class Learner:
     def check_start(self) -> None:
         """Refuse a run that is about to start and cannot, as when it will not fit in memory."""
 
+    def divides_among(self, count: int) -> bool:
+        """Whether `count` devices can each take an equal share of the batch."""
+        return self.given_config.num_envs % count == 0
+
     def memory_bytes(self, like: TrainState) -> int:
         """More than an update needs, given the shapes of its state. Sweeps go by it."""
         step = 4 * tree_bytes(like.runner.obs) + 64 * self.config.num_envs

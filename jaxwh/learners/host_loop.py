@@ -52,7 +52,9 @@ def first_state(learner: "Learner", key: Array) -> TrainState:
 class HostLoop(contextlib.ExitStack):
     """Holds the instances, which start new episodes, seeded by the state's key."""
 
-    def __init__(self, learner: "Learner", params: Any, state: TrainState) -> None:
+    def __init__(
+        self, learner: "Learner", params: Any, state: TrainState, compiler_options: Any = None
+    ) -> None:
         super().__init__()
         count = learner.config.num_envs
         self._learner, self._started = learner, False
@@ -63,9 +65,10 @@ class HostLoop(contextlib.ExitStack):
         self._memory = updating.training_policy(learner, state).init(self._streams)
         self._episode = EpisodeStats(np.zeros(count, np.float32), np.zeros(count, np.int32), {})
         self._ended = np.zeros(count, bool)
-        self._act = jax.jit(functools.partial(_act, learner))
-        self._learn = jax.jit(functools.partial(_learn, learner), donate_argnums=0)
-        self._finish_update = jax.jit(functools.partial(_finish_update, learner))
+        jit = functools.partial(jax.jit, compiler_options=compiler_options)
+        self._act = jit(functools.partial(_act, learner))
+        self._learn = jit(functools.partial(_learn, learner), donate_argnums=0)
+        self._finish_update = jit(functools.partial(_finish_update, learner))
 
     def update(self, state: TrainState) -> tuple[TrainState, Metrics]:
         """As `Learner.update`. It takes over the memory of the state's buffer."""

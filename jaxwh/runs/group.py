@@ -1,5 +1,6 @@
 """What one compiled program trains: a single run, or several members of a sweep side by side."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxwh.batch import sharding
 from jaxwh.batch.sharding import SHARDED
@@ -17,7 +19,7 @@ from jaxwh.learners import host_loop
 from jaxwh.learners.base import Blueprint
 from jaxwh.learners.types import Metrics, TrainState
 from jaxwh.learners.updating import STATE_SPECS
-from jaxwh.runs import hosts, provenance
+from jaxwh.runs import compiling, hosts, provenance
 from jaxwh.runs.checkpoint import Arrays, from_arrays, to_arrays
 from jaxwh.runs.config import RunConfig
 
@@ -27,10 +29,14 @@ class Single:
 
     _specs: Any = STATE_SPECS
 
-    def __init__(self, config: RunConfig, devices: Any = None) -> None:
-        self.configs = [config]
+    def __init__(self, config: RunConfig, devices: Any = None, deterministic: bool = True) -> None:
+        self.configs, self._deterministic = [config], deterministic
         self.learner, self.params = config.trainer(devices)
         self.devices = self.learner.envs.devices
+
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        return compiling.compiler_options(self.devices, self._deterministic)
 
     @functools.cached_property
     def like(self) -> TrainState:
@@ -44,16 +50,16 @@ class Single:
 
     def check(self) -> None:
         """Raise what training would for faulty settings. Compiling then reuses the trace."""
-        jax.eval_shape(self.update, jax.eval_shape(self.init))
+        self._program("update").trace(self._like_placed(), *self._inputs)
 
     def setup(self, member: int) -> dict[str, Any]:
-        return provenance.setup(self.devices)
+        return provenance.setup(self.devices, self.compiler_options)
 
     def init(self) -> TrainState:
-        return self.learner.init(jax.random.key(self.configs[0].seed), self.params)
+        return self._program("init")(self._keys(), *self._inputs)
 
     def update(self, state: TrainState) -> tuple[TrainState, Metrics]:
-        return self.learner.update(state, self.params, donate=self.donates)
+        return self._program("update")(state, *self._inputs)
 
     def start(self, saved: Sequence[Arrays]) -> TrainState:
         """From each member's arrays: a checkpoint, first weights, or none. The rest are fresh."""
@@ -85,11 +91,33 @@ class Single:
         """Each member's checkpoint."""
         return self._split(hosts.gather(to_arrays(state)))
 
+    @property
+    def _inputs(self) -> tuple[Any, Any]:
+        """The learner's config and the env's params, which are traced."""
+        return self.learner.given_config, self.params
+
+    def _program(self, method: str) -> Any:
+        """The learner's `init` or `update`, as a jitted function of one value and `_inputs`."""
+        donate, options = self.donates and method == "update", tuple(self.compiler_options.items())
+        return _jitted(self._task(method), donate, options)
+
+    def _task(self, method: str) -> "_Task":
+        return _Task(method, self.learner.blueprint)
+
+    def _like_placed(self) -> TrainState:
+        """The shapes of the state that `update` takes, with their shardings."""
+        like = jax.eval_shape(self._task("init"), self._keys(), *self._inputs)
+        if self.devices is None:
+            return like
+        spread = jax.tree.broadcast(sharding.shardings(self.devices, self._specs), like)
+        return jax.tree.map(lambda x, where: x.update(sharding=where), like, spread)
+
+    def _keys(self) -> Array:
+        return jax.random.key(self.configs[0].seed)
+
     def _fresh(self) -> TrainState:
-        with ThreadPoolExecutor() as pool:
-            if self.devices is None:  # compile both at once; the first update then finds it done
-                lowered = self.learner.lower_update(self.like, self.params, donate=self.donates)
-                pool.submit(lowered.compile)
+        with ThreadPoolExecutor() as pool:  # compile both at once; the first update finds it done
+            pool.submit(self._program("update").lower(self._like_placed(), *self._inputs).compile)
             return self.init()
 
     def _split(self, tree: Any) -> list[Any]:
@@ -105,23 +133,25 @@ class Single:
 class Hosted(Single):
     """One run in an env that steps on the host. Its instances are not part of its state."""
 
-    def __init__(self, config: RunConfig, devices: Any = None) -> None:
-        super().__init__(config, devices)
+    def __init__(self, config: RunConfig, devices: Any = None, deterministic: bool = True) -> None:
+        super().__init__(config, devices, deterministic)
         self.devices = None
 
     @functools.cached_property
     def like(self) -> TrainState:
-        return jax.eval_shape(self.init)
+        return jax.eval_shape(self._first_state, self._keys())
 
     def check(self) -> None:
-        jax.eval_shape(self.init)
+        jax.eval_shape(self._first_state, self._keys())
 
     def init(self) -> TrainState:
-        first_state = jax.jit(functools.partial(host_loop.first_state, self.learner))
-        return first_state(jax.random.key(self.configs[0].seed))
+        return jax.jit(self._first_state, compiler_options=self.compiler_options)(self._keys())
+
+    def _first_state(self, key: Array) -> TrainState:
+        return host_loop.first_state(self.learner, key)
 
     def updates(self, state: TrainState, count: int) -> Iterator[tuple[TrainState, Metrics]]:
-        with host_loop.HostLoop(self.learner, self.params, state) as loop:
+        with host_loop.HostLoop(self.learner, self.params, state, self.compiler_options) as loop:
             for _ in range(count):
                 state, metrics = loop.update(state)
                 yield state, metrics
@@ -130,8 +160,8 @@ class Hosted(Single):
         return self.init()
 
 
-def one_run(config: RunConfig, devices: Any = None) -> Single:
-    return (Hosted if steps_on_host(config.env()) else Single)(config, devices)
+def one_run(config: RunConfig, devices: Any = None, deterministic: bool = True) -> Single:
+    return (Hosted if steps_on_host(config.env()) else Single)(config, devices, deterministic)
 
 
 class Stack(Single):
@@ -142,8 +172,10 @@ class Stack(Single):
 
     _specs = SHARDED
 
-    def __init__(self, configs: Sequence[RunConfig], devices: Any = None) -> None:
-        super().__init__(configs[0])
+    def __init__(
+        self, configs: Sequence[RunConfig], devices: Any = None, deterministic: bool = True
+    ) -> None:
+        super().__init__(configs[0], None, deterministic)
         self.configs, self.devices = list(configs), sharding.as_devices(devices)
         if self.devices and len(configs) % len(self.devices):
             raise InputError(f"a stack of {len(configs)} runs must divide evenly among the devices")
@@ -153,18 +185,16 @@ class Stack(Single):
     def setup(self, member: int) -> dict[str, Any]:
         return super().setup(member) | {"stack": {"size": len(self.configs), "place": member}}
 
-    def init(self) -> TrainState:
+    @property
+    def _inputs(self) -> tuple[Any, Any]:
+        return self._numbers
+
+    def _task(self, method: str) -> "_Task":
+        return _Task(method, self.learner.blueprint, True, self.devices)
+
+    def _keys(self) -> Array:
         keys = jax.vmap(jax.random.key)(np.array([each.seed for each in self.configs], np.uint32))
-        return self._each("init", self._placed(keys, SHARDED), donate=False)
-
-    def update(self, state: TrainState) -> tuple[TrainState, Metrics]:
-        return self._each("update", state, self.donates)
-
-    def _each(self, method: str, first: Any, donate: bool) -> Any:
-        return _jitted(donate)(method, self.learner.blueprint, self.devices, first, *self._numbers)
-
-    def _fresh(self) -> TrainState:
-        return self.init()
+        return self._placed(keys, SHARDED)
 
     def _split(self, tree: Any) -> list[Any]:
         leaves, structure = jax.tree.flatten(tree)
@@ -174,13 +204,29 @@ class Stack(Single):
         return stacked(trees)
 
 
-@functools.cache
-def _jitted(donate: bool) -> Any:
-    return jax.jit(_for_each, static_argnums=(0, 1, 2), donate_argnums=(3,) if donate else ())
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    """A learner's `init` or `update`, for one run or a stack. Equal ones share compiled code."""
+
+    method: str
+    blueprint: Blueprint
+    stacked: bool = False
+    devices: sharding.Devices = None  # that a stack is shared among
+
+    def __call__(self, *args: Any) -> Any:
+        def one(first: Any, config: Any, params: Any) -> Any:
+            return getattr(self.blueprint.build(config), self.method)(first, params)
+
+        if not self.stacked:
+            return one(*args)
+        return sharding.per_device(jax.vmap(one), self.devices, SHARDED, SHARDED)(*args)
 
 
-def _for_each(method: str, blueprint: Blueprint, devices: sharding.Devices, *args: Any) -> Any:
-    def one(first: Any, config: Any, params: Any) -> Any:
-        return getattr(blueprint.build(config), method)(first, params)
+@functools.lru_cache(maxsize=256)
+def _jitted(task: _Task, donate: bool, options: tuple[tuple[str, Any], ...]) -> Any:
+    """XLA takes options only from the outermost `jit`, so the learner's own cannot carry them."""
 
-    return sharding.per_device(jax.vmap(one), devices, SHARDED, SHARDED)(*args)
+    def training(*args: Any) -> Any:
+        return task(*args)
+
+    return jax.jit(training, donate_argnums=(0,) if donate else (), compiler_options=dict(options))

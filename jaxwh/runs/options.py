@@ -1,4 +1,4 @@
-"""How a run is logged and kept. None of it changes what is learned."""
+"""How a run is compiled, logged and kept. Beyond rounding, none of it changes what is learned."""
 
 import dataclasses
 
@@ -14,6 +14,7 @@ class RunOptions:
     tensorboard: bool = False
     csv: bool = False
     wandb: str | None = None  # the project, or ENTITY/PROJECT
+    deterministic: bool = True  # whether a GPU must give the same bits on every run
 
     def __post_init__(self) -> None:
         check_number("checkpoint_every", self.checkpoint_every, 0)

@@ -1,9 +1,7 @@
 """What besides its config decides the bits of a run."""
 
-import hashlib
 import os
 import platform
-import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,21 +10,21 @@ import jax
 import numpy as np
 
 import jaxwh
+from jaxwh.core.cache import source_digest
+from jaxwh.runs.devices import usable_cores
 
 _PACKAGES = "jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "scipy"
 _OPTIONS = "enable_x64", "default_prng_impl", "threefry_partitionable", "default_matmul_precision"
 
 
-def setup(devices: tuple[Any, ...] | None) -> dict[str, Any]:
-    """Of this process, training on those devices."""
+def setup(devices: tuple[Any, ...] | None, compiler_options: dict[str, Any]) -> dict[str, Any]:
+    """Of this process, training on those devices with those options."""
     devices = devices or (jax.local_devices()[0],)
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    digest = source_digest(Path(__file__).parents[1])
     own = {"python": platform.python_version(), "jaxwh": jaxwh.__version__, "source": digest[:16]}
     # XLA compiles for the CPU's vector instructions, and splits large sums among its cores.
     vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": cores}
+    cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": usable_cores()}
     return {
         "versions": own | {name: metadata.version(name) for name in _PACKAGES},
         "device": devices[0].device_kind,
@@ -34,5 +32,6 @@ def setup(devices: tuple[Any, ...] | None) -> dict[str, Any]:
         "process_count": len({device.process_index for device in devices}),
         "cpu": cpu,
         "xla_flags": " ".join(os.environ.get("XLA_FLAGS", "").split()),
+        "compiler_options": compiler_options,
         "jax_config": {name: getattr(jax.config, f"jax_{name}") for name in _OPTIONS},
     }

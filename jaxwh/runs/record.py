@@ -9,10 +9,10 @@ from typing import Any
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.files import MEMBERS, RUN_FILE, write_whole
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 BASELINE = "baseline:"  # begins the name of a scripted policy
 PRETRAINED = "pretrained:"  # and that of a run that comes with jaxwh
-DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
+MAX_DEVICES = 256  # in a process
 
 _NOT_SETUP = "format_version", "config", "digests"
 _SHIPPED = Path(__file__).resolve().parents[1] / "pretrained"
@@ -96,6 +96,12 @@ def setups(record: Mapping[str, Any]) -> list[dict[str, Any]]:
     """What the run began on, and then whatever else it went on on, each `after` so many updates."""
     first = {k: x for k, x in record.items() if k not in (*_NOT_SETUP, "resumed")}
     return [{"after": 0, **first}, *record.get("resumed", ())]
+
+
+def device_count(folder: Path, latest: bool, processes: int = 1) -> int:
+    """The devices for each of `processes`, so that a run has as many as it began on or last had."""
+    count = setups(read_record(folder))[-latest].get("device_count", 1)
+    return min(max(count // processes, 1), MAX_DEVICES)
 
 
 def with_setup(record: Mapping[str, Any], setup: Mapping[str, Any], after: int) -> dict[str, Any]:

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.devices import first_devices, for_run
 from jaxwh.runs.group import Single, Stack, one_run
 from jaxwh.runs.metrics import Row
 from jaxwh.runs.run import open_run
@@ -27,26 +26,30 @@ def reproduce(
     path: str | os.PathLike[str],
     *,
     devices: Any = None,
+    deterministic: bool = True,
     callback: Callable[[Row], None] | None = None,
 ) -> Reproduction:
     """Train the run in `path` again, up to its newest checkpoint or the first update that differs.
 
     Nothing is written. By default it uses as many `devices` as the run began on, if there are.
+    `deterministic` is as for `jaxwh.train`.
     `callback` is given the run's row for each update that agrees.
     """
     run = open_run(Path(path))
     setups = record.setups(record.read_record(run.path))
     rows = {x["update"]: x for x in run.metrics}
-    if devices is None and 1 < setups[0].get("device_count", 1) <= jax.device_count():
-        devices = jax.devices()[: setups[0]["device_count"]]
+    if devices is None:
+        devices = first_devices(record.device_count(run.path, latest=False))
+    else:
+        devices = for_run(run.config, devices)
     # Members of a sweep do not affect each other, but their number and place affect the rounding.
     stack = setups[0].get("stack", {"size": 0, "place": 0})
     place, total = stack["place"], run.trained_updates
 
     def group_for(config: RunConfig) -> Single:
-        return (
-            Stack([config] * stack["size"], devices) if stack["size"] else one_run(config, devices)
-        )
+        if stack["size"]:
+            return Stack([config] * stack["size"], devices, deterministic)
+        return one_run(config, devices, deterministic)
 
     stages = run.config.stages()
     group, first, done = group_for(stages[0]), None, 0

@@ -15,6 +15,7 @@ from jaxwh.core.files import MEMBERS
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.runs import folder, origin
 from jaxwh.runs.config import RunConfig
+from jaxwh.runs.devices import for_sweep
 from jaxwh.runs.group import Single, Stack, one_run
 from jaxwh.runs.loop import train_group
 from jaxwh.runs.options import RunOptions
@@ -25,14 +26,14 @@ _MAX_STACK = 128  # unless asked for: each member keeps a few files open
 
 
 def stacks(
-    members: Sequence[Member], devices: Any, most: int | None
+    members: Sequence[Member], given: Any, most: int | None, how: RunOptions
 ) -> Iterator[tuple[Single, Sequence[Member]]]:
     """Members that can share a program, in stacks that fit in memory.
 
     Those of one kind are padded to one size, so that it is compiled once.
     """
     if steps_on_host(members[0].config.env()):  # which `vmap` cannot step
-        yield from ((one_run(member.config, devices), [member]) for member in members)
+        yield from ((one_run(x.config, given, how.deterministic), [x]) for x in members)
         return
     kinds: dict[Any, list[Member]] = {}
     for member in members:
@@ -40,14 +41,17 @@ def stacks(
         leaves, structure = jax.tree.flatten((learner.config, params))
         static = learner.blueprint, structure, tuple(map(np.shape, leaves))
         kinds.setdefault(static, []).append(member)
-    count = len(devices or (None,))
     for same in kinds.values():
+        resumed = same[0].path if how.resume else None
+        devices = for_sweep(same[0].config, math.gcd(len(same), most or 0), given, resumed)
+        count = len(devices or (None,))
         fits = most or min(count * max(_budget(devices) // _bytes(same[0].config), 1), _MAX_STACK)
         size = math.ceil(len(same) / math.ceil(len(same) / fits) / count) * count
         for first in range(0, len(same), size):
             some = same[first : first + size]
             configs = [member.config for member in some]
-            yield Stack(configs + configs[:1] * (size - len(some)), devices), some
+            configs += configs[:1] * (size - len(some))
+            yield Stack(configs, devices, how.deterministic), some
 
 
 def run_sweep(
@@ -57,10 +61,11 @@ def run_sweep(
     how: RunOptions,
     devices: Any,
     stack_size: int | None,
-    watch: Callable[[int], Any],
+    watch: Callable[[int, Any], Any],
     on_end: Callable[[Path, RunConfig], None],
 ) -> None:
-    """`watch` is told the updates of all members, and yields a callback for their rows.
+    """`watch` takes the updates of all members and the first stack's devices, and yields a
+    callback for their rows.
 
     `on_end` is as for `train_group`.
     """
@@ -72,14 +77,15 @@ def run_sweep(
     for member in members[:: len(plan.seeds)]:
         if folder.is_untrained(member.path):
             origin.check(member.config)
-    groups = list(stacks(members, as_devices(devices), stack_size))
+    groups = list(stacks(members, as_devices(devices), stack_size, how))
     for group, _ in groups:
         group.check()
     for path in set(out.glob(f"{MEMBERS}/*/")) - {member.path for member in members}:
         if folder.is_untrained(path):  # left by a larger sweep that never got going
             folder.discard(path)
     plan.write(out)
-    with watch(sum(group.learner.num_updates * len(some) for group, some in groups)) as callback:
+    updates = sum(group.learner.num_updates * len(some) for group, some in groups)
+    with watch(updates, groups[0][0].devices) as callback:
         for group, some in groups:
             with contextlib.suppress(TrainingFailed):  # the results say so
                 train_group(group, [member.path for member in some], how, callback, on_end)

@@ -19,6 +19,7 @@ import jaxwh
 from jaxwh.cli.settings import read_settings
 from jaxwh.reports.intervals import bootstrap
 from jaxwh.runs import sweeping
+from jaxwh.runs.options import RunOptions
 from jaxwh.runs.sweep_plan import SweepPlan
 
 OVER = {"ppo.learning_rate": [0.0, 0.01], "max_steps_in_episode": [5, 50]}
@@ -181,13 +182,15 @@ def test_numpys_values_are_swept_as_numbers(tmp_path):
 
 def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
     def sizes(devices):
-        return [(len(x.configs), len(some)) for x, some in sweeping.stacks(members, devices, None)]
+        stacks = sweeping.stacks(members, devices, None, RunOptions())
+        return [(len(x.configs), len(some)) for x, some in stacks]
 
     over = {"ppo.hidden_sizes": [(8,), (16,)]}
     members = SweepPlan(range(5), over, SETTINGS).members("CartPole-v1", Path("s"))
-    assert sizes(None) == [(5, 5)] * 2 and sizes(tuple(jax.devices()[:2])) == [(6, 5)] * 2
+    one = jax.devices()[:1]
+    assert sizes(one) == [(5, 5)] * 2 and sizes(tuple(jax.devices()[:2])) == [(6, 5)] * 2
     monkeypatch.setattr(sweeping, "_bytes", lambda config: sweeping._CPU_BYTES // 4)
-    assert sizes(None) == [(3, 3), (3, 2)] * 2
+    assert sizes(one) == [(3, 3), (3, 2)] * 2
 
 
 @pytest.mark.parametrize(

@@ -52,20 +52,29 @@ class PPO(Learner):
         "activation",
         "conv_channels",
         "memory_size",
+        "memory_cell",
         "normalize_observations",
     )
     learns_per_device = True
 
     def setup(self) -> None:
         config = self.config
-        samples = config.num_envs if config.memory_size else config.batch_size
         count = 1 if isinstance(self.env, Spaces) else self.envs.device_axis.size
-        if count > 1 and samples % (config.num_minibatches * count):
+        if not self.divides_among(count):
             raise InputError(
-                f"a minibatch of {samples / config.num_minibatches:g} "
+                f"a minibatch of {self._samples / config.num_minibatches:g} "
                 f"{'sequences' if config.memory_size else 'steps'} must divide evenly among the "
                 f"{count} devices"
             )
+
+    def divides_among(self, count: int) -> bool:
+        even = self._samples % (self.config.num_minibatches * count) == 0
+        return count == 1 or (even and super().divides_among(count))
+
+    @property
+    def _samples(self) -> int:
+        """What an epoch shuffles: whole sequences for a recurrent network, and otherwise steps."""
+        return self.config.num_envs if self.config.memory_size else self.config.batch_size
 
     @functools.cached_property
     def network(self) -> ActorCritic:
@@ -78,6 +87,7 @@ class PPO(Learner):
             config.hidden_sizes,
             config.activation,
             config.memory_size,
+            config.memory_cell,
         )
 
     @property
@@ -166,6 +176,7 @@ class PPO(Learner):
         rules = [
             ("initial_std", discrete, "the actions are discrete"),
             ("critic_state_size", not config.critic_sees_state, "ppo.critic_sees_state is false"),
+            ("memory_cell", not config.memory_size, "ppo.memory_size is 0"),
             ("entropy_decay", not config.entropy_coef, "ppo.entropy_coef is 0"),
             ("gae_lambda", not config.gamma, "ppo.gamma is 0"),
         ]

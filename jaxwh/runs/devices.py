@@ -1,0 +1,81 @@
+"""Choose the devices for a run or a sweep whose user has not.
+
+XLA runs each small kernel on one core, and an environment's step is hundreds of them. So training
+uses all of a CPU only if it is split into devices, each of which steps a share of the environments.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+from jaxlib import xla_client
+
+from jaxwh.batch.sharding import Devices, as_devices
+from jaxwh.core.host_env import steps_on_host
+from jaxwh.runs import record
+from jaxwh.runs.config import RunConfig
+
+# With fewer on each device, launching kernels and exchanging gradients cost what the cores gain.
+MIN_ENVS_PER_DEVICE = 64
+
+
+def usable_cores() -> int:
+    """The number of logical cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def for_run(config: RunConfig, given: Any = None, resumed: Path | None = None) -> Devices:
+    """The devices for one run, or None for just the default one.
+
+    Args:
+        given: the user's choice, which stands.
+        resumed: the folder of the run, if it is being resumed. It then keeps its number of devices.
+    """
+    learner = config.trainer()[0]
+
+    def helps(count: int) -> bool:
+        enough = learner.config.num_envs >= count * MIN_ENVS_PER_DEVICE
+        return enough and learner.learns_per_device and learner.divides_among(count)
+
+    return _choose(config, given, resumed, helps)
+
+
+def for_sweep(config: RunConfig, runs: int, given: Any, resumed: Path | None) -> Devices:
+    """As `for_run`, for a sweep in which `runs` runs like `config` share a compiled program."""
+    return _choose(config, given, resumed, lambda count: runs % count == 0)
+
+
+def first_devices(count: int) -> Devices:
+    """That many of this process's devices, or all its accelerators if it has fewer. None is one."""
+    local = jax.local_devices()
+    if len(local) < count and local[0].platform == "cpu":
+        return _cpu_split_into(count)
+    return tuple(local[:count]) if min(count, len(local)) > 1 else None
+
+
+def _choose(
+    config: RunConfig, given: Any, resumed: Path | None, helps: Callable[[int], bool]
+) -> Devices:
+    if given is not None:
+        return None if (devices := as_devices(given)) == (jax.devices()[0],) else devices
+    if jax.process_count() > 1 or steps_on_host(config.env()):
+        return None
+    if resumed and record.has_run(resumed):
+        return first_devices(record.device_count(resumed, latest=True))
+    if jax.default_backend() != "cpu":
+        return None
+    # Two threads of one core share its vector units, which a step keeps busy.
+    cores = min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
+    return first_devices(next((count for count in range(cores, 1, -1) if helps(count)), 1))
+
+
+@functools.cache
+def _cpu_split_into(count: int) -> Devices:
+    """From a client of its own, since JAX fixes its number of devices when it starts."""
+    client: Any = xla_client.make_cpu_client(num_devices=count)
+    return tuple(client.devices())
