@@ -119,14 +119,14 @@ LIDAR_QUICK |= _ppo(
 _CAREFUL = LIDAR_QUICK | _ppo(learning_rate=2e-3, entropy_coef=0.005, gae_lambda=0.9)
 _CAREFUL |= {"aids.final_shaping_weight": 4.0, "aids.shaping_anneal": 0.2}
 WAREHOUSE_LIDAR = _CAREFUL | _ppo(
-    total_steps=72_000_000, memory_cell="mingru", entropy_coef=0.01, gae_lambda=0.85
+    total_steps=72_000_000, memory_cell="mingru", entropy_coef=0.009, gae_lambda=0.75
 )
 # With the task's own -100, a risk of collision is worth a few seconds saved, so the preset raises
 # the penalty. It also penalizes standing still, since otherwise the policy learns never to move.
 WAREHOUSE_LIDAR |= {
     "aids.final_shaping_weight": 7.0,
     "aids.penalties": "collision=700,standing=0.6,close_pass=2.0",
-    "aids.penalty_anneal": 0.35,
+    "aids.penalty_anneal": 0.3,
 }
 # 128 floors have as many robots as the lidar preset has instances.
 WAREHOUSE_FLEET = _CAREFUL | _ppo(total_steps=80_000_000, num_envs=128)
