@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo navigator test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick
+.PHONY: demo navigator test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -68,6 +68,11 @@ bench benchmark:
 # With whatever $(PYTHON) has installed, and so with no network. It writes under runs/bench.
 bench-quick:
 	PYTHONPATH=. $(PYTHON) benchmarks/suite.py --quick
+
+# Eight minutes on one GPU, with no network. It uses the environment of `make bench` if there is one,
+# and otherwise whatever $(PYTHON) has installed.
+bench-gpu:
+	$(firstword $(wildcard $(VENV)-bench/bin/python) $(PYTHON)) benchmarks/accelerator.py --out docs
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

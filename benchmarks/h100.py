@@ -20,6 +20,7 @@ _CARD = {
     "core_count": 132,
     "cuda_compute_capability": "{major: 9}",
     "device_memory_size": 84_942_979_072,
+    "driver_version": '"12.8.0"',
     "fpus_per_core": 128,
     "l2_cache_size": 50 * 2**20,
     "memory_bandwidth": 3_352_320_000_000,
@@ -39,11 +40,11 @@ _TARGET = (
 )
 
 
-def compiled_text(function, *args):
-    """The scheduled HLO of `jit(function)`. Of `args`, only shapes and dtypes are used."""
+def compiled_text(function, *args, **options):
+    """The scheduled HLO of `jit(function)` under XLA's `options`. `args` may be shapes."""
     (device,) = topologies.get_topology_desc(
         "h100", "cuda", target_config=_TARGET, topology="1x1x1"
     ).devices
     on_card = jax.sharding.SingleDeviceSharding(device)
     shapes = jax.tree.map(lambda x: x.update(sharding=on_card), jax.eval_shape(lambda x: x, args))
-    return jax.jit(function).lower(*shapes).compile().as_text()
+    return jax.jit(function, compiler_options=options).lower(*shapes).compile().as_text()

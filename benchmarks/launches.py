@@ -5,37 +5,61 @@ python benchmarks/launches.py --map depot.yaml --only depot
 """
 
 import argparse
+import os
+import re
+import tempfile
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import h100
 import hlo_costs
 import jax
 
 import jaxwh
-from jaxwh.runs import timing
+from jaxwh.runs import compiling, timing
 from jaxwh.runs.config import RunConfig
 
 NUM_ENVS, STEPS = 4096, 96
 COLUMNS = "kernels", "waits for the host", "scatters", "M operations", "MB moved"
+COLUMNS += ("CPU seconds to compile",)
 
 
 def one_step(env_id, num_envs=NUM_ENVS, **settings):
-    """One step's share of a pass of the scan that `jaxwh bench` times, with its totals."""
+    """One pass of the scan that `jaxwh bench` times, with its totals."""
     env, params = jaxwh.make(env_id, **settings)
-    job, unroll = (
-        timing.stepping(env, params, num_envs, steps=STEPS),
-        jaxwh.VectorEnv(env, 1).unroll,
-    )
-    text = h100.compiled_text(job.function, job.carry, *job.args)
-    return Counter({k: x / unroll for k, x in hlo_costs.of_loop(text, STEPS // unroll).items()})
+    job = timing.stepping(env, params, num_envs, steps=STEPS)
+    text, cost = compiled(job.function, job.carry, *job.args)
+    return hlo_costs.of_loop(text, STEPS) | cost
 
 
-def one_update(env_id, algo="ppo"):
-    """Of the preset, at the size that it has on a CPU."""
-    learner, params = RunConfig.from_preset(env_id, changes={"algo": algo}).trainer()
+def one_update(env_id, algo="ppo", dump=None, **changes):
+    """Of the preset at the size that it has on a GPU, with the options that `jaxwh train` has."""
+    with mock.patch.object(jax, "default_backend", lambda: "gpu"):
+        config = RunConfig.from_preset(env_id, changes={"algo": algo, **changes})
+    learner, params = config.trainer()
     state = jax.eval_shape(learner.init, jax.random.key(0), params)
-    return hlo_costs.of_program(h100.compiled_text(learner.update, state, params))
+    options = compiling.gpu_options() | ({"xla_dump_to": dump} if dump else {})
+    text, cost = compiled(learner.update, state, params, **options)
+    return hlo_costs.of_program(text) | cost
+
+
+def update_on_a_map(path):
+    """It has no waits if XLA has put every loop and branch inside a CUDA graph."""
+    with tempfile.TemporaryDirectory() as dump:
+        cost = one_update("WarehouseLidar-v0", dump=dump, map=path)
+        (thunks,) = Path(dump).glob("*update.thunk_sequence_after_thunk_passes.txt")
+        outermost = re.findall(r"^\d+: (\w+)", thunks.read_text(), re.MULTILINE)
+    if {"kWhile", "kConditional"}.isdisjoint(outermost):
+        cost["waits"] = 0
+    return cost
+
+
+def compiled(function, *args, **options):
+    """The HLO, and the CPU seconds that tracing and compiling took, those of `ptxas` included."""
+    started = sum(os.times()[:4])
+    text = h100.compiled_text(function, *args, **options)
+    return text, Counter(seconds=sum(os.times()[:4]) - started)
 
 
 def main():
@@ -54,6 +78,8 @@ def main():
         )
     for name in ("CartPole-v1", "WarehouseLidar-v0"):
         work[f"PPO on `{name}`"] = lambda name=name: one_update(name)
+    if path:
+        work[f"PPO by lidar on {path.name}"] = lambda: update_on_a_map(path)
     for algo, name in (("sac", "Pendulum-v1"), ("dqn", "CartPole-v1"), ("pqn", "CartPole-v1")):
         work[f"{algo.upper()} on `{name}`"] = lambda a=(name, algo): one_update(*a)
 
@@ -62,6 +88,7 @@ def main():
         cost = work[name]()
         cells = [f"{cost[x]:,g}" for x in ("kernels", "waits", "scatters")]
         cells += [f"{cost[x] / 1e6:,.1f}" for x in ("operations", "bytes")]
+        cells += [f"{cost['seconds']:.0f}"]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -3,10 +3,13 @@
 import importlib.util
 import json
 import math
+import shutil
 import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import c_loop
 import gymnasium
 import gymnax
 import jax
@@ -22,8 +25,9 @@ JAXNAV_NUM_ENVS = 1024, 4096  # it is scored at whichever is faster
 
 def absent():
     modules = {"JaxNav": "jaxmarl", "rejax": "rejax", "Stable-Baselines3": "stable_baselines3"}
-    modules |= {"IR-SIM": "irsim", "Box2D": "Box2D"}
-    return [name for name, module in modules.items() if not importlib.util.find_spec(module)]
+    modules |= {"IR-SIM": "irsim", "Box2D": "Box2D", "EnvPool": "envpool"}
+    missing = [name for name, module in modules.items() if not importlib.util.find_spec(module)]
+    return missing + ([] if shutil.which("cc") else ["a C compiler"])
 
 
 def _split(state, devices):
@@ -65,6 +69,33 @@ def in_gymnasium(env_id, actions):
             envs.step(row)
 
     return timing.Job(run, None, (actions,), actions.shape[0] * actions.shape[1], jit=False)
+
+
+def in_c(actions, threads=1):
+    """CartPole as a plain C loop. Each thread steps its share of the batch by itself."""
+    shares = [np.ascontiguousarray(x) for x in np.split(np.asarray(actions), threads, axis=1)]
+    envs = [c_loop.CartPoles(x.shape[1], seed) for seed, x in enumerate(shares)]
+    pool = ThreadPoolExecutor(threads)
+
+    def run(_):
+        list(pool.map(c_loop.CartPoles.run, envs, shares))
+
+    return timing.Job(run, None, (), actions.size, jit=False)
+
+
+def in_envpool(env_id, actions, threads=1):
+    """In its synchronous mode, which steps the whole batch as ours does."""
+    import envpool
+
+    actions = np.asarray(actions[:20])
+    envs = envpool.make(env_id, "gymnasium", num_envs=actions.shape[1], num_threads=threads)
+    envs.reset()
+
+    def run(_):
+        for row in actions:
+            envs.step(row)
+
+    return timing.Job(run, None, (), actions.shape[0] * actions.shape[1], jit=False)
 
 
 def jaxnav(count, devices=None, robots=1):
@@ -137,6 +168,13 @@ def ir_sim(floor, actions):
             env.get_lidar_scan()
 
     return timing.Job(run, None, (np.asarray(actions[:, 0], float),), len(actions), jit=False)
+
+
+def rejax_training(config):
+    theirs = rejax_like(config)
+    state = theirs.init_state(jax.random.key(0))
+    state = jax.jit(theirs.train_iteration)(state)  # which settles its weak types
+    return timing.Job(theirs.train_iteration, state, (), config.batch_size)
 
 
 def rejax_like(config):

@@ -52,23 +52,31 @@ def _row(name, jobs, results, count):
 
 
 def small_envs(quick):
-    for env_id in CLASSIC if quick else (*CLASSIC, *ALIKE, "Taxi-v4", "NonLinear-v0"):
+    ids = CLASSIC if quick else (*CLASSIC, *ALIKE, "Taxi-v4", "NonLinear-v0")
+    work = [(env_id, NUM_ENVS) for env_id in ids]
+    if jax.device_count() > 1:  # and with that many on each device
+        work.insert(1, ("CartPole-v1", NUM_ENVS * jax.device_count()))
+    for env_id, count in work:
         made = jaxwh.make(env_id)
-        jobs = _ours(
-            env_id, lambda devices, made=made: timing.stepping(*made, NUM_ENVS, False, devices)
-        )
+        jobs = _ours(env_id, lambda devices, a=(*made, count): timing.stepping(*a, False, devices))
         actions, theirs = jobs[env_id, 1].args[0], ALIKE.get(env_id, env_id)
-        jobs[f"{env_id} final", ""] = timing.stepping(*made, NUM_ENVS, True)
+        jobs[f"{env_id} final", ""] = timing.stepping(*made, count, True)
         if env_id in (*CLASSIC, *ALIKE):
             name = "gymnax" if theirs == env_id else f"gymnax's {theirs}"
             for kind, devices in zip(
                 ("peer", "peer_on_all_devices"), machine.spreads(), strict=False
             ):
                 jobs[kind, name] = peers.in_gymnax(theirs, actions, devices)
+        for kind, devices in zip(("peer", "peer_on_all_devices"), machine.spreads(), strict=False):
+            threads = len(devices or [0])
+            if env_id == "CartPole-v1" and "a C compiler" not in peers.absent():
+                jobs[kind, "a C loop"] = peers.in_c(actions, threads)
+            if env_id == "CartPole-v1" and "EnvPool" not in peers.absent():
+                jobs[kind, "EnvPool"] = peers.in_envpool(env_id, actions, threads)
         if env_id in IN_GYMNASIUM:
             jobs["peer", "Gymnasium"] = peers.in_gymnasium(env_id, actions)
         results = timing.measure(jobs, 3 if quick or env_id not in CLASSIC else 5)
-        yield _row(env_id, jobs, results, NUM_ENVS)
+        yield _row(env_id, jobs, results, count)
 
 
 def warehouses(quick):
@@ -140,24 +148,22 @@ def ppo(quick):
     name, config = "CartPole-v1", SHARED_CONFIG
     jobs = _ours(name, lambda devices: timing.training(jaxwh.PPO(env, config, devices), params))
     if "rejax" not in peers.absent():
-        theirs = peers.rejax_like(config)
-        state = theirs.init_state(jax.random.key(0))
-        state = jax.jit(theirs.train_iteration)(state)  # which settles its weak types
-        jobs["peer", "rejax"] = timing.Job(theirs.train_iteration, state, (), config.batch_size)
+        jobs["peer", "rejax"] = peers.rejax_training(config)
     row = _row(name, jobs, timing.measure(jobs, 3 if quick else 9), config.num_envs)
     row["bytes"] /= config.num_steps
-    yield row if quick or "peer" not in row else row | _learning(env, params, theirs)
+    yield row if quick or "peer" not in row else row | _learning(env, params)
 
     for name in ("WarehouseLidar-v0",) if quick else ("WarehouseLidar-v0", "Warehouse-v0"):
-        trainer, params = RunConfig.from_preset(name).trainer()
-        jobs, count = {(name, 1): timing.training(trainer, params)}, trainer.config.num_envs
+        preset = RunConfig.from_preset(name)
+        jobs = _ours(name, lambda devices, x=preset: timing.training(*x.trainer(devices)))
+        trainer, count = preset.trainer()[0], preset.learner.num_envs
         row = _row(name, jobs, timing.measure(jobs, 3), count)
         yield row | {"bytes": row["bytes"] * count / trainer.steps_per_update}
 
 
-def _learning(env, params, theirs):
+def _learning(env, params):
     """Each seed's return after the same steps, with sampled actions, as rejax has no others."""
-    ours = jaxwh.PPO(env, SHARED_CONFIG)
+    ours, theirs = jaxwh.PPO(env, SHARED_CONFIG), peers.rejax_like(SHARED_CONFIG)
     our_train, their_train = jax.jit(ours.train), jax.jit(theirs.train)
 
     @jax.jit

@@ -6,7 +6,6 @@ skips any peer that is not installed.
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -24,7 +23,6 @@ PARTS = (
     "scaling",
     "cold_start",
 )
-MARKS = "<!-- make bench writes from here -->\n", "<!-- to here -->\n"
 
 
 def run_part(part, quick):
@@ -65,12 +63,7 @@ def main():
             results |= json.loads(subprocess.check_output(command).splitlines()[-1])
         data.write_text(json.dumps(results, indent=1) + "\n")
 
-    text, old = (
-        tables.markdown(results),
-        page.read_text("utf-8") if page.exists() else "".join(MARKS),
-    )
-    filled = re.sub(".*".join(MARKS), lambda _: f"{MARKS[0]}\n{text}\n{MARKS[1]}", old, flags=re.S)
-    page.write_text(filled, "utf-8")
+    tables.fill(page, "bench", text := tables.markdown(results))
     tables.plot(results, picture)
     print(text)
 

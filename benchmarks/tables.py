@@ -1,28 +1,29 @@
 """The suite's results as Markdown and as a picture."""
 
+import re
 import statistics
 
 from matplotlib.figure import Figure
 
 
-def _rate(steps):
+def rate(steps):
     for size, unit in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")):
         if steps >= 0.9995 * size or size == 1:
             return f"{steps / size:.3g}{unit}"
 
 
-def _table(heading, rows):
+def table(heading, rows):
     lines = [heading, ["---"] * len(heading), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _times(ours, theirs):
+def times(ours, theirs):
     return f"{ours / theirs:.1f}" if ours < 100 * theirs else f"{ours / theirs:.0f}"
 
 
 def _ratio(row):
     """Against the fastest peer, with one device on each side."""
-    return _times(row["steps_per_second"], row["peer"]["steps_per_second"])
+    return times(row["steps_per_second"], row["peer"]["steps_per_second"])
 
 
 def _against_peers(rows):
@@ -31,17 +32,17 @@ def _against_peers(rows):
         return [
             f"`{row['work']}`",
             f"{row['instances']:,}",
-            _rate(row["steps_per_second"]),
-            f"{peer['name']}, {_rate(peer['steps_per_second'])}" if peer else "",
+            rate(row["steps_per_second"]),
+            f"{peer['name']}, {rate(peer['steps_per_second'])}" if peer else "",
             f"**{_ratio(row)}**" if peer else "",
-            _rate(spread) if spread else "",
-            f"{_times(spread, their_spread['steps_per_second'])} times {their_spread['name']}"
+            rate(spread) if spread else "",
+            f"{times(spread, their_spread['steps_per_second'])} times {their_spread['name']}"
             if their_spread
             else "",
         ]
 
     heading = "work", "instances", "steps a second, on one device", "fastest peer", "times that"
-    return _table([*heading, "on all devices", "against a peer on all"], map(cells, rows))
+    return table([*heading, "on all devices", "against a peer on all"], map(cells, rows))
 
 
 def _beside_one_peer(results, part, unit):
@@ -49,19 +50,19 @@ def _beside_one_peer(results, part, unit):
 
     def cells(row):
         (_, ours), *peer = row["rates"].items()
-        theirs = [(f"{name}, {_rate(x)}", f"**{_times(ours, x)}**") for name, x in peer]
-        return [row["work"], _rate(ours), *(theirs[0] if theirs else ("", ""))]
+        theirs = [(f"{name}, {rate(x)}", f"**{times(ours, x)}**") for name, x in peer]
+        return [row["work"], rate(ours), *(theirs[0] if theirs else ("", ""))]
 
-    table = _table(["work", f"{unit} a second", "peer", "times that"], map(cells, results[part]))
+    text = table(["work", f"{unit} a second", "peer", "times that"], map(cells, results[part]))
     machine = results[f"{part} on"]
-    return table if machine == results["machine"] else f"On {machine}.\n\n{table}"
+    return text if machine == results["machine"] else f"On {machine}.\n\n{text}"
 
 
 def _slower_peers(rows):
     return " ".join(
-        f"`{row['work']}` is {_times(row['steps_per_second'], rate)} times {name} ({_rate(rate)})."
+        f"`{row['work']}` is {times(row['steps_per_second'], x)} times {name} ({rate(x)})."
         for row in rows
-        for name, rate in row["peers"].items()
+        for name, x in row["peers"].items()
         if name != row["peer"]["name"] and row["work"] != "Warehouse-v0"
     )
 
@@ -88,7 +89,7 @@ def _costs(rows, limits):
         ]
 
     heading = "work", "operations a step", "bytes a step", "compile, s (peer's)", "MB a device"
-    return _table([*heading, "rate lost to `final_observation`"], map(cells, rows))
+    return table([*heading, "rate lost to `final_observation`"], map(cells, rows))
 
 
 def _series(rows):
@@ -104,11 +105,11 @@ def _scaling(rows):
     def cells(name, by_size):
         few, many = by_size[4096], by_size[40_960]
         time = 10 * few["steps_per_second"] / many["steps_per_second"]
-        rates = [_rate(by_size[n]["steps_per_second"]) if n in by_size else "" for n in sizes]
+        rates = [rate(by_size[n]["steps_per_second"]) if n in by_size else "" for n in sizes]
         return [name, *rates, f"{time:.1f}", f"{many['memory_bytes'] / few['memory_bytes']:.2f}"]
 
     heading = "instances", *(f"{n:,}" for n in sizes), "time, 40,960 over 4,096", "memory, likewise"
-    return _table(heading, (cells(*pair) for pair in _series(rows).items()))
+    return table(heading, (cells(*pair) for pair in _series(rows).items()))
 
 
 def _by_library(rows):
@@ -122,7 +123,15 @@ def _cold(rows):
         return [library, *map(", ".join, each), f"{peak:.2f}"]
 
     heading = "library", "seconds, for each seed", "return (475 is solved)", "peak GB"
-    return _table(heading, (cells(*pair) for pair in _by_library(rows).items()))
+    return table(heading, (cells(*pair) for pair in _by_library(rows).items()))
+
+
+def fill(page, command, text):
+    """Put `text` between the marks that `page` has for `make command`. A new page has only that."""
+    start, end = f"<!-- make {command} writes from here -->\n", "<!-- to here -->\n"
+    old = page.read_text("utf-8") if page.exists() else start + end
+    new = re.sub(f"{start}.*?{end}", lambda _: f"{start}\n{text}\n{end}", old, flags=re.S)
+    page.write_text(new, "utf-8")
 
 
 def markdown(results):
@@ -157,8 +166,8 @@ def markdown(results):
         "### Steps a second by batch size, on one device",
         _scaling(results["scaling"]),
         "### Costs, and shares of the machine's limits",
-        f"A matrix product does {_rate(limits['operations'])} operations a second, and a copy "
-        f"moves {_rate(limits['bytes'])}B.",
+        f"A matrix product does {rate(limits['operations'])} operations a second, and a copy "
+        f"moves {rate(limits['bytes'])}B.",
         _costs(labelled, limits),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -16,7 +16,9 @@ import jax.numpy as jnp
 import machine
 
 import jaxwh
+from jaxwh.core import fusion
 from jaxwh.core.trees import select
+from jaxwh.envs.classic.cartpole import CartPole
 from jaxwh.envs.warehouse.floors.structure import RackGrid
 from jaxwh.envs.warehouse.geometry import Ray, Rect, cast_all
 from jaxwh.learners import next_values as values
@@ -59,7 +61,11 @@ def plain_loop(step, state, *args):
     return jax.lax.while_loop(lambda x: (x >= 0).any(), lambda x: step(x, *args), state)
 
 
-def for_everyone(function, is_batched, axes, condition, args, others):
+def one_by_one(arrays):
+    return [fusion._barrier(x, None) for x in arrays]
+
+
+def for_everyone(function, is_batched, axes, passes, condition, args, others):
     return select(condition, jax.vmap(function, axes)(*args), others)
 
 
@@ -111,13 +117,17 @@ def tricks(map_path):
             stepping("CartPole-v1", 4096),
             {
                 "straight-line Threefry": swap(_block=jax_threefry),
+                "the whole step in one kernel": lambda: mock.patch.object(
+                    CartPole, "_steps_in_one_kernel", False
+                ),
                 "polynomial sine and cosine": swap(sincos=lambda x: (jnp.sin(x), jnp.cos(x))),
             },
         ),
         "the lidar's step": (
             stepping(lidar, 4096),
             {
-                "once and apart": swap(_barrier=lambda x, _: x),
+                "once and apart": swap(_barrier=lambda x, _: x, in_one_kernel=lambda tree: tree),
+                "kernels with several outputs": swap(_reduced=one_by_one),
                 "sparse resets": swap(_gathered=for_everyone),
                 "one chain over obstacles": swap(cast_all=reduced),
                 "racks as bands": lambda: mock.patch.object(RackGrid, "cast_by_kind", each_rack),

@@ -17,7 +17,11 @@ DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_enable_triton_gemm"
 # With loops inside its CUDA graphs, the GPU does not wait for the host to test their conditions.
 # The list replaces XLA's own, so it also names the kinds of kernel that a loop's body has.
 _IN_GRAPHS = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONDITIONAL,WHILE"
-LOOPS_IN_GRAPHS = {"xla_gpu_enable_command_buffer": _IN_GRAPHS}
+LOOPS_IN_GRAPHS = {
+    "xla_gpu_enable_command_buffer": _IN_GRAPHS,
+    # That pass has the host work out where each row of a scan goes, so no graph can hold the scan.
+    "xla_disable_hlo_passes": "fusion-dynamic-memcpy-rewriter",
+}
 
 
 def gpu_options(deterministic: bool = True, cuda: bool = True) -> dict[str, Any]:

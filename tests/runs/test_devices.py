@@ -86,12 +86,12 @@ def test_only_a_gpu_gets_options_and_the_users_flags_stand(monkeypatch):
         device = SimpleNamespace(platform=platform, client=client)
         return compiling.compiler_options([device], deterministic)
 
-    graphs = "xla_gpu_enable_command_buffer"
-    assert options("gpu", "PJRT C API\ncuda 12090").keys() == {*compiling.DETERMINISTIC, graphs}
-    assert options("gpu", "cuda 13000", deterministic=False).keys() == {graphs}
+    graphs = compiling.LOOPS_IN_GRAPHS.keys()
+    assert options("gpu", "PJRT C API\ncuda 12090").keys() == {*compiling.DETERMINISTIC, *graphs}
+    assert options("gpu", "cuda 13000", deterministic=False).keys() == graphs
     assert options("gpu", "rocm 70100") == compiling.DETERMINISTIC
     assert options("cpu", "cpu") == options("tpu", "TPU v5") == {}
-    monkeypatch.setenv("XLA_FLAGS", f"--{graphs}=")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer= --xla_disable_hlo_passes=cse")
     assert options("gpu", "cuda 13000") == compiling.DETERMINISTIC
 
 

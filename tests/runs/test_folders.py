@@ -124,6 +124,15 @@ def test_format_8_of_the_other_learners_the_host_and_a_fleet_opens_whole(name, d
         assert len(saved.files) == len(arrays) + len(progress)
 
 
+def test_format_9_opens_whole_and_its_mingru_remembers_as_it_did():
+    run, key = jaxwh.load(RELEASED / "format-9"), jax.random.key(0)
+    assert run.weights_sha256.startswith("cb76c1cc6265cd62") and run.finished
+    assert run.config.learner.memory_cell == "mingru"
+    assert read_config(RELEASED / "format-3").learner.memory_cell == "gru"
+    _, memory = run.policy.act(key, run.policy.init(key), np.float32([0.1, 0.2, 0.3, 0.4]))
+    np.testing.assert_allclose(memory, [0.13844, -0.24928, -0.00348, 0.066], atol=2e-5)
+
+
 def test_a_second_try_leaves_none_of_the_first_ones_maps(tmp_path):
     config = read_config(RELEASED / "format-8")
     backwards = config.with_changes({"map": config.env().map.plans[::-1]})

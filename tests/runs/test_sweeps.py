@@ -202,7 +202,7 @@ def test_stacks_are_of_one_shape_and_size_and_fit_the_budget(monkeypatch):
 )
 def test_params_that_are_arrays_stack_by_their_shapes(env_id, over, expected):
     members = SweepPlan(range(2), over, SETTINGS).members(env_id, Path("s"))
-    assert [len(some) for _, some in sweeping.stacks(members, None, None)] == expected
+    assert [len(some) for _, some in sweeping.stacks(members, None, None, RunOptions())] == expected
 
 
 def test_the_interval_is_scipys_percentile_bootstrap():
