@@ -58,6 +58,7 @@ def main():
         if part == "cold_start":
             libraries = [name for name in cold_start.LIBRARIES if name not in results["absent"]]
             results[part] = list(cold_start.measure(libraries, 1 if arguments.quick else 3))
+            results[f"{part} on"] = results["machine"]
         else:
             command = [sys.executable, __file__, "--child", part, *["--quick"] * arguments.quick]
             results |= json.loads(subprocess.check_output(command).splitlines()[-1])

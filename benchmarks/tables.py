@@ -18,7 +18,7 @@ def table(heading, rows):
 
 
 def times(ours, theirs):
-    return f"{ours / theirs:.1f}" if ours < 100 * theirs else f"{ours / theirs:.0f}"
+    return f"{ours / theirs:.{2 if ours < 2 * theirs else 1 if ours < 100 * theirs else 0}f}"
 
 
 def _ratio(row):
@@ -45,22 +45,26 @@ def _against_peers(rows):
     return table([*heading, "on all devices", "against a peer on all"], map(cells, rows))
 
 
-def _beside_one_peer(results, part, unit):
+def _with_machine(results, part, text):
     """With the machine, if `--only` measured this part on another."""
+    machine = results[f"{part} on"]
+    return text if machine == results["machine"] else f"On {machine}.\n\n{text}"
 
+
+def _beside_one_peer(results, part, unit):
     def cells(row):
         (_, ours), *peer = row["rates"].items()
         theirs = [(f"{name}, {rate(x)}", f"**{times(ours, x)}**") for name, x in peer]
         return [row["work"], rate(ours), *(theirs[0] if theirs else ("", ""))]
 
     text = table(["work", f"{unit} a second", "peer", "times that"], map(cells, results[part]))
-    machine = results[f"{part} on"]
-    return text if machine == results["machine"] else f"On {machine}.\n\n{text}"
+    return _with_machine(results, part, text)
 
 
 def _slower_peers(rows):
     return " ".join(
-        f"`{row['work']}` is {times(row['steps_per_second'], x)} times {name} ({rate(x)})."
+        f"`{row['work']}` with {row['instances']:,} instances is "
+        f"{times(row['steps_per_second'], x)} times {name} ({rate(x)})."
         for row in rows
         for name, x in row["peers"].items()
         if name != row["peer"]["name"] and row["work"] != "Warehouse-v0"
@@ -140,7 +144,7 @@ def markdown(results):
         results["ppo"],
         results["limits"],
     )
-    labelled = [x | {"label": f"`{x['work']}`"} for x in envs]
+    labelled = [x | {"label": f"`{x['work']}`, {x['instances']:,}"} for x in envs]
     labelled += [x | {"label": f"PPO on `{x['work']}`"} for x in ppo]
     skipped = f" Skipped, as not installed: {', '.join(results['absent'])}." * bool(
         results["absent"]
@@ -162,7 +166,7 @@ def markdown(results):
         "### SAC, DQN and PQN, and an env on the host",
         _beside_one_peer(results, "off_policy_and_host", "steps"),
         "### From a cold start to a solved CartPole",
-        _cold(results["cold_start"]),
+        _with_machine(results, "cold_start", _cold(results["cold_start"])),
         "### Steps a second by batch size, on one device",
         _scaling(results["scaling"]),
         "### Costs, and shares of the machine's limits",
@@ -179,10 +183,15 @@ def plot(results, path):
     rows = [x for x in results["small_envs"] + results["warehouses"] if "peer" in x]
     rows = [x for x in rows if "'s " not in x["peer"]["name"] and x["work"] != "Taxi-v4"]
     rows += [x | {"work": "PPO"} for x in results["ppo"] if "peer" in x]
+    rows = list({x["work"]: x for x in reversed(rows)}.values())[
+        ::-1
+    ]  # each env's first batch size
     names = [f"{x['work']} / {x['peer']['name']}" for x in rows]
     bars = ratios.barh(names, [float(_ratio(x)) for x in rows], color="#1f6feb", log=True)
     ratios.bar_label(bars, fmt="%.3g", padding=3)
-    ratios.set(title="Times the fastest peer, on one device", xlim=(1, 2.5 * max(bars.datavalues)))
+    ratios.set(
+        title="Times the fastest peer, on one device", xlim=(0.7, 2.5 * max(bars.datavalues))
+    )
     ratios.invert_yaxis()
     for name, by_size in _series(results["scaling"]).items():
         sizes.loglog(

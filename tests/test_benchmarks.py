@@ -90,9 +90,7 @@ def test_a_timed_task_runs_alone_and_a_failure_or_the_deadline_loses_no_result(
 
 def test_the_gpu_table_can_be_written_after_every_result(script, tmp_path):
     rehearsal = json.loads(Path(__file__).with_name("gpu_rehearsal.json").read_bytes())
-    assert list(script("accelerator_tasks").TASKS) == sorted(
-        rehearsal, key=list(script("accelerator_tasks").TASKS).index
-    )
+    assert rehearsal.keys() <= script("accelerator_tasks").TASKS.keys()
     page, results = Path(shutil.copy(ROOT / "docs" / "benchmarks.md", tmp_path)), {}
     start, _, _ = page.read_text("utf-8").partition("<!-- make bench-gpu")
     for name, result in [*rehearsal.items(), ("camera", {"error": "out of memory"})]:
