@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo navigator test test-interop test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
+.PHONY: demo navigator test test-interop test-suites test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -26,11 +26,15 @@ navigator: $(VENV)/.has-jaxwh
 		aids.penalties=collision=450,person_hit=750,close_pass=1.2,standing=0.3,time=0.05
 
 test: $(VENV)/.has-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop --ignore tests/suites
 
 # Against Stable-Baselines3, rejax and old Gym. It installs PyTorch.
 test-interop: $(VENV)/.has-interop
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" tests/interop
+
+# Brax, MuJoCo Playground, Jumanji and Craftax, in an environment of their own.
+test-suites: $(VENV)-suites/.has-suites
+	$(VENV)-suites/bin/pytest -n 2 --dist loadfile tests/suites
 
 # The others compile unoptimised, to save time. These run as a user's code does: what rounding or
 # fusion could change, and a short training of the warehouse.
@@ -42,15 +46,14 @@ test-optimised: $(VENV)/.has-dev
 # The costliest cases, which would take `make test` past five minutes on two cores, but for those
 # that `make test-optimised` runs.
 test-slow: $(VENV)/.has-interop
-	$(BIN)/pytest -n 2 --dist loadfile -m slow $(addprefix --ignore tests/,$(AS_COMPILED))
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(addprefix --ignore tests/,$(AS_COMPILED) suites)
 
 # `make test` on the lowest versions that pyproject.toml allows, in an environment of its own.
-test-lowest: | $(BIN)/pip
-	$(BIN)/pip install --quiet uv
+test-lowest: | $(BIN)/uv
 	$(PYTHON) -m venv $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)-lowest --resolution lowest-direct --editable '.[export,video,window]'
 	$(VENV)-lowest/bin/pip install --quiet --editable '.[dev]'
-	$(VENV)-lowest/bin/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop
+	$(VENV)-lowest/bin/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop --ignore tests/suites
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -76,6 +79,14 @@ bench-gpu:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+$(VENV)-suites/.has-suites: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable '.[test-suites]'
+	touch $@
 
 $(VENV)/.has-jaxwh: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .

@@ -14,6 +14,7 @@ import yaml
 
 import jaxwh
 from jaxwh.core.errors import InputError
+from jaxwh.core.suites import SUITES
 
 ROOT = Path(__file__).parents[1]
 OPTIONAL = "imageio", "imageio_ffmpeg", "onnx", "onnxruntime", "pygame"
@@ -89,3 +90,12 @@ def test_the_workflow_runs_the_targets_of_the_ci_script():
     workflow = yaml.safe_load((ROOT / ".github" / "workflows" / "ci.yml").read_text())
     targets = re.findall(r"^make (\S+)", (ROOT / ".ci" / "run").read_text(), re.MULTILINE)
     assert workflow["jobs"]["make"]["strategy"]["matrix"]["target"] == targets
+
+
+@pytest.mark.parametrize("extra", SUITES)
+def test_a_missing_suite_is_named_with_its_extra(extra, jaxwh_says, monkeypatch):
+    monkeypatch.setitem(sys.modules, SUITES[extra].package, None)
+    status, _, said = jaxwh_says("train", f"{extra}:any")
+    assert status == 2 and said.endswith(f"pip install 'jaxwh[{extra}]'\n")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert extra in project["optional-dependencies"]

@@ -17,6 +17,7 @@ from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.foreign import check_api, check_time_limit
 from jaxwh.core.reprs import Node
 from jaxwh.core.spaces.parts import map_parts
+from jaxwh.core.suites import adapted
 from jaxwh.core.trees import HoldsEnvState
 from jaxwh.wrappers.penalties import PenaltyParams, check_penalties, with_default_params
 
@@ -38,7 +39,7 @@ class VectorEnv:
     either shared, or has a leading axis of `num_envs` with a value for each environment.
 
     Attributes:
-        env: the environment, from jaxwh or gymnax.
+        env: the environment, from jaxwh, gymnax or another supported suite.
         num_envs: the number of parallel environments.
         devices: a sequence of devices or a mesh, each of which steps an equal share of the
             environments. With None, they are not sharded.
@@ -49,6 +50,7 @@ class VectorEnv:
     devices: Any = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "env", adapted(self.env))
         check_api(self.env)
         check_time_limit(self.env)
         check_count("num_envs", self.num_envs, high=MAX_ENVS)

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 import jax
 
+from jaxwh.core import naming, suites
 from jaxwh.core.errors import GUIDE, InputError, unknown_name
 from jaxwh.core.foreign import API
 from jaxwh.core.gymnax_base import GymnaxEnvironment, registration
@@ -50,6 +51,10 @@ def from_module(module: Any, name: str) -> Callable[..., Any]:
     found: Any = getattr(module, name, None)
     if _is_env_class(found):
         return found
+    if isinstance(found, type) and suites.suite_of(found):
+        return suites.from_class(found, f"{naming.module_name(found)}:{found.__qualname__}")
+    if suites.suite_of(type(found)):
+        return lambda: suites.adapted(found)
     if not isinstance(found, type) and all(hasattr(found, each) for each in API):
         return lambda: found
     if found is not None:

@@ -18,7 +18,7 @@ from jaxwh.core.fusion import compute_once, disable_compute_once, in_one_kernel
 from jaxwh.core.gymnax_base import GymnaxEnvironment, GymnaxParams, GymnaxState, gymnax_spaces
 from jaxwh.core.reprs import Node, brief, keep_repr
 from jaxwh.core.setting_rules import rules_of
-from jaxwh.core.sparse import sparse_cond
+from jaxwh.core.sparse import Gathering, sparse_cond
 from jaxwh.core.trees import as_32_bit, select
 
 Info = dict[str, Any]
@@ -26,7 +26,7 @@ StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
 _RESET_KEY, _OBSERVE_KEY, _AGENTS_KEY = 1, 2, 3  # `random.sibling` indices of the step's key
-_MIN_BATCH_TO_RESET_FEW, _MIN_BATCH_TO_SENSE_FEW = 256, 128  # of envs with one agent
+_MIN_BATCH_TO_SENSE_FEW = 128  # of envs with one agent
 
 
 class EnvState(Node, GymnaxState):
@@ -56,6 +56,7 @@ class Environment(GymnaxEnvironment):
     _transition_gradients_enabled: bool = dataclasses.field(default=False, kw_only=True, repr=False)
 
     _has_costly_reset = False  # if so, a large batch resets only the envs whose episodes ended
+    _reset_gathering = Gathering(min_batch=256)  # how it gathers them, for envs with one agent
     # If true, a CPU runs the whole step as one kernel, which is faster only for a tiny step.
     _steps_in_one_kernel = False
 
@@ -311,7 +312,8 @@ class Environment(GymnaxEnvironment):
             new = jax.jit(lambda *args: as_32_bit(self.restart(*args)))
             sense = partial(_jitted_sense, self)
             agents = math.prod(self.unwrapped.agent_shape)
-            state = sparse_cond(ended, new, restart, moved, _MIN_BATCH_TO_RESET_FEW // agents)
+            least, *passes = self.unwrapped._reset_gathering
+            state = sparse_cond(ended, new, restart, moved, least // agents, *passes)
             obs = sense(key, state, params)
             # If the caller reads `final_obs`, the sensors run again only where an episode ended.
             least = _MIN_BATCH_TO_SENSE_FEW // agents

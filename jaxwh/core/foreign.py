@@ -15,6 +15,7 @@ from jaxwh.core.environment import Environment, Step, StepResult
 from jaxwh.core.errors import InputError, needs_porting
 from jaxwh.core.gymnax_base import GymnaxEnvironment
 from jaxwh.core.reprs import Node
+from jaxwh.core.suites import adapted
 from jaxwh.core.trees import HoldsEnvState, as_32_bit, select
 
 API = "reset", "step", "default_params", "action_space", "observation_space"
@@ -46,8 +47,8 @@ def no_time_limit(params: Any) -> str:
 
 
 def as_environment(env: Any) -> Environment:
-    """Return `env` if it is an `Environment`, and otherwise wrap it in a `ForeignEnv`."""
-    if isinstance(env, Environment):
+    """Return `env` if it is an `Environment`, and otherwise adapt it to be one."""
+    if isinstance(env := adapted(env), Environment):
         return env
     check_api(env)
     check_time_limit(env)

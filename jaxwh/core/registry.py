@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from jaxwh.core import naming
+from jaxwh.core import naming, suites
 from jaxwh.core.errors import InputError, check_float32, needs_porting, unknown_name
 from jaxwh.core.setting_rules import SettingRules, rules_class, rules_of
 from jaxwh.core.specs import SPECS, EnvSpec, register_with_gymnasium
@@ -50,13 +50,15 @@ def variant(env_id: str, names: Iterable[str]) -> str:
     return next((variants[name] for name in names if name in variants), env_id)
 
 
-def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
+def make(env_id: Any, /, **settings: Any) -> tuple[Any, Any]:
     """Build an environment and its params.
 
     Args:
-        env_id: one of `registered()`; `gymnax:ID` for one of gymnax's; `gymnasium:ID` for one
-            that steps on the host, unless jaxwh has that id too; or `module:Name`, for an env class
-            or env in that module, or an id that importing it registers.
+        env_id: one of `registered()`; `gymnax:ID`, `brax:ID`, `playground:ID`, `jumanji:ID` or
+            `craftax:ID` for one of that suite's; `gymnasium:ID` for one that steps on the host,
+            unless jaxwh has that id too; or `module:Name`, for an env class or env in that module,
+            or an id that importing it registers. It may also be an env object of Brax, Playground,
+            Jumanji or Craftax, which has params but no options.
         **settings: options, which fix shapes and go to the env, and params, which replace the
             defaults in the params returned.
 
@@ -68,7 +70,7 @@ def make(env_id: str, /, **settings: Any) -> tuple[Any, Any]:
     return env, params
 
 
-def build(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, Any]:
+def build(env_id: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
     """`make` without `check_settings`, for those that a run has recorded: it must always open."""
     known = default_settings(env_id)
     for name in settings:
@@ -129,8 +131,12 @@ def rules_for(env_id: str) -> type[SettingRules]:
     return rules_class(constructor(env_id))
 
 
-def constructor(env_id: str) -> Callable[..., Any]:
+def constructor(env_id: Any) -> Callable[..., Any]:
     """What builds the env with this id, from its options."""
+    if suites.suite_of(type(env_id)):
+        return lambda: suites.adapted(env_id)
+    if not isinstance(env_id, str):
+        raise InputError(f"expected an env's id, not a {type(env_id).__name__}")
     if entry := getattr(SPECS.get(env_id), "entry_point", None):
         return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     from jaxwh.core import entry_points, host_env  # they import JAX
@@ -141,6 +147,8 @@ def constructor(env_id: str) -> Callable[..., Any]:
         raise unknown_name("environment", env_id, theirs or registered())
     if source == "gymnax":
         return entry_points.from_gymnax(env_id)
+    if source in suites.SUITES:
+        return suites.from_id(env_id)
     module = naming.import_module(env_id)
     if name in registered() and not hasattr(module, name):
         return constructor(name)

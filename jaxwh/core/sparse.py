@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,14 @@ _MIN_POOL, _THINNING = 1024, 8  # a pool this large is gathered into one this ma
 _STEPS_PER_TEST = 8
 
 
+class Gathering(NamedTuple):
+    """The last arguments of `sparse_cond`."""
+
+    min_batch: int = _MIN_BATCH
+    passes: int = _PASSES
+    accelerator_passes: int = 0
+
+
 def sparse_cond(
     condition: Array,
     function: Callable[..., T],
@@ -28,6 +36,7 @@ def sparse_cond(
     otherwise: T,
     min_batch: int = _MIN_BATCH,
     passes: int = _PASSES,
+    accelerator_passes: int = 0,
 ) -> T:
     """Compute `select(condition, function(*args), otherwise)`, with no gradient.
 
@@ -36,7 +45,8 @@ def sparse_cond(
     place. That saves a tenth of a lidar step for resets, and as much again for final observations.
 
     `function` must take every traced value through `args`. A batch smaller than `min_batch` uses a
-    plain select. A smaller number of `passes` gathers more environments at a time.
+    plain select. A smaller number of `passes` gathers more environments at a time. An accelerator
+    uses a plain select too, unless the work is costly enough to be given `accelerator_passes`.
     """
 
     def plain(condition: Array, args: tuple[Any, ...], otherwise: T) -> T:
@@ -48,8 +58,10 @@ def sparse_cond(
         if size < min_batch or not is_batched[0]:
             result = dense(*operands)
         else:
-            sparse = functools.partial(_gathered, function, is_batched, axes[1], passes)
-            result = by_platform(*operands, cpu=sparse, accelerator=functools.partial(_last, dense))
+            sparse = functools.partial(_gathered, function, is_batched, axes[1])
+            other = (sparse, accelerator_passes) if accelerator_passes else (_last, dense)
+            cpu, accelerator = functools.partial(sparse, passes), functools.partial(*other)
+            result = by_platform(*operands, cpu=cpu, accelerator=accelerator)
         return result, jax.tree.map(lambda _: True, result)
 
     choose = jax.custom_batching.custom_vmap(plain)

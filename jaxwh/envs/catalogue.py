@@ -6,6 +6,8 @@ from jaxwh.core.specs import BaselineSpec, EnvSpec
 from jaxwh.envs import presets
 
 _MINATAR_GAMES = "Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"
+_PAINTERS = "jaxwh.render.painters"
+_PHYSICS = f"{_PAINTERS}.physics:painter_for_physics"
 
 
 def _spec(
@@ -15,7 +17,7 @@ def _spec(
         env_id,
         f"jaxwh.envs.{env}",
         preset,
-        painter=f"jaxwh.render.painters.{painter}Painter",
+        painter=f"{_PAINTERS}.{painter}Painter",
         max_episode_steps=limit,
         reward_threshold=solved,
         **more,
@@ -147,6 +149,14 @@ SPECS = (
         for game in _MINATAR_GAMES
     ),
     EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
+    # A task's own spec comes before its suite's, since the first that applies is taken.
+    EnvSpec("brax:inverted_pendulum", preset=presets.BRAX_PENDULUM),
+    EnvSpec("playground:CartpoleBalance", preset=presets.PLAYGROUND_BALANCE),
+    EnvSpec("jumanji:Snake-v1", preset=presets.SNAKE),
+    EnvSpec("brax", preset=presets.BRAX, painter=_PHYSICS),
+    EnvSpec("playground", preset=presets.PLAYGROUND, painter=_PHYSICS),
+    EnvSpec("jumanji", preset=presets.JUMANJI, painter=f"{_PAINTERS}.jumanji:JumanjiPainter"),
+    EnvSpec("craftax", preset=presets.CRAFTAX),
     EnvSpec("gymnasium:LunarLander-v3", preset=presets.LUNAR_LANDER),
     EnvSpec("atari", preset=presets.ATARI),
 )

@@ -186,6 +186,47 @@ LIDAR_ON_A_MAP = {"waypoint": 1.2} | _ppo(total_steps=90_000_000)
 CAMERA_ON_A_MAP = LIDAR_ON_A_MAP | _ppo(total_steps=54_000_000)
 
 
+# Other JAX suites. Each has a general preset, which a task's own preset refines.
+BRAX = _ppo(
+    total_steps=10_000_000,
+    num_envs=512,
+    num_steps=32,
+    num_minibatches=16,
+    num_epochs=4,
+    hidden_sizes=(128, 128),
+    learning_rate=1e-3,
+    entropy_coef=0.0,
+    initial_std=0.5,
+)
+BRAX_PENDULUM = BRAX | _ppo(total_steps=1_000_000, num_envs=256, hidden_sizes=(64, 64))
+PLAYGROUND = BRAX | _ppo(gamma=0.995, num_steps=64, entropy_coef=0.003)
+PLAYGROUND_BALANCE = PLAYGROUND | _ppo(total_steps=3_000_000, num_envs=256, hidden_sizes=(64, 64))
+JUMANJI = _ppo(
+    total_steps=10_000_000,
+    num_envs=256,
+    num_steps=32,
+    num_minibatches=8,
+    num_epochs=2,
+    hidden_sizes=(128, 128),
+    activation="relu",
+    learning_rate=1e-3,
+    entropy_decay=1.0,
+)
+SNAKE = JUMANJI | _ppo(total_steps=3_000_000, conv_channels=(), gamma=0.97, normalize_observations=False)
+CRAFTAX = _ppo(
+    total_steps=1_000_000,
+    num_envs=128,
+    num_steps=32,
+    num_minibatches=8,
+    num_epochs=3,
+    hidden_sizes=(128, 128),
+    activation="relu",
+    normalize_observations=False,
+    learning_rate=1e-3,
+    gae_lambda=0.8,
+)
+
+
 # Python (non-JAX) environments.
 LUNAR_LANDER = _ppo(
     total_steps=1_500_000,

@@ -23,6 +23,7 @@ from jaxwh.core.foreign import as_environment
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import Policy, random_policy
 from jaxwh.core.setting_rules import rules_of
+from jaxwh.core.suites import adapted
 from jaxwh.envs.warehouse.baselines import orca_planner, route_follower
 from jaxwh.envs.warehouse.fleet import WarehouseFleet
 from jaxwh.envs.warehouse.single import WarehouseLidar
@@ -89,6 +90,7 @@ def record_episode(env: Any, params: Any, policy: Policy, key: Array, number: in
         The episode.
     """
     check_count("number", number, 0)
+    env = adapted(env)
     params = env.default_params if params is None else params
     return Clip(**vars(record(env, params, policy, key, number)), env=as_environment(env))
 

@@ -18,6 +18,7 @@ from jaxwh.core.agents import agent_shape, observation_shapes
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.files import writing
 from jaxwh.core.policy import Policy, with_memory
+from jaxwh.core.suites import adapted
 from jaxwh.core.trees import tree_bytes
 from jaxwh.reports.outputs import check_saved_as
 from jaxwh.reports.trajectory_files import METADATA, OUTCOMES, array_names
@@ -59,7 +60,7 @@ def save_trajectories(
         episodes: how many to save.
         path: the `.npz` file to write.
     """
-    path = Path(path)
+    env, path = adapted(env), Path(path)
     check_saved_as(path, ".npz")
     check_count("episodes", episodes, high=MAX_EPISODES)
     if episodes > (most := most_episodes(env, params)):

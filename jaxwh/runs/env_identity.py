@@ -10,6 +10,7 @@ from jaxwh.core.foreign import ForeignEnv, as_environment
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.registry import as_plain, option_defaults
 from jaxwh.core.specs import SPECS
+from jaxwh.core.suites.base import SuiteEnv
 
 
 def identify(env: Any, params: Any) -> tuple[str, dict[str, Any]]:
@@ -26,7 +27,9 @@ def identify(env: Any, params: Any) -> tuple[str, dict[str, Any]]:
     bare = as_environment(env).unwrapped
     bare = bare.env if type(bare) is ForeignEnv else bare
     env_id = _known_id(bare)
-    if steps_on_host(bare):
+    if isinstance(bare, SuiteEnv) and not env_id:
+        bare, options = getattr(bare.env, "unwrapped", bare.env), {}
+    elif steps_on_host(bare) or isinstance(bare, SuiteEnv):
         options = option_defaults(bare.name) | dict(bare.options)
     else:
         names = option_defaults(env_id) if env_id else inspect.signature(type(bare)).parameters

@@ -12,7 +12,6 @@ import numpy as np
 import jaxwh
 from jaxwh.config.run_config import RunConfig
 from jaxwh.core.cache import source_digest
-from jaxwh.core.host_env import steps_on_host
 from jaxwh.runs import user_code
 from jaxwh.runs.devices import usable_cores
 
@@ -30,7 +29,7 @@ def setup(
     # XLA compiles for the CPU's vector instructions, and splits large sums among its cores.
     vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": usable_cores()}
-    simulators = config.env().package_versions() if steps_on_host(config.env()) else {}
+    simulators = getattr(config.env(), "package_versions", dict)()
     return {
         "versions": own | {name: metadata.version(name) for name in _PACKAGES} | simulators,
         "code": user_code.digests(user_code.config_modules(config)),

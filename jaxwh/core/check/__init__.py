@@ -10,6 +10,7 @@ from jaxwh.core.check import compiling, interface, play, repeating, signatures, 
 from jaxwh.core.check.blame import cause_of
 from jaxwh.core.errors import EnvCheckFailed
 from jaxwh.core.foreign import check_api
+from jaxwh.core.suites import adapted
 
 
 def check_env(env: Any, params: Any = None) -> None:
@@ -28,7 +29,7 @@ def check_env(env: Any, params: Any = None) -> None:
     if isinstance(env, gymnasium.Env):
         name, faults = type(env.unwrapped).__name__, list(_gymnasium_faults(env.unwrapped))
     else:
-        check_api(env)
+        check_api(env := adapted(env))
         params = env.default_params if params is None else params
         name, faults = getattr(env, "name", type(env).__name__), _faults(env, params)
     if faults:
