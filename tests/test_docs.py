@@ -14,7 +14,7 @@ import jaxwh
 from jaxwh.cli.arguments import parse
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # test_guide.py runs the first, and tests/interop what the second needs other libraries for.
 ELSEWHERE = "your-own-env.md", "other-libraries.md"
 
@@ -32,6 +32,8 @@ def test_a_pages_program_runs(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests" / "runs" / "released" / "format-1", tmp_path / "runs" / "a")
     monkeypatch.chdir(tmp_path)
     names = {"jax": jax, "jaxwh": jaxwh, "key": jax.random.key(0), "__name__": __name__}
+    if page.name.startswith("start-"):  # a newcomer's program must have its own imports
+        names = {}
     exec("\n".join(blocks(page, "python")), names)
     assert page.name != "README.md" or names["scores"]["mean_return"] > 450
 

@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-optimised, test-interop, test-slow]
+        target: [lint, test-docs, test, test-optimised, test-interop, test-slow]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
