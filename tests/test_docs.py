@@ -46,8 +46,10 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+            text = target.read_text("utf-8")
+            headings = re.findall("^#+ (.*)", text.lower(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
+            assert anchor in anchors + re.findall("^::: (.*)", text, re.MULTILINE)  # API entries
 
 
 def test_the_benchmark_tables_are_those_of_the_recorded_data(tmp_path):
