@@ -1,4 +1,4 @@
-"""The site that `make docs` built. `make test-docs` runs this file, which `pytest` alone skips."""
+"""The built site. `make test-docs` builds it and runs this file, which `pytest` alone skips."""
 
 import ast
 import collections
