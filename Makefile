@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo navigator test test-interop test-suites test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
+.PHONY: demo navigator docs test-docs test test-interop test-suites test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -60,6 +60,16 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual and the API reference as a site: open site/index.html. A broken link fails the build.
+BUILD_SITE := NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+docs: $(VENV)/.has-docs
+	$(BUILD_SITE)
+
+# Builds the site and checks it. The checks need no JAX, and so none of conftest.py.
+test-docs: $(VENV)/.has-dev
+	$(BUILD_SITE)
+	$(BIN)/pytest --noconftest tests/built_site.py
 
 # The peers get an environment of their own, so that they change nothing in yours. For an
 # accelerator, add its extra: `make bench BENCH_EXTRAS=benchmarks,cuda`.
