@@ -15,6 +15,7 @@ from .core.environment import Environment as Environment
 from .core.environment import EnvParams as EnvParams
 from .core.environment import EnvState as EnvState
 from .core.errors import EnvCheckFailed as EnvCheckFailed
+from .core.masks import allowed_actions as allowed_actions
 from .core.policy import random_policy as random_policy
 from .core.registry import make as make
 from .core.registry import register as register

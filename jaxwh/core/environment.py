@@ -49,6 +49,8 @@ class Environment(GymnaxEnvironment):
     `default_params`, `action_space`, `observation_space`, `initial_state`, `transition` and
     `get_obs`. From those this class makes `reset` and `step`, with the time limit, auto-reset and
     the handling of invalid actions. Every array is for one environment, with no batch axis.
+
+    A subclass with discrete actions may also define `action_mask(obs)`; see `jaxwh.core.masks`.
     """
 
     # A field, so that it is hashed: otherwise a differentiable copy would reuse compiled code that

@@ -1,6 +1,7 @@
 """Adapt a third-party env, which is any object with gymnax 1.1's API, to `Environment`."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -73,6 +74,11 @@ class ForeignEnv(Delegating, Environment):
     """
 
     env: Any
+
+    @property
+    def action_mask(self) -> Callable[[Any], Array]:
+        """The inner env's `action_mask`. The attribute is absent if that env has none."""
+        return self.env.action_mask
 
     def initial_state(self, key: Array, params: Any) -> ForeignState:
         obs, state = self.env.reset(key, params)

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxwh.core.masks import allowed_actions, has_action_mask, warn_if_mask_is_lost
 from jaxwh.core.spaces.kinds import Space
 from jaxwh.core.spaces.parts import concrete
 
@@ -30,7 +32,9 @@ class MemoryPolicy(Protocol):
 Policy = Callable[[Array, Any], Any] | MemoryPolicy
 
 
-def random_policy(env: Any, params: Any) -> Callable[[Array, Any], Any]:
+def random_policy(
+    env: Any, params: Any, *, mask_actions: bool = True
+) -> Callable[[Array, Any], Any]:
     """Make a policy that samples actions from the action space.
 
     Policies for equal spaces share compiled code.
@@ -38,11 +42,17 @@ def random_policy(env: Any, params: Any) -> Callable[[Array, Any], Any]:
     Args:
         env: the environment.
         params: its params, which determine the action space.
+        mask_actions: whether to sample only among the actions that the env's `action_mask` allows,
+            if it has one.
 
     Returns:
         A function `(key, obs) -> action` for one environment.
     """
     space = env.action_space(params)
+    if mask_actions:
+        if has_action_mask(env):
+            return _masked_sampler(env, space.dtype)
+        warn_if_mask_is_lost(env)
     try:
         return _sampler(_ByValue((type(space), concrete(space)), space))
     except TypeError:  # bounds that are traced, or a space of the user's own
@@ -58,6 +68,15 @@ class _ByValue:
 @functools.lru_cache(maxsize=64)
 def _sampler(given: _ByValue) -> Callable[[Array, Any], Any]:
     return lambda key, obs: given.space.sample(key)
+
+
+@functools.lru_cache(maxsize=64)
+def _masked_sampler(env: Any, dtype: Any) -> Callable[[Array, Any], Any]:
+    def sample(key: Array, obs: Any) -> Array:
+        allowed: Any = allowed_actions(env, obs)
+        return jax.random.categorical(key, jnp.where(allowed, 0.0, -jnp.inf)).astype(dtype)
+
+    return sample
 
 
 def jit_by_policy(static_argnums: tuple[int, ...]) -> Callable[[Any], Callable[..., Any]]:

@@ -71,7 +71,8 @@ class Learner(LearnerInterface):
             A function `(key, obs) -> action`. For a recurrent policy or several agents, it is a
             `MemoryPolicy`.
         """
-        blueprint = Blueprint(type(self), self.spaces, self.spaces, encoder=self._encoder)
+        parts = {"encoder": self._encoder, "masked_env": self.masked_env}
+        blueprint = Blueprint(type(self), self.spaces, self.spaces, **parts)
         acting = blueprint.build(self.acting_config(state.agent))
         bounds = state.action_bounds or bounds_of(self.spaces.action)  # `init_state` gives none
         return shared_policy(self.env, new_policy(acting, state.agent, bounds, deterministic))

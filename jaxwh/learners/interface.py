@@ -18,12 +18,14 @@ from jaxwh.core import naming, random
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.host_env import steps_on_host
+from jaxwh.core.masks import allowed_actions, has_action_mask, warn_if_mask_is_lost
 from jaxwh.core.spaces import Space
 from jaxwh.core.trees import tree_bytes
 from jaxwh.learners.actions import unit_space
 from jaxwh.learners.hooks import Hook
 from jaxwh.learners.privileged import WithStateFeatures
 from jaxwh.learners.types import Decision, Learned, LearnerConfig, Metrics, Spaces, TrainState
+from jaxwh.wrappers.action_repeat import repeating_masked_actions
 
 
 class LearnerInterface:
@@ -75,13 +77,14 @@ class LearnerInterface:
         encoder: Any = None,
         hook: Any = None,
     ) -> None:
-        self.env = env
         self.config: Any = self.Config() if config is None else config
         if not isinstance(self.config, self.Config):
             raise InputError(
                 f"{type(self).__name__} takes a {self.Config.__name__}, not {self.config!r}"
             )
         self.given_config = self.config
+        # A learner that ignores the mask may choose any action, so all are repeated alike.
+        self.env = env = env if self.config.mask_actions else repeating_masked_actions(env)
         if agents := agent_shape(env):
             check_count("num_envs", self.config.num_envs)
             self.config = self.config.replace(num_envs=self.config.num_envs * agents[0])
@@ -258,6 +261,21 @@ class LearnerInterface:
         """The space that the learner acts in. It is flat, and a Box runs from -1 to 1."""
         return unit_space(self.spaces.action)
 
+    def allowed_actions(self, obs: Any) -> Array | None:
+        """Return the env's action mask for `obs` [...], which has not been through `preprocess`.
+
+        It is bool [..., n] for `Discrete(n)` actions, as `jaxwh.allowed_actions` gives it, or None
+        if the env has no mask.
+        """
+        return allowed_actions(self.masked_env, obs)
+
+    @functools.cached_property
+    def masked_env(self) -> Any:
+        """The env if it has an action mask, and otherwise None. A policy keeps it for that mask."""
+        if self.config.mask_actions:
+            warn_if_mask_is_lost(self.env)
+        return self.env if has_action_mask(self.env) else None
+
     @property
     def encoder(self) -> nn.Module | None:
         """The user's encoder, or None."""
@@ -268,7 +286,8 @@ class LearnerInterface:
     def blueprint(self) -> "Blueprint":
         """What is needed to build this learner again inside `jit`."""
         devices = None if isinstance(self.env, Spaces) else self.envs.devices
-        return Blueprint(type(self), self.env, self.spaces, devices, self._encoder, self.hook)
+        parts = self._encoder, self.hook, self.masked_env
+        return Blueprint(type(self), self.env, self.spaces, devices, *parts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -281,6 +300,7 @@ class Blueprint:
     devices: Any = None
     encoder: Any = None
     hook: Hook | None = None
+    masked_env: Any = None
 
     def __hash__(self) -> int:
         return hash(self.kind)  # a user's fields may be lists
@@ -288,7 +308,9 @@ class Blueprint:
     def build(self, config: Any, device_axis: DeviceAxis = ONE_DEVICE) -> LearnerInterface:
         """Return the learner with this `config`, as it runs on one device of `device_axis`."""
         learner = object.__new__(self.kind)
-        vars(learner).update(spaces=self.spaces, device_axis=device_axis)
+        vars(learner).update(
+            spaces=self.spaces, masked_env=self.masked_env, device_axis=device_axis
+        )
         parts = {"encoder": self.encoder, "hook": self.hook}
         LearnerInterface.__init__(learner, self.env, config, self.devices, **parts)
         return learner

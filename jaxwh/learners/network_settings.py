@@ -8,6 +8,7 @@ from jaxwh.core.spaces.parts import list_parts
 from jaxwh.networks.vision import is_image
 
 ACTIVATIONS = ("tanh", "relu")
+NO_MASK = "the env has no action mask"  # why `mask_actions` may have no effect
 
 
 def check_network_settings(config: Any) -> None:

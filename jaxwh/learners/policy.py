@@ -1,4 +1,4 @@
-"""A learner's agent as a policy. It holds arrays and spaces, and no env."""
+"""A learner's agent as a policy. It holds arrays and spaces, and an env only for its mask."""
 
 from typing import Any
 

@@ -10,8 +10,10 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.errors import InputError, check_number
 from jaxwh.core.gymnax_base import gymnax_spaces
+from jaxwh.learners.network_settings import NO_MASK
 from jaxwh.learners.off_policy import Agent, OffPolicyConfig, OffPolicyLearner
-from jaxwh.learners.types import Decision, Metrics
+from jaxwh.learners.types import Decision, Metrics, static
+from jaxwh.networks.distributions import masked
 from jaxwh.networks.encoders import Inputs
 from jaxwh.networks.q_networks import QNetwork
 
@@ -21,6 +23,8 @@ class QConfig(OffPolicyConfig):
 
     final_epsilon: float = 0.02  # Final probability of a random action; it starts at 1.
     exploration_fraction: float = 0.2  # Fraction of the run over which epsilon decays.
+    # Choose only among the actions that the env's action mask allows, if it has one.
+    mask_actions: bool = static(True, kw_only=True)
 
     def check(self) -> None:
         """Raise `InputError` for settings that cannot train."""
@@ -30,7 +34,7 @@ class QConfig(OffPolicyConfig):
 
 
 class QLearner(OffPolicyLearner):
-    """Acts epsilon-greedily. Each decision's `extras` is the value of the best action."""
+    """Acts epsilon-greedily. Each decision's `extras` is the value of the best allowed action."""
 
     name = ""
 
@@ -48,9 +52,18 @@ class QLearner(OffPolicyLearner):
         """The network that gives the value of each action."""
         return self.network(QNetwork, int(self.action_space.n))
 
+    def preprocess(self, obs: Any) -> Inputs:
+        """Return `obs`, with any batch axes, as the network's `Inputs`, with any action mask."""
+        allowed = self.allowed_actions(obs) if self.config.mask_actions else None
+        return super().preprocess(obs)._replace(allowed=allowed)
+
     def q_values(self, weights: Any, inputs: Inputs) -> Any:
-        """Return the Q-values [..., actions] under `weights`, for normalised `inputs` [...]."""
-        return self.q_network.apply(weights, inputs)
+        """Return the Q-values [..., actions] under `weights`, for normalised `inputs` [...].
+
+        A masked action gets a value so low that no maximum, in acting or in a target, takes it.
+        """
+        q: Any = self.q_network.apply(weights, inputs)
+        return masked(q, inputs.allowed)
 
     def init_weights(self, key: Array, inputs: Inputs) -> Any:
         """Return the Q-network's weights from `key`, for one example's `inputs`."""
@@ -64,8 +77,19 @@ class QLearner(OffPolicyLearner):
         """Return `agent`'s epsilon-greedy actions for `inputs` [num_envs], using `streams`."""
         q = self.q_values(agent.weights, inputs)
         chance, choice = random.open_uniforms(streams, (len(q), 2)).T
-        action = jnp.where(chance < agent.epsilon, choice * q.shape[-1], q.argmax(-1))
+        explores, allowed = chance < agent.epsilon, inputs.allowed
+        uniform = choice * q.shape[-1] if allowed is None else _among(allowed, choice)
+        action = jnp.where(explores, uniform, q.argmax(-1))
         return Decision(action.astype(jnp.int32), extras=q.max(-1))
+
+    def acting_config(self, agent: Agent) -> Any:
+        """Return a config with only the `network_settings` and `mask_actions`, for any `agent`."""
+        return super().acting_config(agent).replace(mask_actions=self.config.mask_actions)
+
+    def unused_settings(self) -> dict[str, str]:
+        """Return the config fields that have no effect here, each with the reason."""
+        own = {"mask_actions": NO_MASK} if self.masked_env is None else {}
+        return super().unused_settings() | own
 
     def epsilon(self, progress: Array) -> Any:
         """Return the probability of a random action at the fraction `progress` of the run."""
@@ -81,6 +105,12 @@ class QLearner(OffPolicyLearner):
         """
         q = value_of(self.q_network.clone(training=True).apply(weights, inputs), action)
         return 0.5 * jnp.square(q - jax.lax.stop_gradient(target)).mean(), {"q_value": q.mean()}
+
+
+def _among(allowed: Array, fraction: Array) -> Array:
+    """The action that lies a `fraction` [...], below 1, of the way through those `allowed`."""
+    counted = allowed.cumsum(-1)
+    return (counted <= (fraction * counted[..., -1])[..., None]).sum(-1)
 
 
 def value_of(q: Any, action: Array) -> Array:

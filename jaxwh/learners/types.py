@@ -18,9 +18,12 @@ MAX_BATCH = 2**30
 Metrics = dict[str, Array]
 
 
-def static(default: Any) -> Any:
-    """Return a config field with this `default` that is not traced, as it fixes a shape or code."""
-    return struct.field(default=default, pytree_node=False)
+def static(default: Any, *, kw_only: bool = False) -> Any:
+    """Return a config field with this `default` that is not traced, as it fixes a shape or code.
+
+    With `kw_only`, it takes no position among the arguments, so those of subclasses keep theirs.
+    """
+    return struct.field(default=default, pytree_node=False, kw_only=kw_only)
 
 
 class LearnerConfig(struct.PyTreeNode):
@@ -35,6 +38,8 @@ class LearnerConfig(struct.PyTreeNode):
 
     # Rollouts in one update. A subclass may make it a static field.
     rollouts_per_update = 1
+    # Whether the learner obeys an env's action mask. A subclass that can makes it a static field.
+    mask_actions = False
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

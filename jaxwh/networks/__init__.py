@@ -1,6 +1,6 @@
 """Flax modules and action distributions for learners. They depend on spaces, and not on envs."""
 
-from jaxwh.networks.distributions import Categorical, Gaussian, MultiCategorical
+from jaxwh.networks.distributions import Categorical, Gaussian, MultiCategorical, masked
 from jaxwh.networks.encoders import Features
 from jaxwh.networks.heads import MLP, PolicyHead
 from jaxwh.networks.memory import GRU, MinGRU
@@ -18,4 +18,5 @@ __all__ = [
     "MultiCategorical",
     "PolicyHead",
     "RunningMeanVariance",
+    "masked",
 ]

@@ -57,12 +57,12 @@ class ActorCritic(Features):
         """
         features, memory = self._remember(inputs, memory, ended)
         known = features if inputs.state is None else (*features, inputs.state)
-        return Outputs(self._distribution(features), self.critic(known)[..., 0], memory)
+        return Outputs(self._distribution(features, inputs), self.critic(known)[..., 0], memory)
 
     def act(self, inputs: Inputs, memory: Array | None) -> tuple[Distribution, Array | None]:
         """Apply only the actor, which does not need the privileged `inputs.state`."""
         features, memory = self._remember(inputs, memory, None)
-        return self._distribution(features), memory
+        return self._distribution(features, inputs), memory
 
     def _remember(self, inputs: Inputs, memory: Any, ended: Array | None) -> tuple[Parts, Any]:
         features = self.read(inputs)
@@ -71,5 +71,6 @@ class ActorCritic(Features):
         memory = self.gru(features, memory, ended)
         return (features, memory), memory
 
-    def _distribution(self, features: Parts) -> Distribution:
-        return action_distribution(self.action_space, self.actor(features), self.log_std)
+    def _distribution(self, features: Parts, inputs: Inputs) -> Distribution:
+        outputs = self.actor(features)
+        return action_distribution(self.action_space, outputs, self.log_std, inputs.allowed)

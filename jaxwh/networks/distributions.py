@@ -16,6 +16,19 @@ _FEW = 4  # choices
 _NEVER = -1e30  # finite, since 0 x infinity would be NaN
 
 
+def masked(values: Array, allowed: Array | None) -> Array:
+    """Rule actions out of a softmax, a maximum or an argmax.
+
+    Args:
+        values: logits or Q-values, [..., choices].
+        allowed: bool in the same shape, or None to allow every action.
+
+    Returns:
+        `values`, with a very low but finite number for each action that is not allowed.
+    """
+    return values if allowed is None else jnp.where(allowed, values, _NEVER)
+
+
 class Categorical(NamedTuple):
     """A distribution over discrete choices, given by unnormalised log-probabilities."""
 

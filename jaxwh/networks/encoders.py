@@ -22,6 +22,7 @@ class Inputs(NamedTuple):
     images: tuple[Array, ...]  # each [..., height, width, channels], still in its own dtype
     state: Array | None = None  # float32 [..., n], for a privileged critic
     raw: Any = None  # the observation as it is, for a user's encoder
+    allowed: Array | None = None  # bool [..., choices] or [..., entries, choices]: an action mask
 
 
 class Features(nn.Module):

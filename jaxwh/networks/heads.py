@@ -14,7 +14,13 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.gymnax_base import gymnax_spaces
 from jaxwh.core.spaces import Space
 from jaxwh.core.spaces.parts import choice_counts
-from jaxwh.networks.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+from jaxwh.networks.distributions import (
+    Categorical,
+    Distribution,
+    Gaussian,
+    MultiCategorical,
+    masked,
+)
 
 HIDDEN_GAIN = math.sqrt(2)
 POLICY_GAIN = 0.01  # a small last layer starts a policy off with no preference between actions
@@ -86,15 +92,17 @@ class PolicyHead(nn.Module):
     activation: str = "tanh"
 
     @nn.compact
-    def __call__(self, x: Array) -> Distribution:
+    def __call__(self, x: Array, allowed: Array | None = None) -> Distribution:
         """Return the action distribution for the features `x` [..., n].
 
         It is a `Gaussian` with a learned, state-independent standard deviation for a Box, a
-        `Categorical` for a Discrete, and otherwise a `MultiCategorical`.
+        `Categorical` for a Discrete, and otherwise a `MultiCategorical`. Given the action mask
+        `allowed`, from `jaxwh.allowed_actions`, it covers only the allowed actions.
         """
         size = num_outputs(self.action_space)
         outputs = MLP(self.hidden_sizes, self.activation, size, POLICY_GAIN)(x)
-        return action_distribution(self.action_space, outputs, log_std_of(self, self.action_space))
+        log_std = log_std_of(self, self.action_space)
+        return action_distribution(self.action_space, outputs, log_std, allowed)
 
 
 def num_outputs(space: Space) -> int:
@@ -117,11 +125,18 @@ def log_std_of(module: nn.Module, space: Space) -> Array | None:
     return module.param("log_std", nn.initializers.zeros, (num_outputs(space),), jnp.float32)
 
 
-def action_distribution(space: Space, outputs: Array, log_std: Array | None) -> Distribution:
-    """Build the distribution over `space` from a network's `outputs` [..., num_outputs]."""
+def action_distribution(
+    space: Space, outputs: Array, log_std: Array | None, allowed: Array | None = None
+) -> Distribution:
+    """Build the distribution over `space` from a network's `outputs` [..., num_outputs].
+
+    Discrete actions that the mask `allowed` rules out have no probability.
+    """
     if log_std is not None:
         return Gaussian(outputs, log_std)
     counts = choice_counts(space)
     if counts is None or not counts.ndim:
-        return Categorical(outputs)
-    return MultiCategorical.from_flat(outputs, tuple(counts.ravel().tolist()))
+        return Categorical(masked(outputs, allowed))
+    logits = MultiCategorical.from_flat(outputs, tuple(counts.ravel().tolist())).each.logits
+    allowed = None if allowed is None else allowed.reshape(logits.shape)
+    return MultiCategorical(Categorical(masked(logits, allowed)))

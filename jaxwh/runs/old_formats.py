@@ -8,7 +8,10 @@ import numpy as np
 from flax import serialization
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.registry import default_settings, rules_for
+from jaxwh.core.host_env import PREFIX
+from jaxwh.core.masks import has_action_mask
+from jaxwh.core.registry import build, default_settings, rules_for
+from jaxwh.learners import DEFAULT_ALGO, find_learner
 
 # The beginnings of checkpoints' keys in formats 4 and 5, and what they are now.
 _RENAMED = {
@@ -44,6 +47,11 @@ def update_config(config: dict[str, Any], version: int) -> None:
         config["settings"]["layouts"] = "fixed"  # the only floor there was
     if version <= 9:
         config["sources"] = _known_sources(config)
+    if version <= 10:  # whose learners ignored masks
+        learner = find_learner(config.get("algo", DEFAULT_ALGO))
+        # Elsewhere the setting keeps its default, so that the run equals a new one like it.
+        if learner.Config.mask_actions and _has_action_mask(config):
+            config[learner.name].setdefault("mask_actions", False)
 
 
 def rename_classes(config: dict[str, Any]) -> None:
@@ -51,6 +59,12 @@ def rename_classes(config: dict[str, Any]) -> None:
     for name in config.keys() & {"env_id", "algo"}:
         for old, new in _MOVED.items():
             config[name] = config[name].replace(old, new)
+
+
+def _has_action_mask(config: dict[str, Any]) -> bool:
+    """A Python env's mask depends on its options. A JAX env is quicker to build without its own."""
+    is_python = config["env_id"].startswith(PREFIX)
+    return has_action_mask(build(config["env_id"], config["settings"] if is_python else {})[0])
 
 
 def _known_sources(config: dict[str, Any]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.files import MEMBERS, PRETRAINED, RUN_FILE, write_whole
 
-FORMAT_VERSION = 10
+FORMAT_VERSION = 11
 BASELINE = "baseline:"  # begins the name of a scripted policy
 MAX_DEVICES = 256  # in a process
 

@@ -23,6 +23,7 @@ from jaxwh.core.agents import (
 )
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.masks import has_action_mask, have_same_mask
 from jaxwh.core.policy import Policy
 from jaxwh.core.registry import build, check_settings, make, variant
 from jaxwh.core.setting_rules import rules_of
@@ -235,6 +236,12 @@ def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[A
     env, params = build(env_id, env_settings(config, env_id, settings))
     check_settings(env, params, settings)
     check_fits(config, env, params, _adapter(config, env))
+    is_masked = config.learner.mask_actions and has_action_mask(config.env())
+    if is_masked and not have_same_mask(config.env(), env):
+        raise InputError(
+            "this policy obeys the action mask that it was trained with, and these settings give "
+            "another; to let the mask vary, put it in the observation"
+        )
     return env, params
 
 

@@ -14,6 +14,7 @@ from jaxwh.core.agents import SharedPolicy, agent_done, forget, one_agents_polic
 from jaxwh.core.environment import Info, StepResult
 from jaxwh.core.errors import check_count
 from jaxwh.core.info import simulator_steps, summed_entries
+from jaxwh.core.masks import has_action_mask, is_allowed
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.spaces.parts import map_parts
 from jaxwh.core.trees import select, zeros_from
@@ -31,9 +32,12 @@ class ActionRepeat(Wrapper):
     Attributes:
         env: the environment to wrap.
         repeat: the number of steps of `env` for each action, from 1 to 1,000.
+        mask_actions: whether it also stops once the `action_mask` of `env`, if there is one, no
+            longer allows the action.
     """
 
     repeat: int
+    mask_actions: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,7 +70,10 @@ class ActionRepeat(Wrapper):
             state, reward, terminated, info = one_step(random.fold_in(key, index), before[0])
             sums: Info = {name: before[3][name] + info[name] for name in summed if name in info}
             after = select(over, before, (state, before[1] + reward, terminated, info | sums))
-            return (over | terminated | self.env.is_truncated(state, params), after), None
+            over = over | terminated | self.env.is_truncated(state, params)
+            if self._stops_at_mask:  # `step` senses with this key too, and so sees the same mask
+                over |= ~is_allowed(self.env, self.env.sense(key, state, params), action)
+            return (over, after), None
 
         start = jnp.asarray(False), (state, *zeros_from(one_step, key, state)[1:])
         (_, result), _ = jax.lax.scan(hold, start, jnp.arange(self.repeat))
@@ -74,6 +81,20 @@ class ActionRepeat(Wrapper):
 
     def inner_policy(self, policy: MemoryPolicy, agents: tuple[int, ...] = ()) -> MemoryPolicy:
         return _ActionRepeatPolicy(policy, self, agents)
+
+    @property
+    def _stops_at_mask(self) -> bool:
+        return self.mask_actions and has_action_mask(self.env)
+
+
+def repeating_masked_actions(env: Any) -> Any:
+    """Return `env`, with each `ActionRepeat` in it set to ignore the action mask."""
+    if not isinstance(env, Wrapper):
+        return env
+    if (inner := repeating_masked_actions(env.env)) is not env.env:
+        env = dataclasses.replace(env, env=inner)
+    stops = isinstance(env, ActionRepeat) and env._stops_at_mask
+    return dataclasses.replace(env, mask_actions=False) if stops else env
 
 
 def split_action_repeat(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
@@ -106,7 +127,8 @@ class _ActionRepeatPolicy(struct.PyTreeNode):
     """Decides on every `repeat`-th step of an episode, and repeats that action in between.
 
     If it controls several agents, one that starts a new episode in between gets a new action at
-    once, because an action must not carry over from one episode to the next.
+    once, because an action must not carry over from one episode to the next. It also decides
+    early if the wrapper would stop at the action mask.
     """
 
     policy: MemoryPolicy
@@ -122,6 +144,8 @@ class _ActionRepeatPolicy(struct.PyTreeNode):
         action, updated = self.policy.act(key, inner, obs)
         action = map_parts(lambda part, x: jnp.asarray(x, part.dtype), self._space, action)
         held = select(restarted, action, held) if self.agents else held
+        if self.env._stops_at_mask:
+            phase = jnp.where(is_allowed(self.env, obs, held), phase, 0)
         held, inner = select(phase == 0, (action, updated), (held, inner))
         return held, ((phase + 1) % self.env.repeat, self._none_restarted(), held, inner)
 

@@ -1,7 +1,7 @@
 """The base classes of wrappers, and functions that unwrap a state or a policy."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
@@ -12,6 +12,7 @@ from jaxwh.core.agents import SharedPolicy, for_each_agent, forget, one_agents_p
 from jaxwh.core.delegation import Delegating
 from jaxwh.core.environment import Environment, Info, StepResult
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.masks import has_action_mask
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
 from jaxwh.core.reprs import Node
 from jaxwh.core.trees import HoldsEnvState
@@ -52,6 +53,25 @@ class Wrapper(Delegating, Environment):
             A policy that does in the wrapped environment what `policy` does in this one.
         """
         return policy
+
+    @property
+    def action_mask(self) -> Callable[[Any], Array]:
+        """The wrapped environment's `action_mask`, as a function of this wrapper's observation.
+
+        The attribute is absent if that environment has no mask. A subclass that changes the
+        observation has a mask only if it defines `action_mask(obs)` itself.
+        """
+        kind = type(self)
+        is_lost = kind.get_obs is not Wrapper.get_obs and kind._action_mask is Wrapper._action_mask
+        if is_lost or not has_action_mask(self.env):
+            raise AttributeError(f"{kind.__name__} of {self.name} has no action_mask")
+        return self._action_mask
+
+    def _action_mask(self, obs: Any) -> Array:
+        return self._inner_mask(obs)
+
+    def _inner_mask(self, inner_obs: Any) -> Array:
+        return self.env.action_mask(inner_obs)  # type: ignore[attr-defined]
 
     def initial_state(self, key: Array, params: Any) -> Any:
         return self.env.initial_state(key, params)
@@ -231,6 +251,10 @@ def unwrap_policy(env: Environment, policy: Policy, inner: Any = None) -> Memory
         A policy for `inner`. Its recurrent state holds any stacked frames and repeated action.
     """
     result, shared = with_memory(one_agents_policy(policy)), isinstance(policy, SharedPolicy)
-    while isinstance(env, Wrapper) and env is not inner:
+    while isinstance(env, Wrapper) and _depth(env) > _depth(inner):  # a learner may hold a copy
         result, env = env.inner_policy(result, () if shared else env.agent_shape), env.env
     return policy.replace(policy=result) if isinstance(policy, SharedPolicy) else result
+
+
+def _depth(env: Any) -> int:
+    return 1 + _depth(env.env) if isinstance(env, Wrapper) else 0

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jax.dtypes import canonicalize_dtype
 
 from jaxwh.core import spaces
 from jaxwh.core.agents import agent_done, all_agents_space, for_each_agent, forget, one_agents_space
@@ -119,6 +120,15 @@ class FrameStack(Wrapper):
             return jnp.concatenate([stack[-1:] - stack[:-1], stack[-1:]])
 
         return jax.tree.map(differences, frames) if self.differences else frames
+
+    def _action_mask(self, obs: Any) -> Array:
+        newest = jax.tree.map(lambda stack: stack[-1], obs)
+        if self.differences:  # which made every part float32
+            space = self.env.observation_space(self.default_params)
+            newest = map_parts(
+                lambda part, x: x.astype(canonicalize_dtype(part.dtype)), space, newest
+            )
+        return self._inner_mask(newest)
 
     def _filled(self, obs: Any) -> Any:
         return for_each_agent(self, self.fill)(obs)

@@ -12,6 +12,7 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.environment import Environment, Info, StepResult
 from jaxwh.core.errors import InputError, check_number
+from jaxwh.core.masks import have_same_mask
 from jaxwh.core.reprs import Node
 from jaxwh.core.setting_rules import rules_of
 from jaxwh.core.sparse import sparse_cond
@@ -68,6 +69,9 @@ class SplitByMixture(Wrapper):
         return self._read(
             lambda env, *args: resized(env.state_features(*args), size), state, (params,)
         )
+
+    def _action_mask(self, obs: Any) -> Array:
+        return self._inner_mask(obs)  # `get_obs` passes the observation on unchanged
 
     def _read(self, ask: Callable[..., Any], state: Any, inputs: tuple[Any, ...]) -> Any:
         """`ask(env, its state, *inputs)`, on the episode's own side."""
@@ -142,6 +146,14 @@ class Mixture(SplitByMixture):
 
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
         return self._either(lambda env, *own: env.costs(*own, info, params), before, after)
+
+    def _action_mask(self, obs: Any) -> Array:
+        if not have_same_mask(self.env, self.other):
+            raise InputError(
+                "envs that are mixed must have the same action_mask, since an observation does not "
+                "say which of them it is from; put the mask in the observation"
+            )
+        return self._inner_mask(obs)
 
     def _either(self, ask: Callable[..., Any], *states: MixtureState) -> Any:
         own = ask(self.env, *(state.env_state for state in states))

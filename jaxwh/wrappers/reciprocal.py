@@ -8,7 +8,10 @@ from jax import Array
 
 from jaxwh.core import spaces
 from jaxwh.core.errors import InputError, check_number
+from jaxwh.core.masks import allowed_actions, has_action_mask, mask_shape
 from jaxwh.wrappers.base import ObservationWrapper
+
+_ALLOWED = "allowed_actions"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +20,9 @@ class Reciprocal(ObservationWrapper):
 
     When a range is normalised over a whole hall, little of its scale is left for the last half
     metre, which matters most for avoiding collisions.
+
+    The lower limit loses information that an action mask may need. If `env` has a mask, the
+    observation therefore also gains it, as the int8 entry `allowed_actions`.
 
     Attributes:
         env: the environment to wrap.
@@ -34,13 +40,20 @@ class Reciprocal(ObservationWrapper):
             raise InputError(f"the observation of {self.name} has no entry {self.key!r}")
 
     def show(self, obs: Any) -> dict[str, Array]:
-        return {**obs, self.key: 1 / jnp.maximum(obs[self.key], self.least)}
+        shown = {**obs, self.key: 1 / jnp.maximum(obs[self.key], self.least)}
+        allowed = allowed_actions(self.env, obs)
+        return shown if allowed is None else shown | {_ALLOWED: allowed.astype(jnp.int8)}
 
     def observation_space(self, params: Any = None) -> spaces.Dict:
-        parts = self.env.observation_space(self._or_default(params)).spaces
-        return spaces.Dict(
-            {**parts, self.key: spaces.Box(0.0, 1 / self.least, parts[self.key].shape)}
-        )
+        space = self.env.observation_space(self._or_default(params))
+        changed = {self.key: spaces.Box(0.0, 1 / self.least, space.spaces[self.key].shape)}
+        if has_action_mask(self.env):
+            shape = *self.agent_shape, *mask_shape(self.env)
+            changed[_ALLOWED] = spaces.Box(0, 1, shape, jnp.int8)
+        return spaces.Dict({**space.spaces, **changed})
+
+    def _action_mask(self, obs: Any) -> Array:
+        return obs[_ALLOWED]
 
 
 def has_entry(env: Any, key: str) -> bool:

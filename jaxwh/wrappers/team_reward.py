@@ -7,6 +7,7 @@ from typing import Any
 
 from jax import Array
 
+from jaxwh.core.agents import for_each_agent
 from jaxwh.core.environment import StepResult
 from jaxwh.wrappers.base import Wrapper
 
@@ -43,6 +44,9 @@ class TeamReward(Wrapper):
         )
         totals = {"task_reward": info["task_reward"].sum()} if "task_reward" in info else {}
         return state, reward.sum(), terminated, info | totals | {"agent_reward": reward}
+
+    def _action_mask(self, obs: Any) -> Array:
+        return for_each_agent(self.env, self._inner_mask)(obs)
 
 
 def as_one_agent(env: Any) -> Any:

@@ -29,6 +29,10 @@ class WithFeatures(ObservationWrapper):
         features = self.unwrapped.observation_features(obs)
         return dict(sorted({**obs, "features": features}.items()))
 
+    def _action_mask(self, obs: Any) -> Array:
+        own = self.env.observation_space(self.default_params).spaces
+        return self._inner_mask({name: obs[name] for name in own})
+
     def observation_space(self, params: Any = None) -> spaces.Dict:
         space = one_agents_space(self, self.env.observation_space(self._or_default(params)))
         like = map_parts(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), space)

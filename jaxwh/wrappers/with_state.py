@@ -29,6 +29,9 @@ class WithState(Wrapper):
         state = jax.eval_shape(self.reset, jax.random.key(0), params)[0]["state"]
         return spaces.Dict({"obs": self.env.observation_space(params), "state": _anything(state)})
 
+    def _action_mask(self, obs: Any) -> Array:
+        return self._inner_mask(obs["obs"])
+
     def inner_policy(self, policy: MemoryPolicy, agents: tuple[int, ...] = ()) -> MemoryPolicy:
         raise TypeError("a policy that reads the state cannot run outside WithState")
 

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.check.blame import explain
 from jaxwh.core.check.interface import innermost, random_action, raw_step
+from jaxwh.core.errors import InputError
+from jaxwh.core.masks import has_action_mask, mask_shape
 from jaxwh.core.spaces.parts import choice_counts, map_parts
 
 
@@ -34,6 +36,8 @@ def faults(env: Any, params: Any) -> Iterator[str]:
     for name, flag in (("terminated", after[3]), ("truncated", after[4])):
         if flag.dtype != bool:
             yield f"`{name}` is {_spelt(flag)}. Make it a bool, with a comparison such as `> 0`."
+    if has_action_mask(env):
+        yield from _mask_faults(env, before[0])
 
 
 def first_step(env: Any, step: Any, params: Any) -> tuple[Any, Any]:
@@ -107,6 +111,28 @@ def _misfits(space: Any, obs: Any) -> Iterator[str]:
                 f"`{path}` is outside its space: it is {_spelt(given[path])}, and the space says "
                 f"{_spelt(expected)}. Change one to match the other."
             )
+
+
+def _mask_faults(env: Any, obs: Any) -> Iterator[str]:
+    one = jax.tree.map(lambda x: x.update(shape=x.shape[len(agent_shape(env)) :]), obs)
+    try:
+        shape, mask = mask_shape(env), jax.eval_shape(lambda obs: env.action_mask(obs), one)
+    except InputError as error:
+        yield f"The action mask cannot be used: {error}."
+        return
+    except Exception as error:
+        yield f"`action_mask(obs)` cannot be jitted: {explain(error)}"
+        return
+    if getattr(mask, "shape", None) != shape:
+        yield (
+            f"`action_mask(obs)` is {_spelt(mask)}. Give it the shape {list(shape)}, with an entry "
+            "for each choice of action."
+        )
+    elif jnp.issubdtype(mask.dtype, jnp.inexact):
+        yield (
+            f"`action_mask(obs)` is {_spelt(mask)}. Make it a bool that is true where an action is "
+            "allowed, with a comparison such as `> 0`."
+        )
 
 
 def _spelt(x: Any) -> str:

@@ -40,6 +40,8 @@ class PPOConfig(LearnerConfig):
     critic_state_size: int = static(0)
     # Recurrent cell: gru, or mingru, which trains by a parallel scan.
     memory_cell: str = static("gru")
+    # Choose only among the actions that the env's action mask allows, if it has one.
+    mask_actions: bool = static(True, kw_only=True)
 
     def check(self) -> None:
         """Raise `InputError` for settings that cannot train."""

@@ -19,7 +19,7 @@ from jaxwh.core.spaces.parts import choice_counts, list_parts
 from jaxwh.core.trees import merge_leading_axes, resized
 from jaxwh.learners.base import Learner
 from jaxwh.learners.minibatches import minibatches_of_epochs
-from jaxwh.learners.network_settings import unused_network_settings
+from jaxwh.learners.network_settings import NO_MASK, unused_network_settings
 from jaxwh.learners.next_values import next_values
 from jaxwh.learners.ppo.agent import Agent
 from jaxwh.learners.ppo.config import PPOConfig
@@ -127,8 +127,12 @@ class PPO(Learner):
         """Return `obs`, with any batch axes, sorted into the network's `Inputs`."""
         if isinstance(obs, Privileged):
             state = resized(obs.state, self.config.critic_state_size or obs.state.shape[-1])
-            return self.network.inputs(obs.obs)._replace(state=state)
-        return self.network.inputs(obs)
+            return self._inputs(obs.obs)._replace(state=state)
+        return self._inputs(obs)
+
+    def _inputs(self, obs: Any) -> Inputs:
+        allowed = self.allowed_actions(obs) if self.config.mask_actions else None
+        return self.network.inputs(obs)._replace(allowed=allowed)
 
     def init_memory(self, agent: Agent) -> Array | None:
         """Return zeros [memory_size] for a recurrent `agent`, and otherwise None."""
@@ -260,8 +264,9 @@ class PPO(Learner):
         return unflatten(flat), opt_state, dict(zip(_DIAGNOSTICS, rows.mean(0), strict=True))
 
     def acting_config(self, agent: Agent) -> PPOConfig:
-        """Return a config with only `conv_channels` set, since `agent` holds its own network."""
-        return self.Config(conv_channels=agent.network.conv_channels)
+        """Return a config with only what `preprocess` reads, since `agent` holds its network."""
+        channels = agent.network.conv_channels
+        return self.Config(conv_channels=channels, mask_actions=self.config.mask_actions)
 
     def unused_settings(self) -> dict[str, str]:
         """Return the config fields that have no effect here, each with the reason."""
@@ -272,6 +277,7 @@ class PPO(Learner):
             ("critic_state_size", not config.critic_sees_state, "ppo.critic_sees_state is false"),
             ("memory_cell", not config.memory_size, "ppo.memory_size is 0"),
             ("entropy_decay", not config.entropy_coef, "ppo.entropy_coef is 0"),
+            ("mask_actions", self.masked_env is None, NO_MASK),
             ("gae_lambda", not config.gamma, "ppo.gamma is 0"),
         ]
         own = {name: reason for name, applies, reason in rules if applies}
