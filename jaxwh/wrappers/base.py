@@ -71,7 +71,7 @@ class Wrapper(Delegating, Environment):
         return self._inner_mask(obs)
 
     def _inner_mask(self, inner_obs: Any) -> Array:
-        return self.env.action_mask(inner_obs)  # type: ignore[attr-defined]
+        return self.env.action_mask(inner_obs)
 
     def initial_state(self, key: Array, params: Any) -> Any:
         return self.env.initial_state(key, params)
