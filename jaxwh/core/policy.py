@@ -15,6 +15,7 @@ from jax import Array
 from jaxwh.core.masks import allowed_actions, has_action_mask, warn_if_mask_is_lost
 from jaxwh.core.spaces.kinds import Space
 from jaxwh.core.spaces.parts import concrete
+from jaxwh.core.suites import adapted
 
 _COMPILED_POLICIES = 8  # how many policies keep their compiled code, which takes megabytes each
 
@@ -48,6 +49,7 @@ def random_policy(
     Returns:
         A function `(key, obs) -> action` for one environment.
     """
+    env = adapted(env)
     space = env.action_space(params)
     if mask_actions:
         if has_action_mask(env):

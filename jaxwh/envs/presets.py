@@ -212,17 +212,22 @@ JUMANJI = _ppo(
     learning_rate=1e-3,
     entropy_decay=1.0,
 )
-SNAKE = JUMANJI | _ppo(total_steps=3_000_000, conv_channels=(), gamma=0.97, normalize_observations=False)
+SNAKE = JUMANJI | _ppo(
+    total_steps=3_000_000, conv_channels=(), gamma=0.97, normalize_observations=False
+)
 CRAFTAX = _ppo(
     total_steps=1_000_000,
     num_envs=128,
-    num_steps=32,
-    num_minibatches=8,
-    num_epochs=3,
+    num_steps=16,
+    num_minibatches=4,
+    num_epochs=2,
     hidden_sizes=(128, 128),
     activation="relu",
     normalize_observations=False,
-    learning_rate=1e-3,
+    learning_rate=2e-3,
+    entropy_coef=0.005,
+    entropy_decay=1.0,
+    gamma=0.96,
     gae_lambda=0.8,
 )
 

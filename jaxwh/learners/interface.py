@@ -20,6 +20,7 @@ from jaxwh.core.errors import InputError, check_count
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.masks import allowed_actions, has_action_mask, warn_if_mask_is_lost
 from jaxwh.core.spaces import Space
+from jaxwh.core.suites import adapted
 from jaxwh.core.trees import tree_bytes
 from jaxwh.learners.actions import unit_space
 from jaxwh.learners.hooks import Hook
@@ -82,7 +83,7 @@ class LearnerInterface:
             raise InputError(
                 f"{type(self).__name__} takes a {self.Config.__name__}, not {self.config!r}"
             )
-        self.given_config = self.config
+        self.given_config, env = self.config, adapted(env)
         # A learner that ignores the mask may choose any action, so all are repeated alike.
         self.env = env = env if self.config.mask_actions else repeating_masked_actions(env)
         if agents := agent_shape(env):

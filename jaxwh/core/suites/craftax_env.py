@@ -17,7 +17,9 @@ from jaxwh.core.environment import EnvParams, StepResult
 from jaxwh.core.errors import INT32_MAX
 from jaxwh.core.suites.base import SuiteEnv, SuiteState, building, call, raw_key
 
-_TASKS = [f"Craftax{game}-{view}-v1" for game in ("-Classic", "") for view in ("Symbolic", "Pixels")]
+_TASKS = [
+    f"Craftax{game}-{view}-v1" for game in ("-Classic", "") for view in ("Symbolic", "Pixels")
+]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
