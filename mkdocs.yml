@@ -16,6 +16,7 @@ nav:
           - safe-rl.md
           - reproducibility.md
           - scaling.md
+          - suites.md
           - host-envs.md
       - Your own code:
           - your-own-env.md

@@ -1,7 +1,7 @@
 """jaxwh against the bare suites, in one process. It needs the extras of all four.
 
-python benchmarks/other_suites.py steps   each suite's own auto-resetting step, against the adapter's
-python benchmarks/other_suites.py ppo     Brax's PPO against jaxwh's, with the same networks and batch
+python benchmarks/other_suites.py steps   each suite's own auto-resetting step
+python benchmarks/other_suites.py ppo     Brax's PPO, with the same networks and batch
 """
 
 import argparse

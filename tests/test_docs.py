@@ -15,8 +15,8 @@ from jaxwh.cli.arguments import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# test_guide.py runs the first, and tests/interop what the second needs other libraries for.
-ELSEWHERE = "your-own-env.md", "other-libraries.md"
+# These pages' programs are run by test_guide.py, tests/interop and tests/suites, in that order.
+ELSEWHERE = "your-own-env.md", "other-libraries.md", "suites.md"
 
 
 def blocks(page, language):

@@ -18,8 +18,7 @@ CASES["WarehouseLidar-v0 on a map"] = "WarehouseLidar-v0", {"map": PLAN, "waypoi
 def trajectory(env_id, settings):
     """Four instances for 24 steps, with a reset after 16: too short for rounding to grow."""
     env, params = jaxwh.make(env_id, max_steps_in_episode=16, **settings)
-    policy = jaxwh.random_policy(env, params, mask_actions=False)  # so illegal moves are pinned too
-    steps = jaxwh.rollout(env, params, policy, jax.random.key(0), 4, 24)
+    steps = jaxwh.rollout(env, params, jaxwh.random_policy(env, params), jax.random.key(0), 4, 24)
     parts = steps.obs if isinstance(steps.obs, dict) else {"obs": steps.obs}
     parts = parts | {"reward": steps.reward, "terminated": steps.terminated}
     pinned = {}

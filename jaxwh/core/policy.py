@@ -34,7 +34,7 @@ Policy = Callable[[Array, Any], Any] | MemoryPolicy
 
 
 def random_policy(
-    env: Any, params: Any, *, mask_actions: bool = True
+    env: Any, params: Any, *, mask_actions: bool = False
 ) -> Callable[[Array, Any], Any]:
     """Make a policy that samples actions from the action space.
 

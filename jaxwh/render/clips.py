@@ -148,7 +148,7 @@ def demo_policy(env: Any, params: Any) -> tuple[Any, Policy]:
         return WithState(env), orca_planner(env, params)
     if isinstance(env, WarehouseLidar):
         return WithState(env), route_follower(env, params)
-    return env, random_policy(env, params)
+    return env, random_policy(env, params, mask_actions=True)
 
 
 def _frames(painter: Painter, length: int, start: int = 0) -> tuple[Iterator[Image.Image], float]:

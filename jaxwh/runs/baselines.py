@@ -29,7 +29,7 @@ def baseline(source: str | os.PathLike[str], env: Any, params: Any) -> tuple[Any
         for alias in each.names
     }
     if name == _RANDOM:
-        return env, with_memory(random_policy(env, params))
+        return env, with_memory(random_policy(env, params, mask_actions=True))
     if not known:
         raise InputError(f"the only baseline of {env.name} is {BASELINE}{_RANDOM}, not {source}")
     if name not in known:

@@ -13,6 +13,7 @@ import jax
 from jaxwh.batch.recording import task_env
 from jaxwh.config.resolve import NO_PRESET, env_settings, resolve
 from jaxwh.config.run_config import RunConfig
+from jaxwh.core import suites
 from jaxwh.core.agents import (
     SharedPolicy,
     agent_shape,
@@ -28,7 +29,6 @@ from jaxwh.core.policy import Policy
 from jaxwh.core.registry import build, check_settings, make, variant
 from jaxwh.core.setting_rules import rules_of
 from jaxwh.core.spaces.parts import choice_counts
-from jaxwh.core.suites import adapted
 from jaxwh.learners.types import TrainState
 from jaxwh.runs import folder, metrics, own_policy, record, trust
 from jaxwh.runs.baselines import DEFAULT_ENV, baseline, is_baseline
@@ -98,7 +98,7 @@ class Run:
             raise InputError(f"a policy's name must be text with no slash in it, not {name!r}")
         if is_baseline(name):
             raise InputError(f"{name} would be taken for a built-in baseline; choose another name")
-        usual = as_environment(env := adapted(env)).default_params
+        usual = as_environment(env := suites.adapted(env)).default_params
         if not isinstance(params := usual if params is None else params, type(usual)):
             raise InputError(
                 f"the params of this env are a {type(usual).__name__}, not a "

@@ -221,7 +221,9 @@ def test_dqns_target_takes_the_best_action_that_the_next_observation_allows(doub
 def test_random_actions_are_uniform_among_those_allowed(kind):
     learner = LEARNERS["pqn"]()
     exploring = learner.policy(jaxwh.TrainState(tabular(learner, np.arange(CHOICES))), False)
-    policy = exploring if kind == "epsilon" else jaxwh.random_policy(DOORS, PARAMS)
+    policy = (
+        exploring if kind == "epsilon" else jaxwh.random_policy(DOORS, PARAMS, mask_actions=True)
+    )
     steps = jaxwh.rollout(DOORS, PARAMS, policy, KEY, 200, 24)
     counts = np.zeros((CHOICES, CHOICES))
     np.add.at(counts, (steps.obs["shut"], steps.action), 1)
@@ -289,7 +291,9 @@ def test_each_agent_has_its_own_mask(wrap):
 
 def test_an_action_is_repeated_only_while_it_is_allowed():
     env = wrappers.ActionRepeat(DOORS, 4)
-    steps = jaxwh.rollout(env, PARAMS, jaxwh.random_policy(env, PARAMS), KEY, 100, 8)
+    steps = jaxwh.rollout(
+        env, PARAMS, jaxwh.random_policy(env, PARAMS, mask_actions=True), KEY, 100, 8
+    )
     assert not steps.info["forbidden"].any()
     taken, ended = steps.info["steps"][:-1], steps.truncated[:-1]
     still_open = np.take_along_axis(
@@ -348,7 +352,9 @@ def test_a_python_envs_mask_is_an_entry_of_its_observation(monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Doors-v0", PythonDoors, max_episode_steps=10)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     env, params = jaxwh.make("gymnasium:Doors-v0")
-    scores = jaxwh.evaluate(env, params, jaxwh.random_policy(env, params), KEY, 4)
+    scores = jaxwh.evaluate(
+        env, params, jaxwh.random_policy(env, params, mask_actions=True), KEY, 4
+    )
     assert scores["mean_return"] == 10
 
 

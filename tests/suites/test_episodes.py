@@ -1,6 +1,8 @@
 """Each suite's episodes through jaxwh, against the suite's own `reset` and `step`."""
 
 import functools
+import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +32,7 @@ def played(env_id):
     env, params = jaxwh.make(env_id, **SETTINGS[env_id])
     space = env.action_space(params)
     gentle = lambda key, obs: (0.1 * space.sample(key)).astype(space.dtype)  # noqa: E731
-    policy = jaxwh.random_policy(env, params) if "jumanji" in env_id else gentle
+    policy = jaxwh.random_policy(env, params, mask_actions=True) if "jumanji" in env_id else gentle
     kept = {"keep_state": True, "keep_final_observation": True}
     key = jax.random.key(0)
     return jaxwh.rollout(env, params, policy, key, NUM_ENVS, LIMIT * EPISODES, **kept)
@@ -124,3 +126,10 @@ def test_the_rewards_of_several_agents_are_summed():
     obs, state = jax.eval_shape(env.reset, key, params)
     assert jax.eval_shape(env.step_env, key, state, actions, params)[2].shape == ()
     assert jax.eval_shape(env.action_mask, obs).shape == (2, 6)
+
+
+def test_the_manuals_program_runs():
+    page = (Path(__file__).parents[2] / "docs" / "suites.md").read_text("utf-8")
+    names = {"jax": jax, "jaxwh": jaxwh}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert 0 < names["scores"]["mean_return"] < 1 and names["scores"]["info/masked_actions"] == 0

@@ -94,7 +94,7 @@ class SuiteEnv(Environment):
 
     @classmethod
     def unwrap(cls, env: Any) -> tuple[Any, list[Any]]:
-        """Return `env` without its outer `replaced_wrappers`, and the wrappers that were removed."""
+        """Return `env` without its outer `replaced_wrappers`, and a list of those wrappers."""
         removed = []
         while isinstance(env, cls.replaced_wrappers):
             removed.append(env)

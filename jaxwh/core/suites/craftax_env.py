@@ -17,9 +17,7 @@ from jaxwh.core.environment import EnvParams, StepResult
 from jaxwh.core.errors import INT32_MAX
 from jaxwh.core.suites.base import SuiteEnv, SuiteState, building, call, raw_key
 
-_TASKS = [
-    f"Craftax{game}-{view}-v1" for game in ("-Classic", "") for view in ("Symbolic", "Pixels")
-]
+_GAMES, _VIEWS = ("Craftax-Classic", "Craftax"), ("Symbolic", "Pixels")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class CraftaxEnv(SuiteEnv):
 
     @classmethod
     def task_names(cls) -> Iterable[str]:
-        return _TASKS
+        return [f"{game}-{view}-v1" for game in _GAMES for view in _VIEWS]
 
     @classmethod
     def task_options(cls, name: str) -> Mapping[str, Any]:

@@ -98,7 +98,7 @@ class Taxi(Environment):
     def action_mask(self, obs: Any) -> Array:
         """Return int8 [..., 6], with 1 for each action that would change `obs` [...].
 
-        PPO, DQN, PQN and `random_policy` choose only among those actions.
+        PPO, DQN and PQN choose only among those actions.
         """
         moved = _rules().next_state
         return jnp.asarray(moved != np.arange(len(moved))[:, None], jnp.int8)[obs]
