@@ -286,17 +286,20 @@ MOUNTAIN_CAR_CONTINUOUS_FOR = _for(
 PENDULUM_FOR = _for(
     "sac", **_SAC, total_steps=30_000, learning_rate=3e-3, reward_scale=0.2, gamma=0.98
 )
-# On such a small board, dense layers learn more than a convolution in the same time.
+# On such a small board, dense layers learn more than a convolution in the same time. In Breakout, a
+# greedy policy can keep the ball in a loop that misses the last brick. A short horizon makes such a
+# loop clearly worse than scoring, and with a low epsilon, random actions no longer hide it.
 MINATAR_FOR = _for(
     "pqn",
-    total_steps=4_000_000,
+    total_steps=8_000_000,
     num_envs=128,
     num_minibatches=32,
     conv_channels=(),
     hidden_sizes=(128, 64),
     normalize_observations=False,
-    learning_rate=2e-3,
-    final_epsilon=0.05,
+    learning_rate=3e-3,
+    gamma=0.98,
+    final_epsilon=0.005,
     exploration_fraction=0.1,
 )
 WAREHOUSE_LIDAR_FOR = _for(
