@@ -174,6 +174,7 @@ class WarehouseOptions(Environment):
         check_number("top_turn_rate", params.top_turn_rate, 0, MAX_TURN_RATE, above=True)
         check_number("forklift_speed", params.forklift_speed, 0, MAX_SPEED)
         check_number("pedestrian_speed", params.pedestrian_speed, 0, MAX_SPEED / 2)
+        check_number("inattentive_share", params.inattentive_share, 0, 1)
         check_number("lidar_noise", params.lidar_noise, 0)
         check_number("lidar_dropout", params.lidar_dropout, 0, 1)
         check_number("wheel_slip", params.wheel_slip, 0, 1)

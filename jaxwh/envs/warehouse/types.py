@@ -164,6 +164,8 @@ class WarehouseParams(EnvParams):
     # beams outside this angle, which is centered ahead, read `lidar_range`; the default, 2 pi,
     # hides no beams
     lidar_visible_angle: float = struct.field(default=math.tau, kw_only=True)
+    # the probability, from 0 to 1, that a person never gives way to a robot in an episode
+    inattentive_share: float = struct.field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(weights := self.layout_weights, list | tuple):  # make it a single pytree leaf

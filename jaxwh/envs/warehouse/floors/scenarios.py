@@ -10,6 +10,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxwh.envs.warehouse.floors.floor import Floor
@@ -95,6 +96,9 @@ def stage(state: WarehouseState, params: WarehouseParams) -> WarehouseState:
     counts = len(state.pedestrians.x), len(state.forklifts.x)
     people, trucks = jax.tree.map(lambda table: lookup(table, state.layout), _casts(*counts))
     walk = params.pedestrian_speed
+    # Who is inattentive follows from the last bits of each pace, so those must remain random.
+    jitter = jnp.where(params.inattentive_share > 0, (state.pedestrians.pace - 1) * 2**-12, 0.0)
+    people = people.replace(pace=people.pace * (1 + jitter))
     return state.replace(
         robot=state.robot.replace(heading=state.robot.heading * (_JITTER[2] / math.pi)),
         pedestrians=people.replace(vx=people.vx * walk, vy=people.vy * walk),

@@ -30,7 +30,7 @@ from jaxwh.envs.warehouse.types import (
     Pedestrians,
     WarehouseParams,
 )
-from jaxwh.envs.warehouse.world import spacing
+from jaxwh.envs.warehouse.world import attention, spacing
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, scatter
 
 _PACE_SPREAD = 0.25
@@ -106,7 +106,8 @@ def walk(
         people.paused, mood * params.pause_duration >= DT, mood < params.pause_rate * DT
     )
 
-    obstacles = _obstacles(people, cos, sin, robots, forklifts, floor, params)
+    attentive = attention.attentive(people, params)
+    obstacles = _obstacles(people, attentive, cos, sin, robots, forklifts, floor, params)
     if floor.pallets:
         obstacles.append(_pallet(lanes, lane, along, left))
     blocked, dodging, go_right, no_left, no_right = compute_flags_once(
@@ -131,7 +132,7 @@ def walk(
     )
     forward, sideways = compute_once((forward, sideways))
     if floor.mapped:
-        others = spacing.neighbours(people, robots, forklifts, floor.forklift_lanes, params)
+        others = attention.neighbours(people, attentive, robots, forklifts, floor, params)
         forward, sideways, bumps = spacing.safe_step(forward, sideways, cos, sin, others)
     dx, dy = forward * cos - sideways * sin, forward * sin + sideways * cos
     if not floor.mapped:
@@ -180,6 +181,7 @@ def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> A
 
 def _obstacles(
     people: Pedestrians,
+    attentive: Array,
     cos: Array,
     sin: Array,
     robots: Body,
@@ -197,7 +199,7 @@ def _obstacles(
     def notices(x: Array, y: Array) -> Array:
         ahead, left = into_frame(x - people.x, y - people.y, cos, sin)
         near = (ahead > -_LOOK_BEHIND) & (ahead**2 + left**2 < params.pedestrian_sight**2)
-        return compute_once(in_sight(floor.structure, people.x, people.y, x, y, near))
+        return compute_once(in_sight(floor.structure, people.x, people.y, x, y, near & attentive))
 
     several = jnp.ndim(robots.x)
     noticed = jax.vmap(notices)(robots.x, robots.y) if several else [notices(robots.x, robots.y)]

@@ -1,0 +1,102 @@
+"""People who never give way to a robot."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from floor_plan import points
+from scipy import stats
+
+import jaxwh
+from jaxwh.envs.warehouse.world.attention import attentive
+from jaxwh.wrappers import RandomParams
+
+KEY = jax.random.key(0)
+FEW = {"num_pedestrians": 3, "num_forklifts": 0, "num_beams": 1}
+HALL, ROOM = {"layouts": "fixed"}, {"map": "\n".join(["." * 12] * 5)}
+
+
+def starts(env, params, count):
+    keys = jax.random.split(KEY, count)
+    return jax.jit(jax.vmap(env.initial_state, (0, None)))(keys, params)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def tracks(env, state, params):
+    """Complex [env, time, people] positions, and [env, time] hits, round robots that stand."""
+
+    def step(state, key):
+        state, *_, info = env.transition(key, state, jnp.zeros_like(state.last_action), params)
+        return state, (state.pedestrians.x + 1j * state.pedestrians.y, info["hit"])
+
+    return jax.vmap(lambda x: jax.lax.scan(step, x, jax.random.split(KEY, 30))[1])(state)
+
+
+def confronted(env, params, metres):
+    """Starts in which the first robot stands so far ahead of the first person."""
+    state = starts(env, params, 200)
+    people, name = state.pedestrians, "robots" if env.agent_shape else "robot"
+    at = (points(people.x, people.y) + metres * np.exp(1j * np.array(people.heading)))[:, 0]
+    robots = getattr(state, name)
+    x, y = (np.array(each).reshape(200, -1) for each in (robots.x, robots.y))
+    x[:, 0], y[:, 0] = at.real, at.imag
+    robots = robots.replace(x=x.reshape(robots.x.shape), y=y.reshape(robots.y.shape))
+    return state.replace(**{name: robots})
+
+
+@pytest.mark.parametrize(
+    ("env_id", "settings"),
+    [
+        ("WarehouseLidar-v0", HALL),
+        pytest.param("WarehouseFleet-v0", ROOM | {"num_robots": 2}, marks=pytest.mark.slow),
+    ],
+)
+def test_that_share_of_people_walk_as_if_the_robot_were_not_there(env_id, settings):
+    env, params = jaxwh.make(env_id, **settings, **FEW, pause_rate=0.0)
+    state = confronted(env, params, 0.7)
+    hits = {}
+    for share in (0.0, 0.25, 1.0):
+        walked, hit = tracks(env, state, params.replace(inattentive_share=share))
+        robots = state.robots if env.agent_shape else state.robot
+        first = points(robots.x, robots.y).reshape(200, -1)[:, :1]
+        hits[share] = abs(np.array(walked[..., 0]) - first).min(1) <= 0.55
+    assert not hits[0.0].any() and hits[1.0].mean() > 0.7 and (hit == 4).any()
+    assert hits[0.25][hits[1.0]].mean() == pytest.approx(0.25, abs=0.08)
+
+    careless = params.replace(inattentive_share=1.0)
+    np.testing.assert_array_equal(walked, tracks(env, confronted(env, params, 90), careless)[0])
+    if not env.is_mapped:
+        blind = params.replace(inattentive_share=0.0, pedestrian_sight=0.01)
+        near = np.array(hit != 4).cumprod(1).astype(bool)
+        np.testing.assert_array_equal(walked[near], tracks(env, state, blind)[0][near])
+
+
+def test_inattention_is_independent_of_pace_lane_and_other_people():
+    env, params = jaxwh.make("Warehouse-v0", **HALL, inattentive_share=0.3)
+    people = starts(env, params, 500).pedestrians
+    careless = ~np.array(jax.vmap(attentive, (0, None))(people, params))
+    assert careless.mean() == pytest.approx(0.3, abs=0.025)
+    quintile = np.digitize(people.pace, [0.85, 0.95, 1.05, 1.15])
+    for other in (quintile, np.array(people.lane), np.roll(careless, 1, 1)):
+        table = stats.contingency.crosstab(careless.ravel(), other.ravel()).count
+        assert stats.chi2_contingency(table).pvalue > 0.001
+
+
+def test_the_share_can_be_randomised_and_applies_to_the_scenarios():
+    cast = {"num_pedestrians": 4, "num_forklifts": 1, "only_layout": 3}
+    bare, params = jaxwh.make("WarehouseLidar-v0", layouts="scenarios", **cast)
+    state = starts(RandomParams(bare, {"inattentive_share": (0, 1)}), params, 1000)
+    share = np.array(state.drawn["inattentive_share"])
+    heeds = jax.vmap(lambda x, y: attentive(x, params.replace(inattentive_share=y)))
+    careless = ~np.array(heeds(state.pedestrians, share))[:, 0]
+    assert careless[share < 0.5].mean() == pytest.approx(0.25, abs=0.06)
+    assert careless[share > 0.5].mean() == pytest.approx(0.75, abs=0.06)
+    np.testing.assert_allclose(state.pedestrians.pace[:, 0], 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [-0.1, 25])
+def test_a_share_is_from_0_to_1(share):
+    with pytest.raises(ValueError, match="inattentive_share must be"):
+        jaxwh.make("WarehouseLidar-v0", **HALL, inattentive_share=share)
