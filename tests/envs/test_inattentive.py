@@ -18,9 +18,9 @@ FEW = {"num_pedestrians": 3, "num_forklifts": 0, "num_beams": 1}
 HALL, ROOM = {"layouts": "fixed"}, {"map": "\n".join(["." * 12] * 5)}
 
 
+@functools.partial(jax.jit, static_argnums=(0, 2))
 def starts(env, params, count):
-    keys = jax.random.split(KEY, count)
-    return jax.jit(jax.vmap(env.initial_state, (0, None)))(keys, params)
+    return jax.vmap(env.initial_state, (0, None))(jax.random.split(KEY, count), params)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -31,7 +31,8 @@ from jaxwh.envs.warehouse.types import (
     RobotState,
 )
 from jaxwh.envs.warehouse.world import drive
-from jaxwh.envs.warehouse.world.motion import FORKLIFTS, PEDESTRIANS, ROBOTS, World
+from jaxwh.envs.warehouse.world.motion import FORKLIFTS, PEDESTRIANS, ROAMERS, ROBOTS, World
+from jaxwh.envs.warehouse.world.roamer_spawning import add_roamers
 from jaxwh.envs.warehouse.world.spawning import spawn_traffic
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class WarehouseFleet(DeliveryTask):
         if self.layouts == "scenarios":
             raise InputError("the scenarios are staged for one robot; use WarehouseLidar-v0")
         super().__post_init__()
-        traffic = self.num_pedestrians, self.num_forklifts
+        traffic = self.num_pedestrians + self.num_roamers, self.num_forklifts
         if self.num_robots > (room := self._tables.most_robots(*traffic)):
             source = self.map or f"layouts={self.layouts}"
             raise InputError(
@@ -106,6 +107,9 @@ class WarehouseFleet(DeliveryTask):
         floor = self.floors.at(layout)
         roles = floor.traffic_roles(trip, params, traffic)
         people, trucks = spawn_traffic(keys[PEDESTRIANS:], traffic, None, floor, params, roles)
+        if self.num_roamers:
+            own_key = random.threefry(words, ROAMERS)
+            people = add_roamers(own_key, self.num_roamers, people, trucks, floor, params)
         robots = placing.first_poses(keys[ROBOTS], count, self._tables, layout, people, trucks)
         jobs = random.threefry(words, (0, _JOBS))
         return FleetState(

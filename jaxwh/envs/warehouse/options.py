@@ -24,7 +24,8 @@ from jaxwh.envs.warehouse.types import DT, MAX_ACTION_DELAY, ROBOT_RADIUS, Wareh
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
 MAX_WAYPOINT = 20.0  # m
-MAX_PEDESTRIANS = 64
+MAX_PEDESTRIANS = MAX_ROAMERS = 64
+MAX_GROUP_SIZE = 8
 MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds two
 # At this speed a step is 0.3 m long, so the traffic can pass through nothing, even head-on.
 MAX_SPEED = round(ROBOT_RADIUS / DT, 6)
@@ -60,6 +61,8 @@ class WarehouseOptions(Environment):
     extra_sensors: Any = dataclasses.field(default=None, kw_only=True)
     # one or several `RewardTerm` objects, or their module:Name
     extra_rewards: Any = dataclasses.field(default=None, kw_only=True)
+    # from 0 to 64 more people, who cross the floor in any direction and follow no lanes
+    num_roamers: int = dataclasses.field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "robot", as_robot(self.robot))
@@ -72,15 +75,20 @@ class WarehouseOptions(Environment):
         layouts.check_name(self.layouts)
         for name, value in (self._part_options() | self._map_options()).items():
             object.__setattr__(self, name, value)
+        source = self.map or (self.generator and type(self.generator).__name__)
+        source = source or (self.is_mapped and f"layouts={self.layouts}")
         for name, most in _TRAFFIC.items():
             if getattr(self, name) is None:
                 object.__setattr__(self, name, self.usual_traffic[name])
             check_count(name, count := getattr(self, name), 0, most)
-            source = self.map or (self.generator and type(self.generator).__name__)
-            source = source or (self.is_mapped and f"layouts={self.layouts}")
             if source and count > (room := self.floors.most_traffic[name]):
                 raise InputError(f"{source}: its aisles have room for {name}={room} at most")
+        check_count("num_roamers", self.num_roamers, 0, MAX_ROAMERS)
+        if source and self.num_roamers and not self.floors.most_traffic["num_pedestrians"]:
+            raise InputError(f"{source}: its aisles have no room for people; set num_roamers=0")
         if self.layouts == "scenarios":
+            if self.num_roamers:
+                raise InputError("the scenarios have no part for roamers; set num_roamers=0")
             cast = scenarios.MIN_PEDESTRIANS, scenarios.MIN_FORKLIFTS
             if self.num_pedestrians < cast[0] or self.num_forklifts < cast[1]:
                 raise InputError(f"the scenarios need {cast[0]} pedestrians and {cast[1]} forklift")
@@ -174,7 +182,9 @@ class WarehouseOptions(Environment):
         check_number("top_turn_rate", params.top_turn_rate, 0, MAX_TURN_RATE, above=True)
         check_number("forklift_speed", params.forklift_speed, 0, MAX_SPEED)
         check_number("pedestrian_speed", params.pedestrian_speed, 0, MAX_SPEED / 2)
-        check_number("inattentive_share", params.inattentive_share, 0, 1)
+        for name in ("inattentive_share", "roamer_attraction"):
+            check_number(name, getattr(params, name), 0, 1)
+        check_number("roamer_group_size", params.roamer_group_size, 1, MAX_GROUP_SIZE)
         check_number("lidar_noise", params.lidar_noise, 0)
         check_number("lidar_dropout", params.lidar_dropout, 0, 1)
         check_number("wheel_slip", params.wheel_slip, 0, 1)

@@ -24,7 +24,8 @@ from jaxwh.envs.warehouse.types import (
     WarehouseState,
 )
 from jaxwh.envs.warehouse.world import drive
-from jaxwh.envs.warehouse.world.motion import FORKLIFTS, PEDESTRIANS, ROBOTS, World
+from jaxwh.envs.warehouse.world.motion import FORKLIFTS, PEDESTRIANS, ROAMERS, ROBOTS, World
+from jaxwh.envs.warehouse.world.roamer_spawning import add_roamers
 from jaxwh.envs.warehouse.world.spawning import spawn_traffic
 
 MAX_SIDE = 1024  # pixels
@@ -65,6 +66,9 @@ class WarehouseLidar(DeliveryTask):
         counts = self.num_pedestrians, self.num_forklifts
         roles = floor.traffic_roles(trip, params, counts)
         people, trucks = spawn_traffic(keys[PEDESTRIANS:], counts, robot, floor, params, roles)
+        if count := self.num_roamers:
+            ends, own_key = ((robot.x, robot.y), floor.dock(dock)), random.threefry(words, ROAMERS)
+            people = add_roamers(own_key, count, people, trucks, floor, params, ends)
         state = WarehouseState(
             time=jnp.int32(0),
             robot=robot,

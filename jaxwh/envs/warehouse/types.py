@@ -81,6 +81,27 @@ class Pedestrians(Node):
     paused: Array  # [P] bool
 
 
+class Legs(Node):
+    """The straight legs that N roamers are walking, and their groups."""
+
+    x: Array  # [N] where the leg ends
+    y: Array  # [N]
+    seconds: Array  # [N] of walking, until they mean to be there
+    leader: Array  # [N] int32, the first roamer of their group; their own number if they are alone
+    offset_x: Array  # [N] their place in the group, in metres from the leader
+    offset_y: Array  # [N]
+
+
+class Crowd(Pedestrians):
+    """The states of all the people in an env with `num_roamers`.
+
+    The roamers come last in each of the pedestrians' fields. They face along their leg, and have a
+    `lane` of -1.
+    """
+
+    legs: Legs
+
+
 class Forklifts(Node):
     """The states of all the forklifts."""
 
@@ -97,7 +118,7 @@ class WarehouseState(EnvState):
 
     Attributes:
         robot: the robot's pose and wheel speeds.
-        pedestrians: the pedestrians' states, with each field [num_pedestrians].
+        pedestrians: the people's states, with each field [num_pedestrians + num_roamers].
         forklifts: the forklifts' states, with each field [num_forklifts].
     """
 
@@ -166,6 +187,10 @@ class WarehouseParams(EnvParams):
     lidar_visible_angle: float = struct.field(default=math.tau, kw_only=True)
     # the probability, from 0 to 1, that a person never gives way to a robot in an episode
     inattentive_share: float = struct.field(default=0.0, kw_only=True)
+    # the mean size of a group of roamers, from 1 to 8; it is read at a reset
+    roamer_group_size: float = struct.field(default=2.0, kw_only=True)
+    # the probability that roamers aim their next leg across a robot's course
+    roamer_attraction: float = struct.field(default=0.5, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(weights := self.layout_weights, list | tuple):  # make it a single pytree leaf
@@ -185,7 +210,7 @@ class FleetState(EnvState):
     """The state of `WarehouseFleet`, which is like `WarehouseState` but has R robots.
 
     Attributes:
-        pedestrians: the pedestrians' states, with each field [num_pedestrians].
+        pedestrians: the people's states, with each field [num_pedestrians + num_roamers].
         forklifts: the forklifts' states, with each field [num_forklifts].
         layout: the int32 index of this episode's floor in `env.floors`.
     """

@@ -31,7 +31,7 @@ class Odometer:
     def __init__(self, env: WarehouseLidar, episodes: int) -> None:
         self._env, self._table = env, EpisodeTable(episodes)
         self._least_gap = np.full(episodes, np.inf)
-        self._passing = np.zeros((episodes, env.num_pedestrians), bool)
+        self._passing = np.zeros((episodes, env.num_pedestrians + env.num_roamers), bool)
         self._acceleration = np.zeros(episodes)
 
     def add(self, chunk: Chunk) -> None:

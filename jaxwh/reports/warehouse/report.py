@@ -124,6 +124,7 @@ def _results(run: Run, key: Array, played: Assessment) -> list[Html]:
 
 def _scenarios(run: Run, key: Array) -> list[Html]:
     cast = {"num_pedestrians": scenarios.MIN_PEDESTRIANS, "num_forklifts": scenarios.MIN_FORKLIFTS}
+    cast["num_roamers"] = 0
     own_floors = dict.fromkeys((*MAP_OPTIONS, "generator"))
     try:
         env = dataclasses.replace(run.env.unwrapped, layouts="scenarios", **cast, **own_floors)

@@ -9,12 +9,13 @@ from jax import Array
 from jaxwh.core import random
 from jaxwh.core.fusion import compute_once
 from jaxwh.envs.warehouse.floors.floor import Floor
-from jaxwh.envs.warehouse.types import Forklifts, Pedestrians, RobotState, WarehouseParams
-from jaxwh.envs.warehouse.world import contact, drive, forklifts, pedestrians
+from jaxwh.envs.warehouse.types import Crowd, Forklifts, Pedestrians, RobotState, WarehouseParams
+from jaxwh.envs.warehouse.world import contact, drive, forklifts, pedestrians, roaming
 from jaxwh.envs.warehouse.world.bodies import for_each_robot
 from jaxwh.envs.warehouse.world.chassis import DEFAULT_CHASSIS, Chassis
 
 ROBOTS, PEDESTRIANS, FORKLIFTS = range(3)  # the counters that derive each kind's key
+ROAMERS = 1, PEDESTRIANS  # both words of the counter for the roamers' key
 
 
 class World(NamedTuple):
@@ -60,14 +61,14 @@ class World(NamedTuple):
             return drive.drive(robot, action, params, grip, chassis)
 
         robots = for_each_robot(driven, self.robots, actions, numbers)
-        people = pedestrians.walk(
-            random.threefry(words, (0, PEDESTRIANS)),
-            self.pedestrians,
-            chassis.body(self.robots),
-            self.forklifts,
-            floor,
-            params,
-        )
+        walking = random.threefry(words, (0, PEDESTRIANS))
+        surroundings = chassis.body(self.robots), self.forklifts, floor, params
+        people: Pedestrians
+        if isinstance(self.pedestrians, Crowd):
+            keys = walking, random.threefry(words, ROAMERS)
+            people = roaming.move(keys, self.pedestrians, self.robots, *surroundings)
+        else:
+            people = pedestrians.walk(walking, self.pedestrians, *surroundings)
         trucks = forklifts.move(
             random.threefry(words, (0, FORKLIFTS)),
             time,

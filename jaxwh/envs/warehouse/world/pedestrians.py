@@ -4,6 +4,7 @@ They reason in their lane's frame, and only ever move forward along it or sidewa
 reach. That is what keeps them out of the racks.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -94,17 +95,16 @@ def walk(
     forklifts: Forklifts,
     floor: Floor,
     params: WarehouseParams,
+    roamers: Sequence[spacing.Neighbour] = (),
 ) -> Pedestrians:
-    """One step for every pedestrian."""
+    """One step for every pedestrian who follows lanes. They only keep from touching `roamers`."""
     lanes, lane = floor.lanes, people.lane
     cos, sin, reach = lookup(lanes.cos, lane), lookup(lanes.sin, lane), lookup(lanes.reach, lane)
     along, left = into_frame(
         people.x - lookup(lanes.x, lane), people.y - lookup(lanes.y, lane), cos, sin
     )
     mood, turn_draw = random.coarse_uniforms(key, jnp.arange(len(lane)), 2)
-    paused = jnp.where(
-        people.paused, mood * params.pause_duration >= DT, mood < params.pause_rate * DT
-    )
+    paused = pausing(people.paused, mood, params)
 
     attentive = attention.attentive(people, params)
     obstacles = _obstacles(people, attentive, cos, sin, robots, forklifts, floor, params)
@@ -131,13 +131,16 @@ def walk(
         jnp.where(no_left, 0.0, _SIDESTEP * stride),
     )
     forward, sideways = compute_once((forward, sideways))
+    others = list(roamers)
     if floor.mapped:
-        others = attention.neighbours(people, attentive, robots, forklifts, floor, params)
+        others += attention.neighbours(people, attentive, robots, forklifts, floor, params)
+    bumps = jnp.zeros(len(lane), bool)
+    if others:
         forward, sideways, bumps = spacing.safe_step(forward, sideways, cos, sin, others)
     dx, dy = forward * cos - sideways * sin, forward * sin + sideways * cos
     if not floor.mapped:
-        bumps = compute_once(_bumps(people, dx, dy, forklifts))
-        dx, dy = jnp.where(bumps, 0.0, dx), jnp.where(bumps, 0.0, dy)
+        stopped = compute_once(_bumps(people, dx, dy, forklifts))
+        dx, dy, bumps = jnp.where(stopped, 0.0, dx), jnp.where(stopped, 0.0, dy), bumps | stopped
 
     # Inside the junction, take a random exit. The sample's fractional part picks a side of the new
     # lane. A pedestrian who is held up soon turns back instead, so no deadlock lasts.
@@ -167,6 +170,11 @@ def walk(
         side=jnp.where(turning | giving_up, new_side, side),
         paused=paused,
     )
+
+
+def pausing(paused: Array, draws: Array, params: WarehouseParams) -> Array:
+    """Return who pauses on this step, given who was `paused` and a uniform sample for each."""
+    return jnp.where(paused, draws * params.pause_duration >= DT, draws < params.pause_rate * DT)
 
 
 def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> Array:

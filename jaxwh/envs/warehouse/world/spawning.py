@@ -23,7 +23,7 @@ from jaxwh.envs.warehouse.world.bodies import as_column, boxes, discs, for_each_
 
 Agents = TypeVar("Agents", Pedestrians, Forklifts)
 
-_ELBOW_ROOM = 2.2  # m from the circle that any robot turns in
+ELBOW_ROOM = 2.2  # m from the circle that any robot turns in
 
 
 def spawn_traffic(
@@ -51,7 +51,7 @@ def spawn_traffic(
     trucks = forklifts.spawn(keys[1], counts[1], floor.forklift_lanes, floor.mapped, drivers)
     if not floor.mapped:
         return people, trucks
-    room = _ELBOW_ROOM + floor.radius
+    room = ELBOW_ROOM + floor.radius
     people, trucks = _clear(people, robots, room), _clear(trucks, robots, room)
     return (people, trucks) if roles is None else _staged(people, trucks, roles, floor)
 

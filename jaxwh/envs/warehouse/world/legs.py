@@ -1,0 +1,139 @@
+"""Choose the straight legs that roamers walk.
+
+A leg lasts seconds, so only one is planned on each step, for the roamer who needs it most. The cost
+is then the same eight rays however large the crowd is. A leader plans for the whole group.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.fusion import compute_once
+from jaxwh.core.trig import sincos, wrap_angle
+from jaxwh.envs.warehouse.floors.floor import Floor
+from jaxwh.envs.warehouse.floors.lanes import lookup
+from jaxwh.envs.warehouse.geometry import Ray, cast_all, greater, into_frame, lesser
+from jaxwh.envs.warehouse.types import (
+    PEDESTRIAN_RADIUS,
+    Legs,
+    Pedestrians,
+    RobotState,
+    WarehouseParams,
+)
+from jaxwh.envs.warehouse.world import drive
+
+NOTICE = 0.3  # s before the end of a leg at which the next one is due
+
+_SECONDS = 2.0, 8.0  # of a leg that nothing cuts short
+_LEAST_SECONDS = 0.6
+# The directions that are tried lie within these radians of the one that is wished for. Each is
+# scored by its free metres, up to `_ENOUGH`, times its weight.
+_SPREADS = np.array([0.15, 0.8, 1.7, math.pi], np.float32)
+_WEIGHTS = np.array([1.0, 0.8, 0.65, 0.5], np.float32)
+_ENOUGH = 3.0
+_SHORT_OF_FIXTURES = PEDESTRIAN_RADIUS + 0.15  # m from their centre at the end of a leg
+_TOGETHER = 3.0  # m from a leader within which a member of the group takes the leader's leg
+_LOST = 6.0  # m from a leader beyond which a member no longer tries to catch up
+_LEAST_APPROACH = 3.0  # m. No leg is aimed at a nearer robot, so nobody chases one
+
+
+def renew(
+    key: random.Words,
+    people: Pedestrians,
+    legs: Legs,
+    robots: RobotState,
+    floor: Floor,
+    params: WarehouseParams,
+) -> tuple[Pedestrians, Legs]:
+    """Give a new leg to the roamer with the least time left, if one is due.
+
+    Args:
+        key: a random key, whose counters below the number of roamers are left to the caller.
+        people: the roamers' states.
+        legs: their legs.
+        robots: the robots' states, with each field [robots], or scalar for a single robot.
+        floor: the floor that they are on.
+        params: the warehouse's params.
+
+    Returns:
+        `people` with their new headings, and their legs.
+    """
+    count, who = len(people.x), compute_once(jnp.argmin(legs.seconds).astype(jnp.int32))
+    person, leg = jax.tree.map(lambda x: lookup(x, who), (people, legs))
+    leader, leaders_leg = jax.tree.map(lambda x: lookup(x, leg.leader), (people, legs))
+    attracted, turn, lasting, which = random.coarse_uniforms(key, count, 4)
+    speed = greater(person.pace * params.pedestrian_speed, 1e-3)
+
+    if jnp.ndim(robots.x):
+        number = (which * len(robots.x)).astype(jnp.int32)
+        robots = jax.tree.map(lambda x: lookup(x, number), robots)
+    way_x, way_y, distance = _way_to_meet(person, speed, robots)
+    meeting = (attracted < params.roamer_attraction) & (distance > _LEAST_APPROACH)
+    leads = leg.leader == who
+    following = ~leads & (_squared_distance(person, leader) < _LOST**2)
+    way_x = jnp.where(following, leaders_leg.x - person.x, way_x)
+    way_y = jnp.where(following, leaders_leg.y - person.y, way_y)
+    wandering = person.heading + math.pi * (2 * turn - 1) ** 3  # mostly a bend, sometimes a U-turn
+    wish = jnp.where(following | meeting, jnp.arctan2(way_y, way_x), wandering)
+    seconds = _SECONDS[0] + jnp.where(following, 0.0, lasting) * (_SECONDS[1] - _SECONDS[0])
+
+    due = leg.seconds < NOTICE
+    draws, _ = random.uniform_pair(key, count + 1 + np.arange(len(_SPREADS)))
+    headings = wrap_angle(compute_once(wish) + _SPREADS * (2 * draws - 1))
+    heading, metres = _most_open(person, headings, due * speed * seconds, floor)
+    sin, cos = sincos(heading)
+    x, y, seconds = compute_once(
+        (person.x + metres * cos, person.y + metres * sin, greater(metres / speed, _LEAST_SECONDS))
+    )
+
+    member = (legs.leader == who) & (_squared_distance(people, person) < _TOGETHER**2)
+    renewed = due & (member | (np.arange(count) == who))
+    return people.replace(heading=jnp.where(renewed, heading, people.heading)), legs.replace(
+        x=jnp.where(renewed, x + leads * legs.offset_x, legs.x),
+        y=jnp.where(renewed, y + leads * legs.offset_y, legs.y),
+        seconds=jnp.where(renewed, seconds, legs.seconds),
+    )
+
+
+def _squared_distance(a: Pedestrians, b: Pedestrians) -> Array:
+    return (a.x - b.x) ** 2 + (a.y - b.y) ** 2
+
+
+def _way_to_meet(person: Pedestrians, speed: Array, robot: RobotState) -> tuple[Array, ...]:
+    """Return the direction (x, y) that meets a robot which holds its course, and its distance.
+
+    Matching the robot's speed across the line of sight keeps its bearing constant. Someone who is
+    too slow for that walks mostly across the line.
+    """
+    dx, dy = robot.x - person.x, robot.y - person.y
+    distance = jnp.sqrt(dx * dx + dy * dy + 1e-6)
+    sin, cos = sincos(robot.heading)
+    across = into_frame(cos, sin, dx / distance, dy / distance)[1] * drive.speed(robot) / speed
+    across = lesser(greater(across, -0.9), 0.9)
+    return *into_frame(jnp.sqrt(1 - across**2), across, dx, -dy), distance
+
+
+def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor: Floor) -> Array:
+    """Return [n] how far a person at (x, y) has clear sight from both shoulders along (cos, sin).
+
+    The directions are [n], and the other arrays broadcast. The result is at most `limit`.
+    """
+    shoulder = np.float32([[PEDESTRIAN_RADIUS], [-PEDESTRIAN_RADIUS]])
+    ray = Ray(x - shoulder * sin, y + shoulder * cos, cos, sin)
+    ranges = cast_all(floor.pallets, ray, lesser(floor.structure.cast(ray, limit), limit))
+    return lesser(*compute_once(ranges))
+
+
+def _most_open(
+    person: Pedestrians, headings: Array, metres: Array, floor: Floor
+) -> tuple[Array, Array]:
+    """Return the best of `headings`, and how far along it is free, up to `metres`."""
+    sin, cos = sincos(headings)
+    limit = jnp.where(metres > 0, metres + _SHORT_OF_FIXTURES, 0.0)
+    free = free_metres(person.x, person.y, cos, sin, limit, floor)
+    best = jnp.argmax(_WEIGHTS * lesser(free, _ENOUGH)).astype(jnp.int32)
+    return lookup(headings, best), greater(lookup(free, best) - _SHORT_OF_FIXTURES, 0.0)

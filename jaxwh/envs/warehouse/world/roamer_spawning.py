@@ -1,0 +1,172 @@
+"""Place the roamers at the start of an episode.
+
+Each has a few tries at a place that is clear of everything else. The place must be a straight walk
+from a lane, so that nobody starts in a pocket that is cut off from the rest of the floor.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.fusion import compute_once
+from jaxwh.core.trees import select
+from jaxwh.core.trig import sincos
+from jaxwh.envs.warehouse.floors.floor import OFFSTAGE, Floor
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, RACK_GAP, Lanes, lookup
+from jaxwh.envs.warehouse.geometry import FAR, Disc, into_frame, lesser
+from jaxwh.envs.warehouse.types import (
+    PEDESTRIAN_RADIUS,
+    Crowd,
+    Forklifts,
+    Legs,
+    Pedestrians,
+    WarehouseParams,
+)
+from jaxwh.envs.warehouse.world import legs, roaming, spawning
+
+Point = tuple[Array, Array]
+
+# The most metres from a lane, on each try. The first suit open floor, and the last narrow aisles.
+_TRIES = np.array([12.0, 8.0, 4.0, 2.0, 0.6], np.float32)
+_BESIDE_TRIP = 4.0, 4.0  # m in x and y by which their places scatter around the robot's trip
+_SPACING = 0.7  # m between neighbours in a group
+_FIRST_LEG = 1.5  # s at most, after which they plan their own
+
+
+def add_roamers(
+    key: random.Words,
+    count: int,
+    walkers: Pedestrians,
+    trucks: Forklifts,
+    floor: Floor,
+    params: WarehouseParams,
+    trip: tuple[Point, Point] | None = None,
+) -> Crowd:
+    """Sample roamers, and add them to the pedestrians who follow lanes.
+
+    Args:
+        key: a random key.
+        count: the number of roamers. One who finds no room stays far off the floor.
+        walkers: the pedestrians who follow lanes.
+        trucks: the forklifts.
+        floor: the floor that they are on.
+        params: the warehouse's params.
+        trip: the robot's start and its dock, as (x, y). Roamers start clear of the first, and
+            mostly near the line between them. A fleet gives None, and is placed afterwards.
+
+    Returns:
+        All the people.
+    """
+    index = np.arange(count, dtype=np.int32)
+    alone, _ = random.uniform_pair(key, index)
+    group = compute_once(jax.lax.cummax(jnp.where(alone * params.roamer_group_size < 1, index, 0)))
+    pace, turn = random.uniform_pair(key, count + group)
+    heading = (2 * turn - 1) * math.pi
+    sin, cos = sincos(heading)
+    formation = into_frame(*(lookup(axis, index - group) for axis in _formation(count)), cos, -sin)
+
+    def clear_of(x: Array, y: Array, others: Disc) -> Array:
+        return ~others.touches(Disc(x[:, None], y[:, None], PEDESTRIAN_RADIUS + RACK_GAP))
+
+    def attempt(carry: tuple[Array, ...], number: Array) -> tuple[tuple[Array, ...], None]:
+        placed_x, placed_y, placed_in = carry
+        own_key = random.threefry(key, (1, number))
+        x, y, fits = _places(own_key, group, formation, lookup(_TRIES, number), floor, trip)
+        taken = [
+            Disc(walkers.x, walkers.y, PEDESTRIAN_RADIUS),
+            Disc(placed_x, placed_y, PEDESTRIAN_RADIUS),
+            Disc(trucks.x, trucks.y, FORKLIFT_SWEEP),
+        ]
+        if trip is not None:
+            taken.append(Disc(*trip[0], spawning.ELBOW_ROOM + floor.radius))
+        for others in taken:
+            fits &= clear_of(x, y, others).all(1)
+        fits = compute_once(fits & (placed_in < 0))
+        earlier = fits & (index < index[:, None])
+        fits &= (clear_of(x, y, Disc(x, y, PEDESTRIAN_RADIUS)) | ~earlier).all(1)
+        pairs = zip((x, y, number), carry, strict=True)
+        return tuple(jnp.where(fits, new, old) for new, old in pairs), None
+
+    offstage = jnp.full(count, OFFSTAGE, jnp.float32)
+    start = offstage, offstage, jnp.full(count, -1, jnp.int32)
+    (x, y, placed_in), _ = jax.lax.scan(attempt, start, np.arange(len(_TRIES), dtype=np.int32))
+
+    # Members who were placed on different tries are far apart, so they form separate groups.
+    together = (group == group[:, None]) & (placed_in == placed_in[:, None])
+    leader = compute_once(jnp.argmax(together, 1).astype(jnp.int32))
+    low, high = roaming.PACES
+    pace = jnp.where(placed_in < 0, 0.0, low + (high - low) * pace)
+    vx, vy = (pace * params.pedestrian_speed * part for part in (cos, sin))
+    seconds = legs.NOTICE + _FIRST_LEG * random.uniform_pair(key, 2 * count + leader)[0]
+    no_lane = jnp.full(count, -1, jnp.int32)
+    roamers = Pedestrians(x, y, heading, vx, vy, no_lane, 0 * x, pace, jnp.zeros(count, bool))
+    first_legs = Legs(
+        x=x + vx * seconds,
+        y=y + vy * seconds,
+        seconds=jnp.where(placed_in < 0, FAR, seconds),
+        leader=leader,
+        offset_x=x - lookup(x, leader),
+        offset_y=y - lookup(y, leader),
+    )
+    return roaming.as_crowd(walkers, roamers, first_legs)
+
+
+def _formation(count: int) -> np.ndarray:
+    """Return [2, count]: metres ahead and to the left of a leader, on a triangular lattice.
+
+    The nearest come first, and the first three are abreast.
+    """
+    row, column = np.indices((2 * count + 1,) * 2).reshape(2, -1) - count
+    ahead, left = row * math.sqrt(0.75), column + row / 2
+    order = np.lexsort((ahead, abs(ahead), np.hypot(ahead, left).round(6)))[:count]
+    return np.array([ahead[order], left[order]], np.float32) * np.float32(_SPACING)
+
+
+def _places(
+    key: random.Words,
+    group: Array,
+    formation: Point,
+    farthest: Array,
+    floor: Floor,
+    trip: tuple[Point, Point] | None,
+) -> tuple[Array, Array, Array]:
+    """Sample a place for each group, at most `farthest` metres from a lane.
+
+    Returns:
+        Each member's x and y, and whether they could walk there from the lane.
+    """
+    share, *scatter = random.coarse_uniforms(key, group, 3)
+    if trip is None:
+        middle, spread = floor.bounds[:2], floor.bounds[2:]
+    else:
+        middle, spread = (
+            tuple(a + share * (b - a) for a, b in zip(*trip, strict=True)),
+            _BESIDE_TRIP,
+        )
+    wish_x, wish_y = (m + (2 * u - 1) * s for m, u, s in zip(middle, scatter, spread, strict=True))
+
+    draws = random.coarse_uniforms(key, len(group) + group, 2)
+    spots = [_spot(draw, floor.lanes) for draw in draws]
+    squares = [(wish_x - x) ** 2 + (wish_y - y) ** 2 for x, y in spots]
+    x, y = compute_once(select(squares[0] < squares[1], *spots))
+    scale = lesser(farthest * jax.lax.rsqrt(lesser(*squares) + 1e-6), 1.0)
+    dx, dy = compute_once(
+        (scale * (wish_x - x) + formation[0], scale * (wish_y - y) + formation[1])
+    )
+    metres = jnp.sqrt(dx * dx + dy * dy + 1e-6)
+    reached = legs.free_metres(x, y, dx / metres, dy / metres, metres + RACK_GAP, floor) > metres
+    x, y = compute_once((x + dx, y + dy))
+    return x, y, reached & ~roaming.touches_fixtures(x, y, floor) & (floor.lanes.spots[1] > 0)
+
+
+def _spot(draws: Array, lanes: Lanes) -> Point:
+    """Map uniform samples to the places on a floor's lanes where pedestrians start."""
+    first, count = lanes.spots
+    spot = compute_once(lesser(first + (draws * count).astype(jnp.int32), len(lanes.spot_lane) - 1))
+    lane, along = lanes.spot_lane, lanes.spot_along
+    x, y = lanes.x[lane] + along * lanes.cos[lane], lanes.y[lane] + along * lanes.sin[lane]
+    return lookup(x, spot), lookup(y, spot)
