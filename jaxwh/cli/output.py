@@ -23,6 +23,7 @@ _BY_FLOOR = (
     "collision_rate",
     "timeout_rate",
     "people_hit_per_100km",
+    "drove_into_person_rate",
 )
 _MOST_LISTED = 100  # the most episodes listed for each kind of failure
 

@@ -1,6 +1,7 @@
 """Figures and saved episodes, against SciPy and against sums over a plain rollout."""
 
 import dataclasses
+import functools
 import itertools
 
 import jax
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 from floor_plan import points
 from scipy import stats
-from toys import Everything, Fuse, ToyParams
+from toys import Everything, Fuse, ToyParams, always
 
 import jaxwh
+from jaxwh.batch.recording import watch
 from jaxwh.envs.warehouse.baselines import route_follower
+from jaxwh.envs.warehouse.types import Hit
 from jaxwh.render import record_episode
 from jaxwh.reports import intervals
 from jaxwh.wrappers import WithState
@@ -34,9 +37,23 @@ def test_a_means_interval_is_students():
     assert np.isnan(intervals.mean(values[:0])).all()
 
 
-def test_each_episodes_measures_are_those_of_its_states():
+@functools.cache
+def follower():
     bare, params = jaxwh.make("WarehouseLidar-v0", layouts="fixed", max_steps_in_episode=370)
-    env, policy, count = WithState(bare), route_follower(bare), 60
+    return WithState(bare), params, route_follower(bare)
+
+
+def circling_fleet():
+    people = {"num_pedestrians": 4, "num_forklifts": 0}
+    env, params = jaxwh.make(
+        "WarehouseFleet-v0", layouts="fixed", num_robots=3, num_beams=1, **people
+    )
+    return env, params.replace(max_steps_in_episode=300), always([[0.0, 0.3]] * 3)
+
+
+def test_each_episodes_measures_are_those_of_its_states():
+    (env, params, policy), count = follower(), 60
+    bare = env.unwrapped
     played = jaxwh.assess(env, params, policy, KEY, count)
     steps = jax.device_get(jaxwh.rollout(env, params, policy, KEY, count, 370, keep_state=True))
     each, state = played.episodes, steps.state
@@ -87,6 +104,37 @@ def test_each_episodes_measures_are_those_of_its_states():
     )
     standing = dataclasses.replace(played, episodes=each | {"was_moving": np.zeros(count, bool)})
     assert standing.figures["run_into_rate"].value == np.isin(hit, [3, 4]).mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setup", [follower, circling_fleet])
+def test_contacts_are_split_by_the_robots_velocity_towards_the_person(setup):
+    (env, params, policy), count = setup(), 60
+    params = params.replace(inattentive_share=1.0, pedestrian_speed=2.5)
+    played = jaxwh.assess(env, params, policy, KEY, count)
+
+    drove, contacts = np.zeros(count), np.zeros(count)
+    for chunk in watch(env, params, policy, KEY, np.arange(count)):
+        states = chunk.rows.before, chunk.rows.after
+        robots = (x.robots if env.agent_shape else x.robot for x in states)
+        start, end = (points(x.x, x.y).reshape(*chunk.live.shape, -1, 1) for x in robots)
+        offset = points(states[1].pedestrians.x, states[1].pedestrians.y)[:, :, None] - end
+        towards = (abs(offset + end - start) - abs(offset)) / 0.05
+        hit = (chunk.rows.info["hit"] == Hit.PEDESTRIAN).reshape(offset.shape[:3])
+        hit &= chunk.live[..., None]
+        contacts[chunk.episode] += hit.sum((0, 2))
+        drove[chunk.episode] += (hit & ((towards > 0.05) & (abs(offset) <= 0.55)).any(-1)).sum(
+            (0, 2)
+        )
+    np.testing.assert_array_equal(played.episodes["drove_into_person"], drove)
+    assert 0 < drove.sum() < contacts.sum()
+
+    figures = {name: x.value for name, x in played.figures.items()}
+    either, share = figures["pedestrian_collision_rate"], drove.sum() / contacts.sum()
+    assert figures["drove_into_person_rate"] == pytest.approx(share * either)
+    assert figures["walked_into_rate"] == pytest.approx((1 - share) * either)
+    per_100km = figures["people_driven_into_per_100km"]
+    assert per_100km == pytest.approx(share * figures["people_hit_per_100km"])
 
 
 @pytest.mark.parametrize("env", [Fuse(short=3, long=60), Everything()])

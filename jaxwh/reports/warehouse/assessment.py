@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.reports.intervals import Estimate, Samples
-from jaxwh.reports.warehouse.labels import NEAR_MISS, ROWS
+from jaxwh.reports.warehouse.labels import DRIVING_INTO, NEAR_MISS, ROWS
 
 METRES = 100_000  # the distance over which collisions are counted
 _RIDE = "rms_acceleration", "rms_jerk", "rms_turn_acceleration"
@@ -32,7 +32,7 @@ class Assessment:
 
     # How a page shows the figures.
     labels = ROWS
-    footnote = NEAR_MISS
+    footnote = f"{DRIVING_INTO} {NEAR_MISS}"
 
     def __repr__(self) -> str:
         shown = (f"{name} {value:.4g}" for name, value in self.summary.items())
@@ -116,10 +116,14 @@ class Assessment:
         each = self.episodes
         collided, driven = each["hit"] != Hit.NOTHING, each["metres"] / METRES
         run_into = np.isin(each["hit"], (Hit.PEDESTRIAN, Hit.FORKLIFT)) & ~each["was_moving"]
+        drove, hit_person = each["drove_into_person"], each["hit"] == Hit.PEDESTRIAN
         least = each["least_distance_to_person"]
         return {
             "collisions_per_100km": Samples(collided, driven),
-            "people_hit_per_100km": Samples(each["hit"] == Hit.PEDESTRIAN, driven),
+            "people_hit_per_100km": Samples(hit_person, driven),
+            "people_driven_into_per_100km": Samples(drove, driven),
+            "drove_into_person_rate": Samples(drove),
+            "walked_into_rate": Samples(hit_person & ~drove),
             "impact_speed": Samples(each["final_speed"], collided),
             "collided_moving_rate": Samples(collided & ~run_into),
             "run_into_rate": Samples(run_into),

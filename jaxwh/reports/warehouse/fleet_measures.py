@@ -12,6 +12,8 @@ from jaxwh.batch.recording import EpisodeTable
 from jaxwh.envs.warehouse.types import DT, Hit
 from jaxwh.reports.intervals import Ratio, Samples
 from jaxwh.reports.warehouse.assessment import METRES, Assessment
+from jaxwh.reports.warehouse.contacts import drove_into_person
+from jaxwh.reports.warehouse.labels import DRIVING_INTO
 
 WAITING_SPEED = 0.1  # of the top speed
 # A robot on a trip is deadlocked if it stays this near to one place for this long. That covers one
@@ -34,7 +36,7 @@ class FleetAssessment(Assessment):
 
     waits: dict[tuple[int, int, int], float] = dataclasses.field(default_factory=dict)
 
-    footnote = ""
+    footnote = DRIVING_INTO
 
     @property
     def failures(self) -> dict[str, list[int]]:
@@ -61,9 +63,13 @@ class FleetAssessment(Assessment):
 
     def _safety(self) -> dict[str, Samples]:
         each, driven = self.episodes, self.episodes["metres"] / METRES
+        drove, trips = each["drove_into_person"], each["delivered"] + each["collided"]
         return {
             "collisions_per_100km": Ratio(each["collided"], driven),
             "people_hit_per_100km": Ratio(each["hit_pedestrian"], driven),
+            "people_driven_into_per_100km": Ratio(drove, driven),
+            "drove_into_person_rate": Ratio(drove, trips, _SHARE),
+            "walked_into_rate": Ratio(each["hit_pedestrian"] - drove, trips, _SHARE),
         }
 
 
@@ -76,7 +82,7 @@ class ShiftLog:
     """
 
     def __init__(self, env: Any, episodes: int) -> None:
-        self._table = EpisodeTable(episodes)
+        self._chassis, self._table = env.chassis, EpisodeTable(episodes)
         self.waits: dict[Any, float] = collections.defaultdict(float)
         # Where each robot has been staying, as x + iy, and for how many steps.
         self._spot = np.full((episodes, env.num_robots), np.inf, complex)
@@ -94,6 +100,9 @@ class ShiftLog:
             "delivered": info["delivered"],
             "collided": info["collided"],
             **{f"hit_{kind.name.lower()}": info["hit"] == kind for kind in Hit if kind},
+            "drove_into_person": drove_into_person(
+                chunk, self._chassis, before.robots, after.robots
+            ),
             "metres": metres,
             "seconds": DT,
             "robot_seconds": DT * place.shape[-1],

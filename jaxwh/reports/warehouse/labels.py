@@ -1,14 +1,17 @@
 """The warehouse's figures as a page shows them."""
 
 from jaxwh.envs.warehouse.types import Hit
-from jaxwh.reports.warehouse import odometer
+from jaxwh.reports.warehouse import contacts, odometer
 
 _INDENT = "\N{EM SPACE}"
-_KINDS = Hit.PEDESTRIAN, Hit.FORKLIFT, Hit.ROBOT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
+_KINDS = Hit.FORKLIFT, Hit.ROBOT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
 ROWS = {  # a figure's label and format
     "deliveries_per_hour": ("Deliveries an hour", ",.0f"),
     "delivery_rate": ("Delivered", ".1%"),
     "collision_rate": ("Collided", ".1%"),
+    "pedestrian_collision_rate": (f"{_INDENT}with a pedestrian", ".1%"),
+    "drove_into_person_rate": (f"{_INDENT * 2}driving towards them", ".1%"),
+    "walked_into_rate": (f"{_INDENT * 2}not driving towards them", ".1%"),
     **{f"{x.name.lower()}_collision_rate": (f"{_INDENT}with a {x.noun}", ".1%") for x in _KINDS},
     "collided_moving_rate": (f"{_INDENT}while moving", ".1%"),
     "run_into_rate": (f"{_INDENT}run into while standing", ".1%"),
@@ -22,6 +25,7 @@ ROWS = {  # a figure's label and format
     "mean_return": ("Return", ".1f"),
     "collisions_per_100km": ("Collisions in 100 km", ",.0f"),
     "people_hit_per_100km": ("People hit in 100 km", ",.0f"),
+    "people_driven_into_per_100km": (f"{_INDENT}driving towards them", ",.0f"),
     "impact_speed": ("Speed at impact, m/s", ".2f"),
     "near_misses": ("Near misses an episode", ".2f"),
     "least_distance_to_person": ("Least distance to a person, m", ".2f"),
@@ -30,6 +34,10 @@ ROWS = {  # a figure's label and format
     "rms_jerk": ("RMS jerk, m/s³", ".1f"),
     "rms_turn_acceleration": ("RMS angular acceleration, rad/s²", ".2f"),
 }
+DRIVING_INTO = (
+    "A robot is driving towards a person if its own motion closes the gap at over "
+    f"{contacts.CLOSING_SPEED} m/s."
+)
 NEAR_MISS = (
     f"A near miss is passing within {odometer.NEAR_MISS_GAP} m of a person at over "
     f"{odometer.NEAR_MISS_SPEED} m/s."

@@ -13,6 +13,7 @@ from jaxwh.envs.warehouse.geometry import into_frame
 from jaxwh.envs.warehouse.single import WarehouseLidar
 from jaxwh.envs.warehouse.types import DT, PEDESTRIAN_RADIUS
 from jaxwh.envs.warehouse.world import drive
+from jaxwh.reports.warehouse.contacts import drove_into_person
 
 NEAR_MISS_GAP = 0.3  # m between the robot's body and a person's
 NEAR_MISS_SPEED = 0.3  # m/s, of the robot
@@ -68,6 +69,7 @@ class Odometer:
             "timed_out": ~info["terminated"],
         }
         end["was_moving"] = drive.outline_speed(robot, self._env.chassis, params) > MOVING
+        end["drove_into_person"] = drove_into_person(chunk, self._env.chassis, before.robot, robot)
         self._table.record(chunk, chunk.last, end)
 
     def totals(self) -> dict[str, np.ndarray]:

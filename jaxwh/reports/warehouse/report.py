@@ -194,7 +194,9 @@ def _coverage(run: Run, key: Array, layouts: list[int]) -> list[Html]:
 
 def _failures(run: Run, key: Array, played: Assessment) -> list[Html]:
     each = played.episodes
-    gravity = np.select([each["hit"] == Hit.PEDESTRIAN, each["hit"] == Hit.FORKLIFT], [3, 2], 1)
+    drove = each["drove_into_person"]
+    kinds = [drove, each["hit"] == Hit.PEDESTRIAN, each["hit"] == Hit.FORKLIFT]
+    gravity = np.select(kinds, [4, 3, 2], 1)
     order = np.lexsort((-each["final_speed"], -gravity * (each["hit"] > 0)))
     failed, clips = order[~each["delivered"][order]], []
     for number in failed[:_CLIPS].tolist():
@@ -203,11 +205,13 @@ def _failures(run: Run, key: Array, played: Assessment) -> list[Html]:
         write_gif(new_painter(run.env, episode), episode.length, file := io.BytesIO(), first)
         hit, speed = Hit(episode.info["hit"]), each["final_speed"][number]
         what = f"hit a {hit.noun} at {speed:.1f} m/s" if hit else "did not deliver"
+        if hit == Hit.PEDESTRIAN:
+            what += f", {'' if drove[number] else 'not '}driving towards them"
         caption = f"Episode {number}, on layout {each['layout'][number]}: {what}"
         clips.append(figure(file.getvalue(), caption, "gif"))
     note = (
-        f"The last {_CLIP_SECONDS} seconds of each. Hitting a person ranks worst, then a forklift, "
-        "then anything else, and the faster the worse."
+        f"The last {_CLIP_SECONDS} seconds of each. Driving into a person ranks worst, then other "
+        "contact with one, then a forklift, then anything else, and the faster the worse."
     )
     if not len(failed):
         return [tag("p", "Every episode was delivered.")]
