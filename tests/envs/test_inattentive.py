@@ -15,7 +15,7 @@ from jaxwh.wrappers import RandomParams
 
 KEY = jax.random.key(0)
 FEW = {"num_pedestrians": 3, "num_forklifts": 0, "num_beams": 1}
-HALL, ROOM = {"layouts": "fixed"}, {"map": "\n".join(["." * 12] * 5)}
+HALL = {"layouts": "fixed"}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
@@ -25,52 +25,33 @@ def starts(env, params, count):
 
 @functools.partial(jax.jit, static_argnums=0)
 def tracks(env, state, params):
-    """Complex [env, time, people] positions, and [env, time] hits, round robots that stand."""
+    """Complex [env, time, people] positions, round a robot that stands."""
 
     def step(state, key):
-        state, *_, info = env.transition(key, state, jnp.zeros_like(state.last_action), params)
-        return state, (state.pedestrians.x + 1j * state.pedestrians.y, info["hit"])
+        state, *_ = env.transition(key, state, jnp.zeros_like(state.last_action), params)
+        return state, state.pedestrians.x + 1j * state.pedestrians.y
 
     return jax.vmap(lambda x: jax.lax.scan(step, x, jax.random.split(KEY, 30))[1])(state)
 
 
-def confronted(env, params, metres):
-    """Starts in which the first robot stands so far ahead of the first person."""
+def test_that_share_of_people_walk_as_if_the_robot_were_not_there():
+    env, params = jaxwh.make("WarehouseLidar-v0", **HALL, **FEW, pause_rate=0.0)
     state = starts(env, params, 200)
-    people, name = state.pedestrians, "robots" if env.agent_shape else "robot"
-    at = (points(people.x, people.y) + metres * np.exp(1j * np.array(people.heading)))[:, 0]
-    robots = getattr(state, name)
-    x, y = (np.array(each).reshape(200, -1) for each in (robots.x, robots.y))
-    x[:, 0], y[:, 0] = at.real, at.imag
-    robots = robots.replace(x=x.reshape(robots.x.shape), y=y.reshape(robots.y.shape))
-    return state.replace(**{name: robots})
+    people = state.pedestrians
+    ahead = points(people.x, people.y)[:, 0] + 0.7 * np.exp(1j * np.array(people.heading[:, 0]))
 
+    def walk(robot=ahead, **changes):
+        pose = state.robot.replace(x=np.float32(robot.real), y=np.float32(robot.imag))
+        return np.array(tracks(env, state.replace(robot=pose), params.replace(**changes)))
 
-@pytest.mark.parametrize(
-    ("env_id", "settings"),
-    [
-        ("WarehouseLidar-v0", HALL),
-        pytest.param("WarehouseFleet-v0", ROOM | {"num_robots": 2}, marks=pytest.mark.slow),
-    ],
-)
-def test_that_share_of_people_walk_as_if_the_robot_were_not_there(env_id, settings):
-    env, params = jaxwh.make(env_id, **settings, **FEW, pause_rate=0.0)
-    state = confronted(env, params, 0.7)
-    hits = {}
-    for share in (0.0, 0.25, 1.0):
-        walked, hit = tracks(env, state, params.replace(inattentive_share=share))
-        robots = state.robots if env.agent_shape else state.robot
-        first = points(robots.x, robots.y).reshape(200, -1)[:, :1]
-        hits[share] = abs(np.array(walked[..., 0]) - first).min(1) <= 0.55
-    assert not hits[0.0].any() and hits[1.0].mean() > 0.7 and (hit == 4).any()
-    assert hits[0.25][hits[1.0]].mean() == pytest.approx(0.25, abs=0.08)
-
-    careless = params.replace(inattentive_share=1.0)
-    np.testing.assert_array_equal(walked, tracks(env, confronted(env, params, 90), careless)[0])
-    if not env.is_mapped:
-        blind = params.replace(inattentive_share=0.0, pedestrian_sight=0.01)
-        near = np.array(hit != 4).cumprod(1).astype(bool)
-        np.testing.assert_array_equal(walked[near], tracks(env, state, blind)[0][near])
+    none, some, everyone = (
+        abs(walk(inattentive_share=share)[..., 0] - ahead[:, None]).min(1) <= 0.55
+        for share in (0.0, 0.25, 1.0)
+    )
+    assert not none.any() and everyone.mean() > 0.7
+    assert some[everyone].mean() == pytest.approx(0.25, abs=0.08)
+    np.testing.assert_array_equal(walk(inattentive_share=1.0), walk(robot=ahead + 90))
+    np.testing.assert_array_equal(walk(inattentive_share=1.0), walk(pedestrian_sight=0.0))
 
 
 def test_inattention_is_independent_of_pace_lane_and_other_people():

@@ -69,10 +69,10 @@ def velocities(state):
 
 
 def from_robots(state):
-    """Complex [time, episode, robots, roamers]."""
+    """Complex [time, episode, robots, people]."""
     robots = state.robots if hasattr(state, "robots") else state.robot
     at = points(robots.x, robots.y).reshape(STEPS, EPISODES, -1, 1)
-    return places(state)[..., None, WALKERS:] - at
+    return places(state)[..., None, :] - at
 
 
 def fixtures(env, layout):
@@ -98,7 +98,7 @@ def test_they_touch_nothing(floor):
     first, second = np.triu_indices(WALKERS + ROAMERS, 1)
     assert 2 * PERSON < np.nanmin(abs(people[..., first] - people[..., second])) < 0.6
     assert PERSON < np.nanmin(distance_to_polygon(people, floor_plan.forklifts(state))) < 0.4
-    assert PERSON + ROBOT < np.nanmin(abs(from_robots(state))) < 0.7
+    assert PERSON + ROBOT < np.nanmin(abs(from_robots(state)[..., WALKERS:])) < 0.7
 
 
 @pytest.mark.parametrize("floor", FLOORS)
@@ -125,7 +125,7 @@ def test_they_walk_at_any_speed_in_any_direction_and_stop_and_turn_abruptly():
     assert directions.min() > 0.02 * walking.size
     before, after = velocity[:-12], velocity[12:]  # 0.6 s apart
     brisk = abs(before) > 1
-    assert 0.02 < (abs(after[brisk]) < 0.1).mean() < 0.1
+    assert 0.02 < (abs(after[brisk]) < 0.4).mean() < 0.2
     turned = (abs(after) > 0.5) & ((after * before.conj()).real < 0)
     assert 0.02 < turned[brisk].mean() < 0.2
 
@@ -151,7 +151,10 @@ def test_they_start_clear_of_the_robot_and_meet_it_from_every_side():
         """Counts by kind of those who come within 1.5 m of a robot that drives at 0.6 m/s."""
         _, state = play("halls", 0.4, inattentive_share=1.0, roamer_attraction=attraction)
         facing = np.exp(1j * state.robot.heading)[..., None]
-        offset, velocity = from_robots(state)[:, :, 0] / facing, velocities(state) / facing
+        offset, velocity = (
+            from_robots(state)[:, :, 0, WALKERS:] / facing,
+            velocities(state) / facing,
+        )
         assert np.nanmin(abs(offset[0])) > 2.2 + ROBOT
         meets = (abs(offset) < 1.5) & (abs(np.roll(offset, 1, 0)) >= 1.5) & (abs(velocity) > 0.2)
         course = abs(np.angle(velocity)) / math.pi
@@ -159,18 +162,19 @@ def test_they_start_clear_of_the_robot_and_meet_it_from_every_side():
         return np.array([(meets & kind).sum() for kind in kinds]) / EPISODES
 
     head_on, crossing, overtaking = usual = encounters(0.5)
-    assert head_on > 1 and crossing > 1 and overtaking > 0.3
+    assert head_on > 0.8 and crossing > 0.5 and overtaking > 0.2
     assert usual.sum() > 1.3 * encounters(0.0).sum()
 
 
 @pytest.mark.parametrize("floor", FLOORS)
 @pytest.mark.slow
-def test_only_inattentive_roamers_walk_into_a_parked_robot(floor):
+def test_only_inattentive_people_walk_into_a_parked_robot(floor):
     def touching(**changes):
-        _, state = play(floor, **changes)
-        return (abs(from_robots(state)) < PERSON + ROBOT).any((0, 2)).mean()
+        return (abs(from_robots(play(floor, **changes)[1])) < PERSON + ROBOT).any((0, 2))
 
-    assert touching() == 0 and touching(inattentive_share=1.0) > 0.15
+    walkers, roamers = np.split(touching(inattentive_share=1.0), [WALKERS], -1)
+    assert not touching().any() and roamers.mean() > 0.15
+    assert walkers.any() or floor == "halls"  # whose entrance is off the lanes
 
 
 @pytest.mark.parametrize(

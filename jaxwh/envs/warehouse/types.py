@@ -189,7 +189,7 @@ class WarehouseParams(EnvParams):
     inattentive_share: float = struct.field(default=0.0, kw_only=True)
     # the mean size of a group of roamers, from 1 to 8; it is read at a reset
     roamer_group_size: float = struct.field(default=2.0, kw_only=True)
-    # the probability that roamers aim their next leg across a robot's course
+    # the probability that roamers aim their next leg to cross or to join a robot's course
     roamer_attraction: float = struct.field(default=0.5, kw_only=True)
 
     def __post_init__(self) -> None:

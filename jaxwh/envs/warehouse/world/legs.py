@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.fusion import compute_once
+from jaxwh.core.trees import select
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.floors.lanes import lookup
@@ -39,6 +40,10 @@ _SHORT_OF_FIXTURES = PEDESTRIAN_RADIUS + 0.15  # m from their centre at the end 
 _TOGETHER = 3.0  # m from a leader within which a member of the group takes the leader's leg
 _LOST = 6.0  # m from a leader beyond which a member no longer tries to catch up
 _LEAST_APPROACH = 3.0  # m. No leg is aimed at a nearer robot, so nobody chases one
+# The share of the legs aimed at a robot that merge into its course. Without them, few people would
+# walk the same way as the robot, to overtake it or be overtaken.
+_JOINING = 0.4
+_MERGE = 4.0  # m along the course within which they reach it
 
 
 def renew(
@@ -71,8 +76,12 @@ def renew(
     if jnp.ndim(robots.x):
         number = (which * len(robots.x)).astype(jnp.int32)
         robots = jax.tree.map(lambda x: lookup(x, number), robots)
-    way_x, way_y, distance = _way_to_meet(person, speed, robots)
-    meeting = (attracted < params.roamer_attraction) & (distance > _LEAST_APPROACH)
+    joining = attracted < _JOINING * params.roamer_attraction
+    way_x, way_y = select(
+        joining, _way_to_join(person, robots), _way_to_meet(person, speed, robots)
+    )
+    far = _squared_distance(person, robots) > _LEAST_APPROACH**2
+    meeting = (attracted < params.roamer_attraction) & far
     leads = leg.leader == who
     following = ~leads & (_squared_distance(person, leader) < _LOST**2)
     way_x = jnp.where(following, leaders_leg.x - person.x, way_x)
@@ -99,12 +108,19 @@ def renew(
     )
 
 
-def _squared_distance(a: Pedestrians, b: Pedestrians) -> Array:
+def _squared_distance(a: Pedestrians, b: Pedestrians | RobotState) -> Array:
     return (a.x - b.x) ** 2 + (a.y - b.y) ** 2
 
 
-def _way_to_meet(person: Pedestrians, speed: Array, robot: RobotState) -> tuple[Array, ...]:
-    """Return the direction (x, y) that meets a robot which holds its course, and its distance.
+def _way_to_join(person: Pedestrians, robot: RobotState) -> tuple[Array, Array]:
+    """Return the direction (x, y) that merges into the line along which a robot faces."""
+    sin, cos = sincos(robot.heading)
+    _, left = into_frame(person.x - robot.x, person.y - robot.y, cos, sin)
+    return into_frame(_MERGE, -left, cos, -sin)
+
+
+def _way_to_meet(person: Pedestrians, speed: Array, robot: RobotState) -> tuple[Array, Array]:
+    """Return the direction (x, y) that meets a robot which holds its course.
 
     Matching the robot's speed across the line of sight keeps its bearing constant. Someone who is
     too slow for that walks mostly across the line.
@@ -114,7 +130,7 @@ def _way_to_meet(person: Pedestrians, speed: Array, robot: RobotState) -> tuple[
     sin, cos = sincos(robot.heading)
     across = into_frame(cos, sin, dx / distance, dy / distance)[1] * drive.speed(robot) / speed
     across = lesser(greater(across, -0.9), 0.9)
-    return *into_frame(jnp.sqrt(1 - across**2), across, dx, -dy), distance
+    return into_frame(jnp.sqrt(1 - across**2), across, dx, -dy)
 
 
 def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor: Floor) -> Array:
@@ -122,7 +138,7 @@ def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor:
 
     The directions are [n], and the other arrays broadcast. The result is at most `limit`.
     """
-    shoulder = np.float32([[PEDESTRIAN_RADIUS], [-PEDESTRIAN_RADIUS]])
+    shoulder = np.array([[PEDESTRIAN_RADIUS], [-PEDESTRIAN_RADIUS]], np.float32)
     ray = Ray(x - shoulder * sin, y + shoulder * cos, cos, sin)
     ranges = cast_all(floor.pallets, ray, lesser(floor.structure.cast(ray, limit), limit))
     return lesser(*compute_once(ranges))

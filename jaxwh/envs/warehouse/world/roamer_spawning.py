@@ -5,6 +5,7 @@ from a lane, so that nobody starts in a pocket that is cut off from the rest of 
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,13 +28,17 @@ from jaxwh.envs.warehouse.types import (
     WarehouseParams,
 )
 from jaxwh.envs.warehouse.world import legs, roaming, spawning
+from jaxwh.envs.warehouse.world.bodies import discs
 
 Point = tuple[Array, Array]
+_Places = tuple[Array, Array, Array]  # each one's x and y, and whether that is a valid place
 
 # The most metres from a lane, on each try. The first suit open floor, and the last narrow aisles.
 _TRIES = np.array([12.0, 8.0, 4.0, 2.0, 0.6], np.float32)
 _BESIDE_TRIP = 4.0, 4.0  # m in x and y by which their places scatter around the robot's trip
+_BEHIND = 0.2  # the share of that trip's length by which they also spread back past its start
 _SPACING = 0.7  # m between neighbours in a group
+_AROUND_LEADER = 1.2  # m in x and y, for a member whose place in the formation is taken
 _FIRST_LEG = 1.5  # s at most, after which they plan their own
 
 
@@ -67,39 +72,41 @@ def add_roamers(
     pace, turn = random.uniform_pair(key, count + group)
     heading = (2 * turn - 1) * math.pi
     sin, cos = sincos(heading)
-    formation = into_frame(*(lookup(axis, index - group) for axis in _formation(count)), cos, -sin)
+    ahead, left = (lookup(axis, jnp.subtract(index, group)) for axis in _formation(count))
+    formation = into_frame(ahead, left, cos, -sin)
 
-    def clear_of(x: Array, y: Array, others: Disc) -> Array:
-        return ~others.touches(Disc(x[:, None], y[:, None], PEDESTRIAN_RADIUS + RACK_GAP))
-
-    def attempt(carry: tuple[Array, ...], number: Array) -> tuple[tuple[Array, ...], None]:
-        placed_x, placed_y, placed_in = carry
+    def attempt(carry: _Places, number: Any) -> tuple[_Places, None]:
+        placed_x, placed_y, placed = carry
         own_key = random.threefry(key, (1, number))
-        x, y, fits = _places(own_key, group, formation, lookup(_TRIES, number), floor, trip)
-        taken = [
-            Disc(walkers.x, walkers.y, PEDESTRIAN_RADIUS),
-            Disc(placed_x, placed_y, PEDESTRIAN_RADIUS),
-            Disc(trucks.x, trucks.y, FORKLIFT_SWEEP),
-        ]
+        origin, way = _way_from_lane(own_key, group, lookup(_TRIES, number), floor, trip)
+        way = way[0] + formation[0], way[1] + formation[1]
+        # Once a member of a group has a place, the rest try around that member.
+        leader = _leaders(group, placed)
+        u, v = random.coarse_uniforms(own_key, 2 * count + index, 2)
+        beside = lookup(placed_x, leader), lookup(placed_y, leader)
+        around = _AROUND_LEADER * (2 * u - 1), _AROUND_LEADER * (2 * v - 1)
+        origin, way = compute_once(select(leader != index, (beside, around), (origin, way)))
+        x, y, fits = _walked_to(origin, way, floor)
+
+        taken = [discs(walkers), Disc(placed_x, placed_y, PEDESTRIAN_RADIUS)]
+        taken.append(Disc(trucks.x, trucks.y, FORKLIFT_SWEEP))
         if trip is not None:
             taken.append(Disc(*trip[0], spawning.ELBOW_ROOM + floor.radius))
+        needed = Disc(x[:, None], y[:, None], PEDESTRIAN_RADIUS + RACK_GAP)
         for others in taken:
-            fits &= clear_of(x, y, others).all(1)
-        fits = compute_once(fits & (placed_in < 0))
+            fits &= ~needed.touches(others).any(1)
+        fits = compute_once(fits & ~placed)
         earlier = fits & (index < index[:, None])
-        fits &= (clear_of(x, y, Disc(x, y, PEDESTRIAN_RADIUS)) | ~earlier).all(1)
-        pairs = zip((x, y, number), carry, strict=True)
-        return tuple(jnp.where(fits, new, old) for new, old in pairs), None
+        fits &= ~(needed.touches(Disc(x, y, PEDESTRIAN_RADIUS)) & earlier).any(1)
+        return select(fits, (x, y, fits), carry), None
 
     offstage = jnp.full(count, OFFSTAGE, jnp.float32)
-    start = offstage, offstage, jnp.full(count, -1, jnp.int32)
-    (x, y, placed_in), _ = jax.lax.scan(attempt, start, np.arange(len(_TRIES), dtype=np.int32))
+    start = offstage, offstage, jnp.zeros(count, bool)
+    (x, y, placed), _ = jax.lax.scan(attempt, start, np.arange(len(_TRIES), dtype=np.int32))
 
-    # Members who were placed on different tries are far apart, so they form separate groups.
-    together = (group == group[:, None]) & (placed_in == placed_in[:, None])
-    leader = compute_once(jnp.argmax(together, 1).astype(jnp.int32))
+    leader = jnp.where(placed, _leaders(group, placed), index)
     low, high = roaming.PACES
-    pace = jnp.where(placed_in < 0, 0.0, low + (high - low) * pace)
+    pace = jnp.where(placed, low + (high - low) * pace, 0.0)
     vx, vy = (pace * params.pedestrian_speed * part for part in (cos, sin))
     seconds = legs.NOTICE + _FIRST_LEG * random.uniform_pair(key, 2 * count + leader)[0]
     no_lane = jnp.full(count, -1, jnp.int32)
@@ -107,7 +114,7 @@ def add_roamers(
     first_legs = Legs(
         x=x + vx * seconds,
         y=y + vy * seconds,
-        seconds=jnp.where(placed_in < 0, FAR, seconds),
+        seconds=jnp.where(placed, seconds, FAR),
         leader=leader,
         offset_x=x - lookup(x, leader),
         offset_y=y - lookup(y, leader),
@@ -126,37 +133,36 @@ def _formation(count: int) -> np.ndarray:
     return np.array([ahead[order], left[order]], np.float32) * np.float32(_SPACING)
 
 
-def _places(
-    key: random.Words,
-    group: Array,
-    formation: Point,
-    farthest: Array,
-    floor: Floor,
-    trip: tuple[Point, Point] | None,
-) -> tuple[Array, Array, Array]:
-    """Sample a place for each group, at most `farthest` metres from a lane.
+def _leaders(group: Array, placed: Array) -> Array:
+    """Return the first placed member of each one's group, or their own number if there is none."""
+    members = (group == group[:, None]) & placed
+    own = np.arange(len(group), dtype=np.int32)
+    return compute_once(jnp.where(members.any(1), jnp.argmax(members, 1).astype(jnp.int32), own))
 
-    Returns:
-        Each member's x and y, and whether they could walk there from the lane.
-    """
+
+def _way_from_lane(
+    key: random.Words, group: Array, farthest: Array, floor: Floor, trip: tuple[Point, Point] | None
+) -> tuple[Point, Point]:
+    """Sample a point on a lane for each group, and an offset of up to `farthest` metres from it."""
     share, *scatter = random.coarse_uniforms(key, group, 3)
-    if trip is None:
-        middle, spread = floor.bounds[:2], floor.bounds[2:]
-    else:
-        middle, spread = (
-            tuple(a + share * (b - a) for a, b in zip(*trip, strict=True)),
-            _BESIDE_TRIP,
-        )
+    middle, spread = floor.bounds[:2], floor.bounds[2:]
+    if trip is not None:
+        share = share * (1 + _BEHIND) - _BEHIND
+        (x, y), (end_x, end_y) = trip
+        middle, spread = (x + share * (end_x - x), y + share * (end_y - y)), _BESIDE_TRIP
     wish_x, wish_y = (m + (2 * u - 1) * s for m, u, s in zip(middle, scatter, spread, strict=True))
 
     draws = random.coarse_uniforms(key, len(group) + group, 2)
     spots = [_spot(draw, floor.lanes) for draw in draws]
     squares = [(wish_x - x) ** 2 + (wish_y - y) ** 2 for x, y in spots]
-    x, y = compute_once(select(squares[0] < squares[1], *spots))
+    x, y = select(squares[0] < squares[1], *spots)
     scale = lesser(farthest * jax.lax.rsqrt(lesser(*squares) + 1e-6), 1.0)
-    dx, dy = compute_once(
-        (scale * (wish_x - x) + formation[0], scale * (wish_y - y) + formation[1])
-    )
+    return (x, y), (scale * (wish_x - x), scale * (wish_y - y))
+
+
+def _walked_to(origin: Point, way: Point, floor: Floor) -> _Places:
+    """Return the x and y of `origin` plus `way`, and whether a person could walk there."""
+    (x, y), (dx, dy) = origin, way
     metres = jnp.sqrt(dx * dx + dy * dy + 1e-6)
     reached = legs.free_metres(x, y, dx / metres, dy / metres, metres + RACK_GAP, floor) > metres
     x, y = compute_once((x + dx, y + dy))
