@@ -4,6 +4,7 @@ They reason in their lane's frame, and only ever move forward along it or sidewa
 reach. That is what keeps them out of the racks.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -30,7 +31,7 @@ from jaxwh.envs.warehouse.types import (
     Pedestrians,
     WarehouseParams,
 )
-from jaxwh.envs.warehouse.world import spacing
+from jaxwh.envs.warehouse.world import attention, spacing
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, scatter
 
 _PACE_SPREAD = 0.25
@@ -94,19 +95,19 @@ def walk(
     forklifts: Forklifts,
     floor: Floor,
     params: WarehouseParams,
+    roamers: Sequence[spacing.Neighbour] = (),
 ) -> Pedestrians:
-    """One step for every pedestrian."""
+    """One step for every pedestrian who follows lanes. They only keep from touching `roamers`."""
     lanes, lane = floor.lanes, people.lane
     cos, sin, reach = lookup(lanes.cos, lane), lookup(lanes.sin, lane), lookup(lanes.reach, lane)
     along, left = into_frame(
         people.x - lookup(lanes.x, lane), people.y - lookup(lanes.y, lane), cos, sin
     )
     mood, turn_draw = random.coarse_uniforms(key, jnp.arange(len(lane)), 2)
-    paused = jnp.where(
-        people.paused, mood * params.pause_duration >= DT, mood < params.pause_rate * DT
-    )
+    paused = pausing(people.paused, mood, params)
 
-    obstacles = _obstacles(people, cos, sin, robots, forklifts, floor, params)
+    attentive = attention.attentive(people, params)
+    obstacles = _obstacles(people, attentive, cos, sin, robots, forklifts, floor, params)
     if floor.pallets:
         obstacles.append(_pallet(lanes, lane, along, left))
     blocked, dodging, go_right, no_left, no_right = compute_flags_once(
@@ -130,13 +131,16 @@ def walk(
         jnp.where(no_left, 0.0, _SIDESTEP * stride),
     )
     forward, sideways = compute_once((forward, sideways))
+    others = list(roamers)
     if floor.mapped:
-        others = spacing.neighbours(people, robots, forklifts, floor.forklift_lanes, params)
+        others += attention.neighbours(people, attentive, robots, forklifts, floor, params)
+    bumps = jnp.zeros(len(lane), bool)
+    if others:
         forward, sideways, bumps = spacing.safe_step(forward, sideways, cos, sin, others)
     dx, dy = forward * cos - sideways * sin, forward * sin + sideways * cos
     if not floor.mapped:
-        bumps = compute_once(_bumps(people, dx, dy, forklifts))
-        dx, dy = jnp.where(bumps, 0.0, dx), jnp.where(bumps, 0.0, dy)
+        stopped = compute_once(_bumps(people, dx, dy, forklifts))
+        dx, dy, bumps = jnp.where(stopped, 0.0, dx), jnp.where(stopped, 0.0, dy), bumps | stopped
 
     # Inside the junction, take a random exit. The sample's fractional part picks a side of the new
     # lane. A pedestrian who is held up soon turns back instead, so no deadlock lasts.
@@ -168,6 +172,11 @@ def walk(
     )
 
 
+def pausing(paused: Array, draws: Array, params: WarehouseParams) -> Array:
+    """Return who pauses on this step, given who was `paused` and a uniform sample for each."""
+    return jnp.where(paused, draws * params.pause_duration >= DT, draws < params.pause_rate * DT)
+
+
 def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> Array:
     """Return whether a step would approach a forklift that is already within arm's length."""
     bumps = jnp.zeros(dx.shape, bool)
@@ -180,6 +189,7 @@ def _bumps(people: Pedestrians, dx: Array, dy: Array, forklifts: Forklifts) -> A
 
 def _obstacles(
     people: Pedestrians,
+    attentive: Array,
     cos: Array,
     sin: Array,
     robots: Body,
@@ -197,7 +207,7 @@ def _obstacles(
     def notices(x: Array, y: Array) -> Array:
         ahead, left = into_frame(x - people.x, y - people.y, cos, sin)
         near = (ahead > -_LOOK_BEHIND) & (ahead**2 + left**2 < params.pedestrian_sight**2)
-        return compute_once(in_sight(floor.structure, people.x, people.y, x, y, near))
+        return compute_once(in_sight(floor.structure, people.x, people.y, x, y, near & attentive))
 
     several = jnp.ndim(robots.x)
     noticed = jax.vmap(notices)(robots.x, robots.y) if several else [notices(robots.x, robots.y)]
