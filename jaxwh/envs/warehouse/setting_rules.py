@@ -50,8 +50,10 @@ class WarehouseRules(SettingRules):
         unused = dict.fromkeys(_CMD_VEL_PARAMS, "the robot takes wheel speeds, and not cmd_vel")
         if self.env.chassis.takes_cmd_vel:
             unused = {"wheel_acceleration": "the robot takes cmd_vel"}
+        people = "num_roamers" if self.env.num_roamers else "num_pedestrians"
         for count, prefixes in (
-            ("num_pedestrians", ("pedestrian_", "pause_")),
+            (people, ("pedestrian_", "pause_", "inattentive_")),
+            ("num_roamers", ("roamer_",)),
             ("num_forklifts", ("forklift_",)),
         ):
             names = [name for name in vars(self.env.default_params) if name.startswith(prefixes)]

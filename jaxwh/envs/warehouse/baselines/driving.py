@@ -88,8 +88,12 @@ def read_state(obs: dict[str, Any], reader: str) -> Any:
         fields = fields["env_state"]
     kind, robots = (FleetState, "robots") if "robots" in fields else (WarehouseState, "robot")
     parts = {robots: RobotState, "pedestrians": Pedestrians, "forklifts": Forklifts}
-    fields = {field.name: fields[field.name] for field in dataclasses.fields(kind)}
-    return kind(**fields | {name: part(**fields[name]) for name, part in parts.items()})
+
+    def own(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:  # without a subclass's
+        return {field.name: fields[field.name] for field in dataclasses.fields(kind)}
+
+    read = {name: part(**own(part, fields[name])) for name, part in parts.items()}
+    return kind(**own(kind, fields) | read)
 
 
 def robots_in(state: FleetState | WarehouseState) -> RobotState:
