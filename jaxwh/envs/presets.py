@@ -212,11 +212,11 @@ JUMANJI = _ppo(
     learning_rate=1e-3,
     entropy_decay=1.0,
 )
-SNAKE = JUMANJI | _ppo(
-    total_steps=3_000_000, conv_channels=(), gamma=0.97, normalize_observations=False
-)
+SNAKE = JUMANJI | _ppo(total_steps=1_000_000, hidden_sizes=(128,), learning_rate=2e-3, gamma=0.95)
+# Many actions do nothing, and a greedy policy that prefers one of them repeats it. A short horizon
+# and no entropy bonus make a wasted step costly, which narrows the gap to the sampled policy.
 CRAFTAX = _ppo(
-    total_steps=1_000_000,
+    total_steps=2_000_000,
     num_envs=128,
     num_steps=16,
     num_minibatches=4,
@@ -225,9 +225,8 @@ CRAFTAX = _ppo(
     activation="relu",
     normalize_observations=False,
     learning_rate=2e-3,
-    entropy_coef=0.005,
-    entropy_decay=1.0,
-    gamma=0.96,
+    entropy_coef=0.0,
+    gamma=0.94,
     gae_lambda=0.8,
 )
 
