@@ -102,6 +102,10 @@ $(VENV)/.has-jaxwh: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+$(VENV)/.has-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[dev]'
+	touch $@
+
 # Compiling every module of every package takes longer than installing them, and few get imported.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'

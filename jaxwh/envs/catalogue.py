@@ -155,7 +155,7 @@ SPECS = (
     EnvSpec("jumanji:Snake-v1", preset=presets.SNAKE),
     EnvSpec("brax", preset=presets.BRAX, painter=_PHYSICS),
     EnvSpec("playground", preset=presets.PLAYGROUND, painter=_PHYSICS),
-    EnvSpec("jumanji", preset=presets.JUMANJI, painter=f"{_PAINTERS}.jumanji:JumanjiPainter"),
+    EnvSpec("jumanji", preset=presets.JUMANJI, painter=f"{_PAINTERS}.jumanji:painter_for_jumanji"),
     EnvSpec("craftax", preset=presets.CRAFTAX),
     EnvSpec("gymnasium:LunarLander-v3", preset=presets.LUNAR_LANDER),
     EnvSpec("atari", preset=presets.ATARI),

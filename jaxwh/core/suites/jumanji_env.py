@@ -187,7 +187,7 @@ def _action_space(env: Any) -> Any:
 
 @functools.lru_cache
 def _observation_space(env: Any) -> Any:
-    """The space has no bounds, since many of the envs leave those that their specs give."""
+    """The space has no bounds, since some envs, such as TSP, leave those in their specs."""
 
     def space(shapes: Any) -> Any:
         if isinstance(shapes, Mapping):

@@ -1,52 +1,47 @@
 """Frames of a Jumanji env, from its own viewer."""
 
-import warnings
+import copy
+import functools
+import io
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jumanji.viewer import MatplotlibViewer
 from matplotlib import pyplot
-from matplotlib.animation import AbstractMovieWriter
 from PIL import Image
 
 from jaxwh.render.episode import Episode
+from jaxwh.render.painters.observation import painter_for_any
 
 _WIDTH = 480  # pixels
 
 
-class JumanjiPainter:
-    """Draws each frame with `env.animate`, which unlike `env.render` opens no window."""
+def painter_for_jumanji(env: Any, params: Any, episode: Episode) -> Any:
+    """Return the painter of a Jumanji env. One with no viewer shows its observation."""
+    bare = env.env.unwrapped
+    name = next((k for k, x in vars(bare).items() if isinstance(x, MatplotlibViewer)), None)
+    return ViewerPainter(bare, name, episode) if name else painter_for_any(env, params, episode)
+
+
+class ViewerPainter:
+    """Calls `render` on a copy of an env, whose viewer keeps a picture and opens no window."""
 
     seconds_per_step = 0.12
 
-    def __init__(self, env: Any, params: Any, episode: Episode) -> None:
-        self._env, self.episode = env.env.unwrapped, episode
+    def __init__(self, env: Any, viewer_attribute: str, episode: Episode) -> None:
+        viewer = copy.copy(getattr(env, viewer_attribute))
+        viewer._get_fig_ax = functools.partial(viewer._get_fig_ax, show=False)
+        viewer._display = self._keep
+        self._env, self.episode = copy.copy(env), episode
+        setattr(self._env, viewer_attribute, viewer)
 
     def frame(self, index: int) -> Image.Image:
-        state = jax.tree.map(jnp.asarray, self.episode.state(index).env_state)
-        # Some viewers draw the change between two states, and all of them alter pyplot's settings.
-        with pyplot.rc_context(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "FigureCanvasAgg is non-interactive")
-            animation = self._env.animate([state, state])
-            figure = animation._fig
-            animation.save("", writer := _LastFrame(), dpi=_WIDTH / figure.get_figwidth())
-            pyplot.close(figure)
-        return Image.fromarray(writer.pixels).convert("RGB")
+        with pyplot.ioff():
+            self._env.render(jax.tree.map(jnp.asarray, self.episode.state(index).env_state))
+        return Image.open(self._picture).convert("RGB")
 
-
-class _LastFrame(AbstractMovieWriter):
-    """Keeps the last frame of an animation, and writes no file."""
-
-    pixels: np.ndarray
-
-    def setup(self, fig: Any, outfile: Any, dpi: Any = None) -> None:
-        self.fig = fig
-        fig.set_dpi(dpi)
-
-    def grab_frame(self, **savefig_kwargs: Any) -> None:
-        pass
-
-    def finish(self) -> None:
-        self.fig.canvas.draw()
-        self.pixels = np.array(self.fig.canvas.buffer_rgba())
+    def _keep(self, figure: Any) -> None:
+        self._picture = io.BytesIO()
+        figure.savefig(self._picture, format="png", dpi=_WIDTH / figure.get_figwidth())
+        pyplot.close(figure)

@@ -60,10 +60,10 @@ class PhysicsPainter(Sketch):
         samples = [self._placed(episode.state(step)) for step in steps]
         clouds = [np.concatenate(list(points.values())) for points, _ in samples]
         centres = np.array([centre for _, centre in samples])
-        width, depth, height = np.ptp(clouds[0], axis=0)
+        width, depth, height = np.max([np.ptp(cloud, axis=0) for cloud in clouds], axis=0)
         self._follows = np.ptp(centres, axis=0).max() > max(width, depth, height)
         # A flat mechanism, such as a swimmer or a reacher, is seen from above.
-        tilt = np.radians(75 if height < 0.3 * np.ptp(np.concatenate(clouds)[:, 1]) < depth else 15)
+        tilt = np.radians(75 if height < 0.3 * depth else 15)
         self._axes = np.array(  # right, up and away from the viewer, in the world's frame
             [[1, 0, 0], [0, np.sin(tilt), np.cos(tilt)], [0, np.cos(tilt), -np.sin(tilt)]]
         )
