@@ -7,6 +7,7 @@ Points in the plane are complex numbers, x + iy, so multiplying by exp(i yaw) ro
 import cmath
 import collections
 import itertools
+import json
 import math
 
 import numpy as np
@@ -39,6 +40,16 @@ def planar(position, q):
     """A place and a yaw, from a point and a quaternion."""
     yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z))
     return complex(position.x, position.y), yaw
+
+
+def corners(footprint):
+    """The corners, counter-clockwise, of the footprint in a model's metadata. A disc has none."""
+    if footprint.startswith("["):
+        return np.array([complex(*corner) for corner in json.loads(footprint)])
+    if len(sides := footprint.split()) == 1:
+        return np.array([], complex)
+    corner = complex(*map(float, sides)) / 2
+    return np.array([corner, -corner.conjugate(), -corner, corner.conjugate()])
 
 
 def measurements(scan):
@@ -165,7 +176,7 @@ class Controller:
         self.timeouts = {"scan": scan_timeout, "odom": odom_timeout, "tf": tf_timeout}
         self.mount = [float(facts[f"lidar_{name}"]) for name in ("x", "y", "yaw")]
         self.fov, self.has_stop = float(facts["lidar_fov"]), facts["protective_stop"] == "true"
-        self.footprint = [float(side) for side in facts["footprint"].split()]
+        self.corners = corners(facts["footprint"])
         self.blank = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
         self.scan = self._odom = None
         self.track = collections.deque(maxlen=1000)  # the time, place and yaw of recent odometry
@@ -360,7 +371,7 @@ class Controller:
 
     def has_room_to_turn(self, angle, ranges, angles):
         """Whether turning on the spot by `angle` keeps the body on measured, free ground."""
-        if len(self.footprint) == 1:  # a disc covers no new ground
+        if not len(self.corners):  # a disc covers no new ground
             return True
         seen = np.sort((angles[~np.isnan(ranges)] + math.pi) % math.tau - math.pi)
         if len(seen) < 2:
@@ -372,8 +383,8 @@ class Controller:
             return False
         points = complex(*self.mount[:2]) + ranges * np.exp(1j * (angles + self.mount[2]))
         points = points[np.isfinite(points)] * np.exp(-1j * np.linspace(0, angle, 64))[:, None]
-        length, width = self.footprint
-        outside = np.maximum(abs(points.real) - length / 2, abs(points.imag) - width / 2)
+        sides = np.roll(self.corners, -1) - self.corners
+        outside = ((self.corners - points[..., None]) * abs(sides) / sides).imag.max(-1)
         return (outside >= np.minimum(outside[0] - 1e-6, CLEARANCE)).all()
 
     @staticmethod

@@ -1,5 +1,6 @@
 """A lidar policy in ROS's terms: from a LaserScan, a goal and a velocity to a `cmd_vel`."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,10 +13,12 @@ from jax import Array
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.envs.warehouse.safety import ProtectiveField, outline_ranges
+from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.sensors.own import goal_reading
 from jaxwh.envs.warehouse.sensors.scans import off_axis, sectors, surroundings, visible_angles
 from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.world import drive
+from jaxwh.envs.warehouse.world.chassis import Chassis
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Arrays, Form, PackedPolicy
 
 _GIVEN = {"lidar", "goal", "wheel_speeds", "last_action"}
@@ -37,6 +40,13 @@ def check_ros_inputs(env: Any, params: Any) -> None:
         raise InputError(
             f"--ros gives a policy only a scan, a goal and a velocity; this one {needs}"
         )
+
+
+def shape_metadata(chassis: Chassis, lidar: Lidar) -> dict[str, str]:
+    """Return the entries of a model's metadata that describe the robot's `chassis` and `lidar`."""
+    if chassis.is_centred:
+        return {"footprint": " ".join(f"{2 * half:g}" for half in chassis.halves)}
+    return {"footprint": json.dumps(np.round(chassis.outline, 9).tolist())}
 
 
 def ros_form(

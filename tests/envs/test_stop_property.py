@@ -1,6 +1,7 @@
 """For random robots under random and hostile policies, the stop allows no contact with anything
 fixed. The world is a few shapes, so that each robot compiles quickly."""
 
+import dataclasses
 import math
 from types import SimpleNamespace
 
@@ -40,6 +41,21 @@ def random_robot(seed):
         motion |= {"top_turn_rate": rng.uniform(1, 4), "turn_acceleration": 25 ** rng.random()}
     timing = int(rng.choice([1, 2, 4, 6])), int(rng.choice([0, 0, 2, 5]))
     return jaxwh.Robot(lidar=lidar, **body, **motion), *timing
+
+
+def random_polygon(seed):
+    """`random_robot` with another footprint: a triangle, a rectangle or a pentagon, off centre."""
+    robot, *timing = random_robot(seed)
+    rng, count = np.random.default_rng([seed, 1]), 3 + seed % 3
+    angles = (np.arange(count) + rng.uniform(0, 0.3, count)) * math.tau / count
+    outline = np.transpose([np.cos(angles), np.sin(angles)])
+    if count == 4:
+        outline = 0.8 * np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])
+    outline = outline * rng.uniform([0.3, 0.25], [0.6, 0.4])
+    axle, mount = (rng.uniform(0, 0.6) * outline[rng.integers(count)] for _ in range(2))
+    lidar = dataclasses.replace(robot.lidar, x=(mount - axle)[0], y=(mount - axle)[1])
+    sizes = dict.fromkeys(("radius", "length", "width"))
+    return dataclasses.replace(robot, **sizes, footprint=outline - axle, lidar=lidar), *timing
 
 
 def random_world(key, clear):
@@ -130,3 +146,9 @@ def test_a_random_robot_touches_nothing(seed):
 @pytest.mark.parametrize("seed", range(3, 10))
 def test_more_random_robots_touch_nothing(seed):
     check(*random_robot(seed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 27])
+def test_a_random_polygon_touches_nothing(seed):
+    check(*random_polygon(seed))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxwh.envs.warehouse.geometry import greater
+from jaxwh.envs.warehouse.geometry import greater, separation
 from jaxwh.envs.warehouse.sensors import Scene
 from jaxwh.envs.warehouse.types import Hit, RobotState
 from jaxwh.envs.warehouse.world import drive
@@ -36,7 +36,7 @@ def step_costs(
     traffic: list[Any] = [discs(scene.pedestrians), boxes(scene.forklifts)]
     traffic += [] if scene.robots is None else [scene.robots]
     closeness = sum(
-        (greater(1 - (shapes.gap(robot.x, robot.y) - chassis.radius) / _COMFORT, 0.0) ** 2).sum()
+        (greater(1 - _gaps(robot, chassis, shapes) / _COMFORT, 0.0) ** 2).sum()
         for shapes in traffic
     )
     return Costs(
@@ -47,3 +47,11 @@ def step_costs(
         close_pass=speed * closeness,
         action_change=((scene.last_action - previous_action) ** 2).sum(),
     )
+
+
+def _gaps(robot: RobotState, chassis: Chassis, shapes: Any) -> Array:
+    """Metres from the robot to each of `shapes`. A centred footprint counts as its circle."""
+    if chassis.is_centred:
+        return shapes.gap(robot.x, robot.y) - chassis.radius
+    body: Any = chassis.body(robot)
+    return separation(body, shapes)

@@ -6,9 +6,13 @@ so that XLA fuses them into one chain of arithmetic that stays in registers. A r
 axis of objects would make a lidar step 15% slower on a CPU.
 """
 
+import functools
+import itertools
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -67,7 +71,7 @@ class Disc(NamedTuple):
         return jnp.where((square >= 0) & (along + half_chord >= 0), along - half_chord, FAR)
 
     def touches(self, body: "Body") -> Array:
-        if isinstance(body, OrientedBox):
+        if not isinstance(body, Disc):
             return body.touches(self)
         return (body.x - self.x) ** 2 + (body.y - self.y) ** 2 <= (self.radius + body.radius) ** 2
 
@@ -103,7 +107,7 @@ class Rect(NamedTuple):
         return jnp.where(greater(enter, 0.0) <= leave, enter, FAR)
 
     def touches(self, body: "Body") -> Array:
-        if isinstance(body, OrientedBox):
+        if not isinstance(body, Disc):
             return body.touches(OrientedBox(self.x, self.y, 1.0, 0.0, self.half_x, self.half_y))
         return self.squared_distance(body.x, body.y) <= body.radius**2
 
@@ -119,6 +123,7 @@ class Rect(NamedTuple):
 
     def holds(self, body: "Body") -> Array:
         """Whether the body is inside, and clear of every side."""
+        body = symmetric(body)
         half_x, half_y = body.extents()
         inside = jnp.abs(body.x - self.x) + half_x < self.half_x
         return inside & (jnp.abs(body.y - self.y) + half_y < self.half_y)
@@ -141,6 +146,8 @@ class OrientedBox(NamedTuple):
     def touches(self, body: "Body") -> Array:
         if isinstance(body, OrientedBox):  # the separating axis test
             return self._overlaps(body) & body._overlaps(self)
+        if isinstance(body, Polygon):
+            return body.touches(self)
         return self.squared_distance(body.x, body.y) <= body.radius**2
 
     def extents(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> tuple[Scalar, Scalar]:
@@ -167,6 +174,11 @@ class OrientedBox(NamedTuple):
         ]
         return [(self.x + dx, self.y + dy) for dx, dy in offsets]
 
+    @property
+    def reach(self) -> float:
+        """The distance from the centre to a corner. The size must not be traced."""
+        return math.hypot(self.half_length, self.half_width)
+
     def squared_distance(self, x: Scalar, y: Scalar) -> Array:
         return self._upright().squared_distance(*self.locate(x, y))
 
@@ -184,7 +196,152 @@ class OrientedBox(NamedTuple):
         return (gap_ahead <= along) & (gap_aside <= across)
 
 
-Body = Disc | OrientedBox  # of a robot
+class _Side(NamedTuple):
+    """A side of a polygon, in the frame whose first axis is the side's outward normal."""
+
+    cos: Scalar  # of that normal, in the polygon's frame
+    sin: Scalar
+    offset: Scalar  # along the normal
+    start: Scalar  # across it
+    end: Scalar
+
+    def beyond(self, x: Scalar, y: Scalar) -> Array:
+        """How far a point lies outside the side's line; negative on the polygon's side of it."""
+        return x * self.cos + y * self.sin - self.offset
+
+    def past_ends(self, x: Scalar, y: Scalar) -> Array:
+        """How far a point lies along the line from the nearer end; 0 between the ends."""
+        along = y * self.cos - x * self.sin
+        return along - lesser(greater(along, self.start), self.end)
+
+
+class Polygon(NamedTuple):
+    """A convex polygon, whose own frame is at (x, y) and points along (cos, sin).
+
+    Attributes:
+        vertices: pairs (ahead, left) in its own frame, counter-clockwise. Each coordinate may be a
+            traced array that broadcasts against x. A vertex may be repeated, so polygons with
+            different numbers of corners can share one compiled program.
+        reach: an upper bound on the distance from (x, y) to any vertex. It is never traced, because
+            it sets how many rows of a map are searched for contact.
+    """
+
+    x: Scalar
+    y: Scalar
+    cos: Scalar
+    sin: Scalar
+    vertices: tuple[tuple[Scalar, Scalar], ...]
+    reach: float
+
+    def cast(self, ray: Ray) -> Array:
+        """Clip the ray against each side's half-plane (Cyrus and Beck, 1978)."""
+        x, y = self.locate(ray.x, ray.y)
+        dx, dy = into_frame(ray.dx, ray.dy, self.cos, self.sin)
+        enter: Scalar = -FAR
+        leave: Scalar = FAR
+        for side in self._sides():
+            per = reciprocal(dx * side.cos + dy * side.sin)
+            crossing = -side.beyond(x, y) * per
+            enter = greater(enter, jnp.where(per < 0, crossing, -FAR))
+            leave = lesser(leave, jnp.where(per < 0, FAR, crossing))
+        return jnp.where(greater(enter, 0.0) <= leave, enter, FAR)
+
+    def touches(self, body: "Body") -> Array:
+        if isinstance(body, Disc):
+            return self.gap(body.x, body.y) <= body.radius
+        if isinstance(body, Polygon):  # the separating axis test
+            return self._overlaps(body) & body._overlaps(self)
+        x, y = self.locate(body.x, body.y)
+        box = OrientedBox(x, y, *into_frame(body.cos, body.sin, self.cos, self.sin), *body[4:])
+        touching = body._overlaps(self.bounds(body.cos, body.sin))
+        for side in self._sides():
+            touching &= side.beyond(x, y) <= box.extents(side.cos, side.sin)[0]
+        return touching
+
+    def bounds(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> OrientedBox:
+        """Return the smallest box around it whose length lies along (cos, sin)."""
+        (back, front), (right, left) = self._spans(cos, sin)
+        dx, dy = into_frame((front + back) / 2, (left + right) / 2, cos, -sin)
+        halves = (front - back) / 2, (left - right) / 2
+        return OrientedBox(self.x + dx, self.y + dy, cos, sin, *halves)
+
+    def extents(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> tuple[Scalar, Scalar]:
+        """Return the farthest that it reaches from (x, y) along ±(cos, sin), and across that."""
+        along, across = (greater(high, -low) for low, high in self._spans(cos, sin))
+        return along, across
+
+    def gap(self, x: Scalar, y: Scalar) -> Array:
+        """Return the distance from a point to the outline, which is negative inside."""
+        x, y = self.locate(x, y)
+        gaps = [(side.beyond(x, y), side.past_ends(x, y)) for side in self._sides()]
+        depth = functools.reduce(greater, (beyond for beyond, _ in gaps))
+        square = functools.reduce(lesser, (a * a + b * b for a, b in gaps))
+        return jnp.where(depth > 0, jnp.sqrt(square), depth)
+
+    def way_from(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
+        """Return the offset from a point to the polygon's nearest point, which is zero inside."""
+        x, y = self.locate(x, y)
+        least: Scalar = FAR
+        ahead = left = jnp.zeros_like(x)
+        for side in self._sides():
+            beyond, past = side.beyond(x, y), side.past_ends(x, y)
+            square = jnp.where(beyond > 0, beyond * beyond + past * past, FAR)
+            dx, dy = into_frame(-beyond, -past, side.cos, -side.sin)
+            ahead, left = jnp.where(square < least, dx, ahead), jnp.where(square < least, dy, left)
+            least = lesser(square, least)
+        return into_frame(ahead, left, self.cos, -self.sin)
+
+    def corners(self) -> list[tuple[Array, Array]]:
+        """Return the vertices in the map's frame."""
+        offsets = [into_frame(*vertex, self.cos, -self.sin) for vertex in self.vertices]
+        return [(self.x + dx, self.y + dy) for dx, dy in offsets]
+
+    def locate(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
+        """Return a point in the polygon's own frame."""
+        return into_frame(x - self.x, y - self.y, self.cos, self.sin)
+
+    def _sides(self) -> list[_Side]:
+        # Only Python's operators are used, so that fixed vertices give plain numbers.
+        sides = []
+        for (x, y), (next_x, next_y) in itertools.pairwise([*self.vertices, self.vertices[0]]):
+            square = (next_x - x) ** 2 + (next_y - y) ** 2
+            repeated = square < 1e-12  # such a side is moved far out, where it has no effect
+            length = (square + repeated) ** 0.5
+            cos, sin = (next_y - y) / length, (x - next_x) / length
+            offset, start = into_frame(x, y, cos, sin)
+            sides.append(_Side(cos, sin, offset + FAR * repeated, start, start + length))
+        return sides
+
+    def _spans(self, cos: Scalar, sin: Scalar) -> list[tuple[Array, Array]]:
+        """The least and the greatest offset of a vertex along (cos, sin), and to its left."""
+        direction = into_frame(cos, sin, self.cos, self.sin)
+        offsets = zip(*(into_frame(*vertex, *direction) for vertex in self.vertices), strict=True)
+        return [(functools.reduce(lesser, x), functools.reduce(greater, x)) for x in offsets]
+
+    def _overlaps(self, other: "Polygon") -> Array:
+        """Whether the other polygon has a vertex within each of this one's sides."""
+        # These are arrays, since unrolling every pair of a side and a vertex compiles too slowly.
+        x, y = _stacked([self.locate(*corner) for corner in other.corners()])
+        sides = _Side(*(field[..., None] for field in _stacked(self._sides())))
+        return (sides.beyond(x[..., None, :], y[..., None, :]) <= 0).any(-1).all(-1)
+
+
+Body = Disc | OrientedBox | Polygon  # of a robot
+
+
+def symmetric(body: Body, cos: Scalar = 1.0, sin: Scalar = 0.0) -> Disc | OrientedBox:
+    """Return a shape whose centre and `extents` span just what `body` does along (cos, sin)."""
+    return body.bounds(cos, sin) if isinstance(body, Polygon) else body
+
+
+def separation(body: OrientedBox | Polygon, other: Body) -> Array:
+    """Return the distance between the outlines of `body` and `other`, or 0 if they touch."""
+    if isinstance(other, Disc):
+        return greater(body.gap(other.x, other.y) - other.radius, 0.0)
+    gaps = []
+    for shape, cornered in ((body, other), (other, body)):
+        gaps.append(as_column(shape).gap(*_stacked(cornered.corners())).min(-1))
+    return jnp.where(body.touches(other), 0.0, lesser(*gaps))
 
 
 def cast_all(shapes: Iterable[Any], ray: Ray, limit: Scalar) -> Array:
@@ -195,7 +352,9 @@ def cast_all(shapes: Iterable[Any], ray: Ray, limit: Scalar) -> Array:
 
 
 def touches_any(shapes: Iterable[Any], body: Body) -> Array:
-    """Return whether `body` touches any of `shapes`."""
+    """Return whether `body` touches any of `shapes`, which are all of one kind."""
+    if isinstance(body, Polygon) and (shapes := list(shapes)):  # too long a test to unroll
+        return type(shapes[0])(*_stacked(shapes)).touches(as_column(body)).any(-1)
     touched = jnp.zeros(jnp.shape(body.x), bool)
     for shape in shapes:
         touched |= shape.touches(body)
@@ -212,3 +371,13 @@ def reciprocal(value: Array) -> Array:
     """Return `1 / value`, kept finite at zero."""
     # Finite even for a ray along an axis, where infinities would turn the slab test into NaN.
     return 1 / jnp.where(jnp.abs(value) < 1e-12, 1e-12, value)
+
+
+def _stacked(rows: Iterable[Iterable[Scalar]]) -> list[Array]:
+    """Each column of `rows` as one array, with the rows along a new last axis."""
+    return [jnp.stack(jnp.broadcast_arrays(*column), -1) for column in zip(*rows, strict=True)]
+
+
+def as_column(shapes: Any) -> Any:
+    """Add a trailing axis to the shapes' arrays, so that they broadcast against other shapes."""
+    return jax.tree.map(lambda field: field[..., None] if jnp.ndim(field) else field, shapes)

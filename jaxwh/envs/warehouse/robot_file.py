@@ -11,6 +11,7 @@ from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.yaml_text import Pairs, load_yaml
 from jaxwh.envs.warehouse.robots import NAMED, Robot
 from jaxwh.envs.warehouse.sensors import Lidar
+from jaxwh.envs.warehouse.world.footprints import as_points
 
 MAX_BYTES = 2**16
 _TEXTS, _COUNTS = ("name", "action"), ("num_beams", "rays_per_beam")
@@ -40,8 +41,11 @@ def as_robot(source: Any) -> Robot | None:
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
         fields = _fields(load_yaml(path), Robot, "it")
-        if not {"radius", "length", "width"} & fields.keys():
-            raise InputError("it has no footprint; give a radius, or a length and a width")
+        if not {"radius", "length", "width", "footprint"} & fields.keys():
+            raise InputError(
+                "it has no footprint; give a radius, a length and a width, or a polygon as "
+                "footprint: [[x, y], ...]"
+            )
         return Robot(name=fields.pop("name", path.stem), **fields)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
@@ -54,12 +58,6 @@ def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
     for name, value in pairs:
         if not isinstance(name, str):
             raise InputError(f"each key must be a single name, as in {known[1]}: 0.3")
-        if name == "footprint":  # as Nav2's parameter files have it
-            raise InputError(
-                "a footprint cannot be a polygon; give a radius, or a length and a width. They "
-                "are centred on the point that the robot turns about, so where that is off "
-                "centre, give twice the distance from it to the farther end"
-            )
         if name not in known:
             if kind is Robot and name in vars(Lidar()):
                 raise InputError(f"{name} belongs under lidar, indented")
@@ -73,6 +71,8 @@ def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
 
 
 def _value(name: str, text: Any) -> Any:
+    if name == "footprint":
+        return as_points(text)
     if not isinstance(text, str):
         raise InputError(f"{name} must have a single value")
     if name in _TEXTS:

@@ -11,6 +11,7 @@ from jaxwh.core.errors import InputError, check_float32, check_number, unknown_n
 from jaxwh.core.registry import as_plain
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.types import DT, ROBOT_RADIUS, WarehouseParams
+from jaxwh.envs.warehouse.world import footprints
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
 MIN_RADIUS, MAX_RADIUS = 0.03, 2.0  # m
@@ -19,6 +20,7 @@ MAX_TURN_RATE = 12.0  # rad/s
 ACTIONS = "wheels", "cmd_vel"
 _USUAL = WarehouseParams()
 _TURNING = "top_turn_rate", "turn_acceleration"
+_NOT_NUMBERS = "name", "footprint", "action", "lidar"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,9 @@ class Robot:
         radius: of a round footprint, centred on the point that the robot turns about.
         length: of a rectangular footprint, centred likewise.
         width: of that footprint.
+        footprint: a polygon `[[x, y], ...]` of up to 32 vertices, or that list as text, as Nav2
+            writes it. The origin is the point that the robot turns about, x is ahead and y is to
+            the left. A concave polygon is simulated as its convex hull.
         action: `wheels` or `cmd_vel`; by default `cmd_vel` if a limit on turning is given.
         top_speed: forwards, in m/s.
         reverse_speed: backwards, in m/s; by default a third of `top_speed`.
@@ -46,6 +51,7 @@ class Robot:
     radius: float | None = None
     length: float | None = None
     width: float | None = None
+    footprint: Any = None
     action: str | None = None
     top_speed: float = _USUAL.top_speed
     reverse_speed: float | None = None
@@ -57,7 +63,7 @@ class Robot:
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
-            if name not in ("name", "action", "lidar") and value is not None:
+            if name not in _NOT_NUMBERS and value is not None:
                 check_float32(name, value)
                 check_number(name, value, 0, above=name != "reverse_speed")
                 object.__setattr__(self, name, float(value))
@@ -67,22 +73,35 @@ class Robot:
             check_float32(f"the lidar's {name}", value)
         self._settle_footprint()
         self._settle_drive()
-        if (
-            abs(self.lidar.x) > self.chassis.halves[0]
-            or abs(self.lidar.y) > self.chassis.halves[-1]
-        ):
+        self._check_mount(self.lidar)
+
+    def _check_mount(self, lidar: Lidar) -> None:
+        chassis, mount = self.chassis, (lidar.x, lidar.y)
+        if chassis.is_disc:
+            inside = max(map(abs, mount)) <= chassis.radius
+        else:
+            inside = footprints.contains(chassis.outline, mount)
+        if not inside:
             raise InputError(
-                f"the lidar's mount at x={self.lidar.x:g}, y={self.lidar.y:g} is outside the "
-                "footprint; both are in metres from its centre"
+                f"the lidar's mount at x={lidar.x:g}, y={lidar.y:g} is outside the footprint; "
+                "both are in metres from the point that the robot turns about"
             )
 
     def _settle_footprint(self) -> None:
         sides = [x for x in (self.length, self.width) if x is not None]
-        if len(sides) == 1 or (sides and self.radius is not None):
-            raise InputError("a footprint has either a radius, or a length and a width")
-        if not sides:
+        kinds = bool(sides) + (self.radius is not None) + (self.footprint is not None)
+        if len(sides) == 1 or kinds > 1:
+            raise InputError(
+                "a footprint has either a radius, or a length and a width, or the vertices of a "
+                "polygon under footprint"
+            )
+        if not kinds:
             self._default(radius=ROBOT_RADIUS)
-        if self.chassis.radius > MAX_RADIUS or min(self.chassis.halves) < MIN_RADIUS:
+        if self.footprint is not None:
+            object.__setattr__(self, "footprint", footprints.as_points(self.footprint))
+        chassis = self.chassis
+        across = footprints.least_width(chassis.vertices) if chassis.vertices else math.inf
+        if chassis.radius > MAX_RADIUS or min(*chassis.halves, across / 2) < MIN_RADIUS:
             raise InputError(
                 f"a footprint must be at least {2 * MIN_RADIUS:g} m across, and turn within a "
                 f"radius of {MAX_RADIUS:g} m; is this one in metres?"
@@ -115,6 +134,8 @@ class Robot:
     @property
     def chassis(self) -> Chassis:
         """The footprint and the kind of drive, which are all that the world needs."""
+        if self.footprint:
+            return Chassis.around(self.footprint, self.action == "cmd_vel")
         sides: Any = self.length, self.width
         halves = (self.radius,) if self.radius else (sides[0] / 2, sides[1] / 2)
         return Chassis(halves, self.action == "cmd_vel")
@@ -143,6 +164,8 @@ class Robot:
         """A robot file with every figure, for a run to keep."""
         fields = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
         fields["lidar"] = {name: as_plain(x) for name, x in fields["lidar"].items()}
+        if self.footprint:
+            fields["footprint"] = str([list(point) for point in self.footprint])
         return {"robot.yaml": yaml.safe_dump(fields, sort_keys=False).encode()}
 
     @property
@@ -153,7 +176,8 @@ class Robot:
         own = [getattr(self, name) or 0 for name in (*names, *_TURNING, "wheel_track")]
         names = "num_beams", "fov", "x", "y", "yaw", "min_range", "max_range", "rays_per_beam"
         numbers = map(float, own + [getattr(self.lidar, name) for name in names])
-        return hashlib.sha256(repr([self.action, *numbers]).encode()).hexdigest()
+        figures = [self.action, *numbers, *(self.footprint or ())]
+        return hashlib.sha256(repr(figures).encode()).hexdigest()
 
 
 DEFAULT_ROBOT = Robot(name="default")

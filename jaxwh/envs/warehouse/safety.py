@@ -242,7 +242,8 @@ class ProtectiveField:
             if not body.is_disc:
                 # Its corners fit between two rays, where only the nearer range is known to be free.
                 ranges = lesser(ranges, lesser(jnp.roll(ranges, 1), jnp.roll(ranges, -1)))
-                spread = spread / 2
+                # A polygon's may be sharp enough to pass between them, and needs the whole spread.
+                spread = spread if body.vertices else spread / 2
             free = jnp.where(around.measured, greater(ranges, outline), unmeasured)
             # An obstacle's corner can lie between two rays too, so the allowance grows with range.
             allowance = greater(spread * free + _SLACK, _SIDE_MARGIN)
@@ -257,7 +258,7 @@ class ProtectiveField:
         hidden, circle = self._out_of_view(angles), Chassis((chassis.radius,))
         if not chassis.is_disc and not hidden.any():
             return clears(chassis, outline)
-        # A rectangle swings its corners through the part that its lidar never sees. It therefore
+        # A body with corners swings them through the part that its lidar never sees. It therefore
         # keeps its whole turning circle clear, so that nothing fixed gets in there unseen.
         edge = greater(outline_ranges(circle, lidar, angles), hidden * self._flanks(angles))
         safe = clears(circle, edge + _SLACK)
@@ -267,9 +268,15 @@ class ProtectiveField:
         """Metres from the body to the part of each ray that lies beyond its `free` range."""
         dx, dy = np.cos(angles, dtype=np.float32), np.sin(angles, dtype=np.float32)
         x, y = pose.x - self.lidar.x, pose.y - self.lidar.y
-        along = greater(x * dx + y * dy, free)
-        x, y = along * dx - x, along * dy - y
-        return body.footprint.gap(*((x, y) if body.is_disc else into_frame(x, y, *pose[2:])))
+
+        def gap_at(along: Array) -> Array:
+            point = along * dx - x, along * dy - y
+            return body.footprint.gap(*(point if body.is_disc else into_frame(*point, *pose[2:])))
+
+        middle_x, middle_y = body.centre_at(x, y, pose.cos, pose.sin)
+        gap = gap_at(greater(middle_x * dx + middle_y * dy, free))
+        # A slanted side can reach the ray's end while the point nearest the middle stays clear.
+        return gap if body.is_centred else lesser(gap, gap_at(free))
 
     def _out_of_view(self, angles: np.ndarray) -> np.ndarray:
         """bool [n]: the directions that this robot's lidar is not expected to measure."""

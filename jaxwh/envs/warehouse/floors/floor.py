@@ -64,7 +64,7 @@ class Floor:
         """Test a body against the keep-out zones.
 
         Args:
-            body: a disc or a box, in metres in the floor's frame.
+            body: a disc, a box or a convex polygon, in metres in the floor's frame.
 
         Returns:
             Whether it touches a zone. This may also be true where it touches the structure.

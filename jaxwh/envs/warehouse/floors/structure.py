@@ -13,6 +13,7 @@ from jaxwh.envs.warehouse.geometry import (
     Body,
     Disc,
     OrientedBox,
+    Polygon,
     Ray,
     Rect,
     Scalar,
@@ -121,8 +122,11 @@ class RackGrid(NamedTuple):
         wall = ~self.walls.holds(body)
         if isinstance(body, Disc):
             return wall, squared_gap(*self.gaps(body.x, body.y)) <= body.radius**2
-        pose = *self._turn(body.x, body.y), *self._turn(body.cos, body.sin)
         racks = (Rect(u.middle, v.middle, u.half, v.half) for u in self.bays for v in self.rows)
+        if isinstance(body, Polygon):  # swapping the axes would mirror it, so swap the racks'
+            turned = (Rect(*self._turn(*rack[:2]), *self._turn(*rack[2:])) for rack in racks)
+            return wall, touches_any(turned, body)
+        pose = *self._turn(body.x, body.y), *self._turn(body.cos, body.sin)
         return wall, touches_any(racks, OrientedBox(*compute_once(pose), *body[4:]))
 
     def gaps(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:

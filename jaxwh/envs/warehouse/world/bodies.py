@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.geometry import Body, Disc, OrientedBox
+from jaxwh.envs.warehouse.geometry import as_column as as_column
 from jaxwh.envs.warehouse.types import (
     FORKLIFT_HALF_LENGTH,
     FORKLIFT_HALF_WIDTH,
@@ -42,13 +43,7 @@ def each(shapes: Shape) -> Iterator[Shape]:
         yield shapes
         return
     for index in range(len(shapes.x)):
-        kind: Any = type(shapes)
-        yield kind(*(field[index] if jnp.ndim(field) else field for field in shapes))
-
-
-def as_column(shapes: Any) -> Any:
-    """Add a trailing axis to the shapes' arrays, so that they broadcast against other shapes."""
-    return type(shapes)(*(field[:, None] if jnp.ndim(field) else field for field in shapes))
+        yield jax.tree.map(lambda field, i=index: field[i] if jnp.ndim(field) else field, shapes)
 
 
 def for_each_robot(function: Callable[..., T], robots: RobotState, *more: Any) -> T:

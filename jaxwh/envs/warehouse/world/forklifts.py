@@ -27,6 +27,7 @@ from jaxwh.envs.warehouse.geometry import (
     greater,
     into_frame,
     lesser,
+    symmetric,
 )
 from jaxwh.envs.warehouse.types import DT, Forklifts, Pedestrians, RobotState, WarehouseParams
 from jaxwh.envs.warehouse.world import drive
@@ -192,7 +193,8 @@ def _look(
 
     def run_to(box: OrientedBox, aligned: Array, body: Body, drift: Array | float = 0.0) -> Array:
         """For a body that is about to move `drift` to the forklift's left."""
-        (ahead, left), (along, across) = box.locate(body.x, body.y), body.extents(box.cos, box.sin)
+        span = symmetric(body, box.cos, box.sin)
+        (ahead, left), (along, across) = box.locate(span.x, span.y), span.extents(box.cos, box.sin)
         path = box.half_width + across + SIDE_GAP
         in_path = (lesser(left, left + drift) < path) & (greater(left, left + drift) > -path)
         run = ahead - box.half_length - along - _STOP_GAP

@@ -17,6 +17,7 @@ from jaxwh.envs.warehouse.geometry import (
     Body,
     Disc,
     OrientedBox,
+    Polygon,
     Scalar,
     greater,
     into_frame,
@@ -56,6 +57,8 @@ def neighbours(
         if isinstance(body, Disc):
             nearest = body.radius + PEDESTRIAN_RADIUS + _MARGIN
             yield Neighbour(body.x - people.x, body.y - people.y, nearest)
+        elif isinstance(body, Polygon):
+            yield Neighbour(*body.way_from(people.x, people.y), PEDESTRIAN_RADIUS + _MARGIN)
         else:
             yield Neighbour(*_way_to(body, people), PEDESTRIAN_RADIUS + _MARGIN)
     nearest = PEDESTRIAN_RADIUS + _MARGIN

@@ -16,6 +16,7 @@ from jaxwh.envs.warehouse.types import (
     ROBOT_RADIUS,
     Hit,
 )
+from jaxwh.envs.warehouse.world import footprints
 from jaxwh.envs.warehouse.world.chassis import DEFAULT_CHASSIS, Chassis
 from jaxwh.render.episode import Episode, observe
 from jaxwh.render.painters.canvas import Canvas, Point, offset
@@ -275,7 +276,12 @@ def draw_robot(
     if chassis.is_disc:
         canvas.disc(centre, front, colour)
     else:
-        canvas.box(centre, (front, side), colour, heading)
+        canvas.polygon((offset(centre, heading, *corner) for corner in chassis.outline), colour)
+    centre = offset(centre, heading, *chassis.centre)
+    if chassis.vertices:  # the crate and the arrow go in a circle that fits inside the polygon
+        middle = np.mean(chassis.vertices, 0)
+        front = side = footprints.depth(chassis.vertices, tuple(middle))
+        centre = offset(centre, heading, *middle)
     size = min(front, side) / ROBOT_RADIUS
     canvas.box(offset(centre, heading, -0.05 * size), (0.13 * size, 0.13 * size), _CRATE, heading)
     nose = ((0.01, 0.0), (0.17, 0.11), (0.17, -0.11))

@@ -41,7 +41,7 @@ class Cells:
     def touches(self, body: Body) -> tuple[Array, Array]:
         """Return whether the body touches a wall and a rack, by testing its span in each row."""
         rows, columns = self._tables.blocked.shape
-        radius = body.radius if isinstance(body, Disc) else math.hypot(*body[4:])
+        radius = body.radius if isinstance(body, Disc) else body.reach
         runs = self._tables._runs(max(math.ceil(radius / _RADIUS_STEP), 1))
         spanned = math.ceil(2 * (radius / self._tables.cell)) + 1
         (x, y), radius = self._cells(body.x, body.y), radius / self.cell
