@@ -1,8 +1,10 @@
 """A make of robot: its footprint, its drive and its lidar."""
 
+import copy
 import dataclasses
 import hashlib
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -20,7 +22,7 @@ MAX_TURN_RATE = 12.0  # rad/s
 ACTIONS = "wheels", "cmd_vel"
 _USUAL = WarehouseParams()
 _TURNING = "top_turn_rate", "turn_acceleration"
-_NOT_NUMBERS = "name", "footprint", "action", "lidar"
+_NOT_NUMBERS = "name", "footprint", "action", "lidar", "sources"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,9 @@ class Robot:
         turn_acceleration: in rad/s^2, under `cmd_vel`.
         wheel_track: between the wheels; by default five sixths of the width.
         lidar: the lidar and its mount.
+
+    Attributes:
+        sources: for a robot from a Nav2 parameter file, the key there that gave each figure.
     """
 
     name: str = dataclasses.field(default="", compare=False)
@@ -60,6 +65,9 @@ class Robot:
     turn_acceleration: float | None = None
     wheel_track: float | None = None
     lidar: Lidar = dataclasses.field(default_factory=Lidar)
+    sources: Mapping[str, str] = dataclasses.field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
@@ -131,6 +139,12 @@ class Robot:
     def __str__(self) -> str:
         return self.name or f"custom-{self.sha256[:6]}"
 
+    def with_sources(self, sources: Mapping[str, str]) -> "Robot":
+        """Return a copy that records `sources`, which say where each figure came from."""
+        robot = copy.copy(self)
+        object.__setattr__(robot, "sources", dict(sources))
+        return robot
+
     @property
     def chassis(self) -> Chassis:
         """The footprint and the kind of drive, which are all that the world needs."""
@@ -160,13 +174,23 @@ class Robot:
         return params | {"lidar_range": float(self.lidar.max_range), "max_steps_in_episode": limit}
 
     @property
-    def files(self) -> dict[str, bytes]:
-        """A robot file with every figure, for a run to keep."""
+    def text(self) -> str:
+        """A robot file with every figure, and each of `sources` as a comment."""
         fields = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
+        sources, parts = fields.pop("sources"), []
         fields["lidar"] = {name: as_plain(x) for name, x in fields["lidar"].items()}
         if self.footprint:
             fields["footprint"] = str([list(point) for point in self.footprint])
-        return {"robot.yaml": yaml.safe_dump(fields, sort_keys=False).encode()}
+        for name, value in fields.items():
+            part = yaml.safe_dump({name: value}, sort_keys=False, width=math.inf)
+            comment = " ".join(["  #", *sources[name].split()]) if name in sources else ""
+            parts.append(part.replace("\n", f"{comment}\n", 1))
+        return "".join(parts)
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """That file, for a run to keep."""
+        return {"robot.yaml": self.text.encode()}
 
     @property
     def sha256(self) -> str:

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import math
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ def as_points(footprint: Any) -> Points:
         rows = ast.literal_eval(footprint.strip()) if isinstance(footprint, str) else footprint
         points = [(float(x), float(y)) for x, y in map(_not_text, rows)]
     except (SyntaxError, TypeError, ValueError, OverflowError, RecursionError, MemoryError):
-        raise InputError(f"{_FORM}, not {footprint!r:.60}") from None
+        raise InputError(f"{_FORM}, not {reprlib.repr(footprint)}") from None
     if not all(abs(value) < _LARGEST for point in points for value in point):
         raise InputError("each coordinate of the footprint must be a finite number of metres")
     points = [point for point, following in _sides(points) if point != following]

@@ -1,4 +1,4 @@
-"""The `robot` option: a name, a YAML file or a `Robot`."""
+"""The `robot` option: a name, a robot file, a Nav2 parameter file or a `Robot`."""
 
 import dataclasses
 import math
@@ -9,11 +9,12 @@ from typing import Any
 
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.yaml_text import Pairs, load_yaml
+from jaxwh.envs.warehouse.robot_file import nav2, ros_parameters
 from jaxwh.envs.warehouse.robots import NAMED, Robot
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.world.footprints import as_points
 
-MAX_BYTES = 2**16
+MAX_BYTES = 2**18
 _TEXTS, _COUNTS = ("name", "action"), ("num_beams", "rays_per_beam")
 _ANGLES = "fov", "yaw", "top_turn_rate", "turn_acceleration"
 _DEGREES = re.compile(r"\s*(°|deg|degrees)(/s|/s\^?2|/s²)?$", re.IGNORECASE)
@@ -23,7 +24,7 @@ def as_robot(source: Any) -> Robot | None:
     """Resolve the option `robot`.
 
     Args:
-        source: a robot's name, the path of a YAML file, a `Robot`, or None.
+        source: a name, the path of a robot file or a Nav2 parameter file, a `Robot`, or None.
 
     Returns:
         The robot, or None for None.
@@ -40,7 +41,10 @@ def as_robot(source: Any) -> Robot | None:
     try:
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
-        fields = _fields(load_yaml(path), Robot, "it")
+        document = load_yaml(path)
+        if parameters := ros_parameters.entries(document):
+            return nav2.nav2_robot(parameters, path.stem)
+        fields = _fields(document, Robot, "it")
         if not {"radius", "length", "width", "footprint"} & fields.keys():
             raise InputError(
                 "it has no footprint; give a radius, a length and a width, or a polygon as "
@@ -52,7 +56,7 @@ def as_robot(source: Any) -> Robot | None:
 
 
 def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
-    known, fields = [field.name for field in dataclasses.fields(kind)], {}
+    known, fields = [field.name for field in dataclasses.fields(kind) if field.init], {}
     if not isinstance(pairs, Pairs):
         raise InputError(f"{owner} must hold figures, as in {known[1]}: 0.3")
     for name, value in pairs:
