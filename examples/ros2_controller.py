@@ -24,11 +24,14 @@ INVALID_PATH = "the path is empty or not finite"
 INVALID_ODOM = "the robot's pose or velocity is not finite"
 INVALID_SCAN = "the scan covers less than the policy needs"
 WRONG_MOUNT = "the lidar is not upright at the x, y and yaw that the model was exported for"
+WRONG_COUNT = "there must be one scan for each of the model's lidars, or a single merged scan"
 
 LEAST_RANGE = 0.02  # m; Hokuyo's lidars write error codes below this
 DROPOUT = math.radians(6)  # the widest gap in a scan that is ignored, as in the model
 DOCKING_SPEED, DOCKING_ANGLE = 0.2, 0.3  # m/s, and the rad beyond which it turns to the goal first
 CLEARANCE = 0.03  # m round a body that turns on the spot
+BEARINGS = np.linspace(0, math.tau, 720, endpoint=False)  # of the rays of a merged scan
+TOO_NEAR = 0.1  # m from its lidar at which a return that is too near to measure is merged
 
 
 def seconds(message):
@@ -86,6 +89,46 @@ def seen_from_here(ranges, angles, places, yaws):
     return np.where(np.isfinite(then), np.interp(rays, rays[hit], moved[hit]), then)
 
 
+def merged(scans, mounts):
+    """The ranges along `BEARINGS` from the robot's origin, given each lidar's ranges and angles.
+
+    Each is the nearest return in its direction. A direction that falls between two neighbouring
+    rays of one lidar is in a shadow, and takes the nearer range beside it. Any other is NaN.
+    """
+    count = len(BEARINGS)
+    nearest, spans = np.full(count, np.inf), np.zeros(2 * count, int)
+    for (ranges, angles), (x, y, yaw) in zip(scans, mounts, strict=True):
+        rays = np.flatnonzero(~np.isnan(ranges))
+        too_near = ranges[rays] == -np.inf
+        points = np.where(too_near, TOO_NEAR, ranges[rays]) * np.exp(1j * (angles[rays] + yaw))
+        points += complex(x, y)
+        places = np.rint(np.angle(points) / BEARINGS[1]).astype(int) % count
+        np.minimum.at(nearest, places, np.where(too_near, -np.inf, abs(points)))
+        steps, paired = (np.diff(places) + count // 2) % count - count // 2, np.diff(rays) <= 2
+        first = (places[:-1] + np.minimum(steps, 0)) % count
+        np.add.at(spans, first[paired], 1)
+        np.add.at(spans, (first + abs(steps))[paired], -1)
+    if not len(hit := np.flatnonzero(nearest < np.inf)):
+        return np.full(count, np.nan)
+    after = np.searchsorted(hit, np.arange(count))
+    beside = np.minimum(nearest[hit[after - 1]], nearest[hit[after % len(hit)]])
+    spanned = spans.cumsum().reshape(2, count).any(0)
+    return np.where(nearest < np.inf, nearest, np.where(spanned, beside, np.nan))
+
+
+def blind_spots(lidars, radius):
+    """The `BEARINGS` in which none of several lidars sees the ground at `radius`, or far away."""
+    points, seen = np.outer([radius, 1e3], np.exp(1j * BEARINGS)), False
+    for x, y, yaw, fov in lidars:
+        seen |= abs(np.angle((points - complex(x, y)) * cmath.exp(-1j * yaw))) <= fov / 2
+    return BEARINGS[~seen.all(0)] if lidars else BEARINGS[:0]
+
+
+def as_list(messages):
+    """A list of messages, given one or several."""
+    return list(messages) if type(messages) in (list, tuple) else [messages]
+
+
 class Route:
     """A polyline, and how far along it the robot has come. Progress never goes backwards."""
 
@@ -139,7 +182,9 @@ class Route:
 class Controller:
     """Set `scan`, `odom` and `path` to the newest messages, and call `command` every `period`.
 
-    A path stays valid until it is replaced, or set to None.
+    A path stays valid until it is replaced, or set to None. For a robot with several lidars, `scan`
+    is a list with each one's newest message, in the order of the robot file. It may also be one
+    scan that has already been merged in the robot's frame.
 
     Args:
         model: a file from `jaxwh export --ros`.
@@ -177,6 +222,8 @@ class Controller:
         self.mount = [float(facts[f"lidar_{name}"]) for name in ("x", "y", "yaw")]
         self.fov, self.has_stop = float(facts["lidar_fov"]), facts["protective_stop"] == "true"
         self.corners = corners(facts["footprint"])
+        self.lidars = json.loads(facts.get("lidars", "[]"))  # x, y, yaw and fov, if it has several
+        self.blind = blind_spots(self.lidars, abs(self.corners).max(initial=0))
         self.blank = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
         self.scan = self._odom = None
         self.track = collections.deque(maxlen=1000)  # the time, place and yaw of recent odometry
@@ -211,7 +258,8 @@ class Controller:
             now: the time, on the clock of the messages' stamps.
             transform: a TransformStamped of the robot in the path's frame. A path in the frame of
                 `odom` needs none.
-            mount: a TransformStamped of the scan's frame in the robot's, to check.
+            mount: a TransformStamped of the scan's frame in the robot's, to check. For a list of
+                scans, a list of them.
 
         Returns:
             `((m/s, rad/s), reason)`. The reason says why the robot stands still, or is "".
@@ -227,16 +275,21 @@ class Controller:
         memory, self.memory = self.memory, self.blank  # after a fault, the policy starts afresh
         if self.path is not None and not len(self.path.poses):
             return STOP, INVALID_PATH
-        messages = {"scan": self.scan, "odom": self.odom, "path": self.path}
+        scans = as_list(self.scan) or [None]
+        mounts = [lidar[:3] for lidar in self.lidars] if len(scans) > 1 else [self.mount]
+        if len(scans) != len(mounts):
+            return STOP, WRONG_COUNT
+        messages = {"odom": self.odom, "path": self.path}
         if self.path and self.odom and self.path.header.frame_id != self.odom.header.frame_id:
             messages["tf"] = transform
-        for name, message in messages.items():
+        for name, message in [*(("scan", scan) for scan in scans), *messages.items()]:
             if message is None:
                 return STOP, f"no {name}"
             if name in self.timeouts and not self.is_fresh(name, message, now):
                 return STOP, f"stale {name}"
-        if mount is not None and not self.is_mounted_as_trained(mount.transform):
-            return STOP, f"{WRONG_MOUNT}, {self.mount}"
+        for found, expected in zip(as_list(mount), mounts, strict=False):
+            if found is not None and not self.is_mounted_as_trained(found.transform, expected):
+                return STOP, f"{WRONG_MOUNT}, {expected}"
 
         here, yaw = planar(*self._pose(self.odom))
         velocity = self.odom.twist.twist.linear.x, self.odom.twist.twist.angular.z
@@ -248,7 +301,8 @@ class Controller:
         if not self.take_path():
             return STOP, INVALID_PATH
         velocity = self.present_speed(now, velocity[0]), velocity[1]
-        ranges, angles = self.present_scan(now, velocity)
+        seen = [self.present_scan(*each, now, velocity) for each in zip(scans, mounts, strict=True)]
+        ranges, angles = (merged(seen, mounts), BEARINGS) if len(seen) > 1 else seen[0]
         target = self.route.advance(here, self.lookahead, self.tolerance)
         # Once there, it stays there while it brakes and turns, unless it overshoots.
         away = abs(self.route.points[-1] - here)
@@ -295,11 +349,12 @@ class Controller:
             return -timeout <= age <= timeout + (sweep if 0 < sweep <= 1 else 0)
         return abs(age) <= timeout
 
-    def is_mounted_as_trained(self, mount):
-        """Whether the lidar's Transform in the robot's frame is the one in the model."""
+    def is_mounted_as_trained(self, mount, expected=None):
+        """Whether a lidar's Transform has the x, y and yaw in the model, or those `expected`."""
+        expected = expected or self.mount
         place, yaw = planar(mount.translation, q := mount.rotation)
-        turned = abs(math.remainder(yaw - self.mount[2], math.tau))
-        shifted = abs(place - complex(*self.mount[:2]))
+        turned = abs(math.remainder(yaw - expected[2], math.tau))
+        shifted = abs(place - complex(*expected[:2]))
         return shifted < 0.05 and turned < 0.05 and math.hypot(q.x, q.y) < 0.1
 
     def take_path(self):
@@ -328,19 +383,19 @@ class Controller:
             speed += min(max(wanted - speed, -change), change)
         return max(measured, speed, key=abs)
 
-    def present_scan(self, now, velocity):
-        """The scan's ranges and angles, corrected for the robot's motion since each ray.
+    def present_scan(self, scan, mount, now, velocity):
+        """A scan's ranges and angles, corrected for the robot's motion since each ray.
 
         At 5.5 Hz and 1.5 m/s, a ray can be half a metre out of date when it is used.
         """
-        ranges, angles = measurements(self.scan)
+        ranges, angles = measurements(scan)
         time, place, yaw = self.track[-1]  # which is out of date too, so extrapolate from it
         travel, turned = max(now - time, 0) * np.array(velocity)
         present = max(now, time), place + travel * cmath.exp(1j * (yaw + turned / 2)), yaw + turned
         times, places, yaws = map(np.array, zip(*self.track, present, strict=True))
-        cast = seconds(self.scan) + self.scan.time_increment * np.arange(len(ranges))
-        yaws = np.unwrap(yaws) + self.mount[2]
-        places = places + complex(*self.mount[:2]) * np.exp(1j * (yaws - self.mount[2]))
+        cast = seconds(scan) + scan.time_increment * np.arange(len(ranges))
+        yaws = np.unwrap(yaws) + mount[2]
+        places = places + complex(*mount[:2]) * np.exp(1j * (yaws - mount[2]))
         places, yaws = (places - places[-1]) * cmath.exp(-1j * yaws[-1]), yaws - yaws[-1]
         if not np.isfinite([cast, angles]).all():
             return np.full(len(ranges), np.nan), angles
@@ -373,11 +428,12 @@ class Controller:
         """Whether turning on the spot by `angle` keeps the body on measured, free ground."""
         if not len(self.corners):  # a disc covers no new ground
             return True
-        seen = np.sort((angles[~np.isnan(ranges)] + math.pi) % math.tau - math.pi)
-        if len(seen) < 2:
+        if len(seen := angles[~np.isnan(ranges)]) < 2:
             return False
+        # The stop has kept the turning circle clear in the blind spots, and on a blind side.
+        seen = np.sort((np.append(seen, self.blind) + math.pi) % math.tau - math.pi)
         gaps = np.diff(seen, append=seen[0] + math.tau)
-        if self.fov < math.tau:  # the stop has kept the turning circle clear on the blind side
+        if self.fov < math.tau:
             gaps = np.diff(np.r_[-self.fov / 2, seen[abs(seen) < self.fov / 2], self.fov / 2])
         if gaps.max() > max(DROPOUT, 2 * abs(angles[1] - angles[0])) + 1e-3 or -np.inf in ranges:
             return False

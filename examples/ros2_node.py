@@ -8,6 +8,7 @@ docs/export.md lists its parameters, and what to change in Nav2's launch file.
 """
 
 import contextlib
+import functools
 import signal
 
 import rclpy
@@ -22,7 +23,7 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
-from ros2_controller import STOP, Controller
+from ros2_controller import STOP, Controller, as_list
 from sensor_msgs.msg import LaserScan
 from tf2_ros import Buffer, TransformException, TransformListener
 
@@ -36,6 +37,7 @@ CONTROLLER_PARAMETERS = {
 NODE_PARAMETERS = {
     "model": "policy.onnx",
     "base_frame": "base_link",
+    "scan_topics": ["scan"],  # one for each of the robot's lidars, or one that is already merged
     "cmd_vel_topic": "cmd_vel_nav",  # the input of Nav2's velocity smoother
     "stamped": True,  # TwistStamped, or else Twist
     "path_topic": "",  # paths to follow without the action
@@ -71,8 +73,11 @@ class PolicyNode(Node):
         self.output = self.create_publisher(kind, self.settings["cmd_vel_topic"], 1)
         self.frames = Buffer()
         self.listener = TransformListener(self.frames, self)
-        self.follow("scan", LaserScan, "scan", qos_profile_sensor_data)
-        self.follow("odom", Odometry, "odom", qos_profile_sensor_data)
+        self.controller.scan = [None] * len(self.settings["scan_topics"])
+        for index, topic in enumerate(self.settings["scan_topics"]):
+            take = functools.partial(self.take_scan, index)
+            self.create_subscription(LaserScan, topic, take, qos_profile_sensor_data)
+        self.create_subscription(Odometry, "odom", self.take_odom, qos_profile_sensor_data)
         if topic := self.settings["path_topic"]:
             self.create_subscription(Path, topic, self.take_path, 1)
         self.server = ActionServer(
@@ -88,9 +93,13 @@ class PolicyNode(Node):
         )
         self.create_timer(self.controller.period, self.decide)
 
-    def follow(self, name, kind, topic, qos):
-        """Keep the controller's attribute `name` at the newest message on a topic."""
-        self.create_subscription(kind, topic, lambda x: setattr(self.controller, name, x), qos)
+    def take_scan(self, index, scan):
+        """Keep the newest message from one of `scan_topics`."""
+        self.controller.scan[index] = scan
+
+    def take_odom(self, odom):
+        """Keep the newest odometry."""
+        self.controller.odom = odom
 
     def take_path(self, path):
         """Follow a path from `path_topic`, unless a goal is active."""
@@ -138,13 +147,13 @@ class PolicyNode(Node):
 
     def next_command(self):
         """The controller's command, and why it stands still."""
-        path, scan, base = self.controller.path, self.controller.scan, self.settings["base_frame"]
+        path, base = self.controller.path, self.settings["base_frame"]
         if path is None:
             return STOP, "no path"
         transform = self.locate(base, path.header.frame_id)
-        mount = scan and self.locate(scan.header.frame_id, base)
-        command, reason = self.controller.command(self.now(), transform, mount)
-        return (STOP, NO_MOUNT) if mount is None and reason in NOT_FAULTS else (command, reason)
+        mounts = [x and self.locate(x.header.frame_id, base) for x in as_list(self.controller.scan)]
+        command, reason = self.controller.command(self.now(), transform, mounts)
+        return (STOP, NO_MOUNT) if None in mounts and reason in NOT_FAULTS else (command, reason)
 
     def supervise(self, reason):
         """Send the active goal feedback, or end it. Returns the reason, or why the goal ended."""

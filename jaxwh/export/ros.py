@@ -44,9 +44,13 @@ def check_ros_inputs(env: Any, params: Any) -> None:
 
 def shape_metadata(chassis: Chassis, lidar: Lidar) -> dict[str, str]:
     """Return the entries of a model's metadata that describe the robot's `chassis` and `lidar`."""
-    if chassis.is_centred:
-        return {"footprint": " ".join(f"{2 * half:g}" for half in chassis.halves)}
-    return {"footprint": json.dumps(np.round(chassis.outline, 9).tolist())}
+    sizes = " ".join(f"{2 * half:g}" for half in chassis.halves)
+    outline = json.dumps(np.round(chassis.outline, 9).tolist())
+    facts = {"footprint": sizes if chassis.is_centred else outline}
+    if len(lidar.scanners) > 1:
+        mounts = [[each.x, each.y, each.yaw, each.fov] for each in lidar.scanners]
+        facts["lidars"] = json.dumps(mounts, default=float)
+    return facts
 
 
 def ros_form(

@@ -161,6 +161,7 @@ def test_a_polygon_touches_the_cells_that_it_overlaps():
     assert 0.1 < expected.mean() < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("footprint", [WEDGE, TRAILING])
 def test_robots_see_touch_and_pass_each_other_by_their_outlines(footprint):
     empty = {"layouts": "fixed", "num_pedestrians": 0, "num_forklifts": 0, "lidar_range": 3.0}

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -12,6 +12,7 @@ import yaml
 from jaxwh.core.errors import InputError, check_float32, check_number, unknown_name
 from jaxwh.core.registry import as_plain
 from jaxwh.envs.warehouse.sensors import Lidar
+from jaxwh.envs.warehouse.sensors.merged import MAX_LIDARS, MergedLidar
 from jaxwh.envs.warehouse.types import DT, ROBOT_RADIUS, WarehouseParams
 from jaxwh.envs.warehouse.world import footprints
 from jaxwh.envs.warehouse.world.chassis import Chassis
@@ -22,7 +23,7 @@ MAX_TURN_RATE = 12.0  # rad/s
 ACTIONS = "wheels", "cmd_vel"
 _USUAL = WarehouseParams()
 _TURNING = "top_turn_rate", "turn_acceleration"
-_NOT_NUMBERS = "name", "footprint", "action", "lidar", "sources"
+_NOT_NUMBERS = "name", "footprint", "action", "lidar", "lidars", "sources"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,8 @@ class Robot:
         turn_acceleration: in rad/s^2, under `cmd_vel`.
         wheel_track: between the wheels; by default five sixths of the width.
         lidar: the lidar and its mount.
+        lidars: in place of `lidar`, up to 8 whose returns are merged. `lidar` then becomes the
+            merged scan, which is a full circle around the point that the robot turns about.
 
     Attributes:
         sources: for a robot from a Nav2 parameter file, the key there that gave each figure.
@@ -65,6 +68,7 @@ class Robot:
     turn_acceleration: float | None = None
     wheel_track: float | None = None
     lidar: Lidar = dataclasses.field(default_factory=Lidar)
+    lidars: Sequence[Lidar] | None = None
     sources: Mapping[str, str] = dataclasses.field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -75,15 +79,30 @@ class Robot:
                 check_float32(name, value)
                 check_number(name, value, 0, above=name != "reverse_speed")
                 object.__setattr__(self, name, float(value))
-        if not isinstance(self.lidar, Lidar):
-            raise InputError(f"lidar must be a jaxwh.Lidar, not {self.lidar!r}")
-        for name, value in vars(self.lidar).items():
-            check_float32(f"the lidar's {name}", value)
         self._settle_footprint()
         self._settle_drive()
-        self._check_mount(self.lidar)
+        self._settle_lidars()
 
-    def _check_mount(self, lidar: Lidar) -> None:
+    def _settle_lidars(self) -> None:
+        if not isinstance(self.lidar, Lidar):
+            raise InputError(f"lidar must be a jaxwh.Lidar, not {self.lidar!r}")
+        lidars = self.lidar.scanners if self.lidars is None else self.lidars
+        if not isinstance(lidars, list | tuple) or not all(isinstance(x, Lidar) for x in lidars):
+            raise InputError(f"lidars must be a list of jaxwh.Lidar, not {lidars!r:.60}")
+        # `dataclasses.replace` passes on the merged scan, which is no second choice of lidar.
+        if self.lidars and self.lidar != Lidar() and not isinstance(self.lidar, MergedLidar):
+            raise InputError("give lidar or lidars, not both")
+        if not 1 <= len(lidars) <= MAX_LIDARS:
+            raise InputError(f"lidars must list from 1 to {MAX_LIDARS}, not {len(lidars):,}")
+        for lidar in lidars:
+            self._check_lidar(lidar)
+        several = len(lidars) > 1
+        object.__setattr__(self, "lidar", MergedLidar.of(lidars) if several else lidars[0])
+        object.__setattr__(self, "lidars", tuple(lidars) if several else None)
+
+    def _check_lidar(self, lidar: Lidar) -> None:
+        for name, value in vars(lidar).items():
+            check_float32(f"the lidar's {name}", value)
         chassis, mount = self.chassis, (lidar.x, lidar.y)
         if chassis.is_disc:
             inside = max(map(abs, mount)) <= chassis.radius
@@ -178,7 +197,9 @@ class Robot:
         """A robot file with every figure, and each of `sources` as a comment."""
         fields = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
         sources, parts = fields.pop("sources"), []
-        fields["lidar"] = {name: as_plain(x) for name, x in fields["lidar"].items()}
+        lidars = [{k: as_plain(x) for k, x in vars(each).items()} for each in self.lidar.scanners]
+        del fields["lidar"]
+        fields |= {"lidars": lidars} if self.lidars else {"lidar": lidars[0]}
         if self.footprint:
             fields["footprint"] = str([list(point) for point in self.footprint])
         for name, value in fields.items():
@@ -199,7 +220,7 @@ class Robot:
         names = "radius", "length", "width", "top_speed", "reverse_speed", "acceleration"
         own = [getattr(self, name) or 0 for name in (*names, *_TURNING, "wheel_track")]
         names = "num_beams", "fov", "x", "y", "yaw", "min_range", "max_range", "rays_per_beam"
-        numbers = map(float, own + [getattr(self.lidar, name) for name in names])
+        numbers = map(float, own + [getattr(x, k) for x in self.lidar.scanners for k in names])
         figures = [self.action, *numbers, *(self.footprint or ())]
         return hashlib.sha256(repr(figures).encode()).hexdigest()
 

@@ -235,7 +235,9 @@ class ProtectiveField:
     def _stays_clear(self, around: Surroundings, poses: _Poses) -> Array:
         """bool [options]: whether the robot stays on measured, free ground in all the poses."""
         chassis, lidar, angles = self.chassis, self.lidar, around.angles
-        outline = outline_ranges(chassis, lidar, angles)
+        outline, hidden = outline_ranges(chassis, lidar, angles), self._out_of_view(angles)
+        if len(lidar.scanners) > 1:
+            around, hidden = self._with_blind_spots(around, hidden)
 
         def clears(body: Chassis, unmeasured: Array) -> Array:
             ranges, spread = jnp.where(around.measured, around.ranges, _FAR), around.spread
@@ -255,14 +257,33 @@ class ProtectiveField:
             gaps = self._gaps(body, angles, free, _Poses(*(x[..., None] for x in poses)))
             return (gaps >= least).all((0, 2, 3))
 
-        hidden, circle = self._out_of_view(angles), Chassis((chassis.radius,))
         if not chassis.is_disc and not hidden.any():
             return clears(chassis, outline)
         # A body with corners swings them through the part that its lidar never sees. It therefore
         # keeps its whole turning circle clear, so that nothing fixed gets in there unseen.
-        edge = greater(outline_ranges(circle, lidar, angles), hidden * self._flanks(angles))
-        safe = clears(circle, edge + _SLACK)
+        safe = clears(Chassis((chassis.radius,)), self._kept_clear(angles, hidden))
         return safe if chassis.is_disc else safe & clears(chassis, outline + _FAR * hidden)
+
+    def _kept_clear(self, angles: np.ndarray, hidden: np.ndarray) -> Array:
+        """[n]: metres across the turning circle, and in `hidden` directions also the flanks."""
+        circle = outline_ranges(Chassis((self.chassis.radius,)), self.lidar, angles)
+        flanks = np.max([self._flanks(angles, each.x) for each in self.lidar.scanners], 0)
+        return greater(circle, hidden * flanks) + _SLACK
+
+    def _with_blind_spots(
+        self, around: Surroundings, hidden: np.ndarray
+    ) -> tuple[Surroundings, np.ndarray]:
+        """Allow for the ground between merged lidars that none of them sees.
+
+        A merged scan's range does not show such ground as free, although it lies beyond it.
+        """
+        lidar, angles = self.lidar, around.angles
+        with jax.ensure_compile_time_eval():
+            outline = np.asarray(outline_ranges(self.chassis, lidar, angles))
+            hidden = hidden | ~lidar.covers(angles, outline + 2 * _SLACK)
+            edge = np.asarray(self._kept_clear(angles, hidden))
+        measured = around.measured & (lidar.covers(angles, edge + _SLACK) | (around.ranges < edge))
+        return around._replace(measured=measured), hidden
 
     def _gaps(self, body: Chassis, angles: np.ndarray, free: Array, pose: _Poses) -> Array:
         """Metres from the body to the part of each ray that lies beyond its `free` range."""
@@ -286,15 +307,17 @@ class ProtectiveField:
                 hidden |= off_axis(angles - axis) > fov / 2 - edge
         return hidden
 
-    def _flanks(self, angles: np.ndarray) -> np.ndarray:
-        """[n]: metres across the strip between the axle and a lidar at one end of the robot.
+    def _flanks(self, angles: np.ndarray, x: float) -> np.ndarray:
+        """[n]: metres across the strip between the axle and a lidar that is `x` metres ahead of it.
 
         The robot drives onto this ground just after its lidar has passed over it.
         """
-        dx, dy, x = np.cos(angles), np.sin(angles), self.lidar.x
+        dx, dy = np.cos(angles), np.sin(angles)
         to_side = (self.chassis.radius - self.lidar.y * np.sign(dy)) / np.maximum(abs(dy), 1e-9)
-        to_axle = abs(x) / np.maximum(abs(dx), 1e-9)
-        return np.where(dx * x < 1e-6, np.minimum(to_side, to_axle), 0).astype(np.float32)
+        to_end = abs(x) / np.maximum(abs(dx), 1e-9)
+        # The scan starts at the lidar's end of the strip, or if it is merged, at the axle's.
+        inwards = dx * (2 * self.lidar.x - x) < 1e-6
+        return np.where(inwards, np.minimum(to_side, to_end), 0).astype(np.float32)
 
 
 class _Stopping(struct.PyTreeNode):

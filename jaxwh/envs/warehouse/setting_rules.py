@@ -107,7 +107,7 @@ class WarehouseRules(SettingRules):
         return {
             "waypoint": self.env.waypoint,
             "extra_sensors": self.env.extra_sensors,
-            "the lidar's fov": round(lidar.fov, 3),
+            "the lidar's fov": round(lidar.visible_angle, 3),
             "the lidar's mount": tuple(round(x, 3) for x in (lidar.x, lidar.y, lidar.yaw)),
             "lidar_range": params.lidar_range,
         }
@@ -118,9 +118,11 @@ class WarehouseRules(SettingRules):
     def observation_adapter(self, trained_on: Any, params: Any, ranges: Mapping[str, Any]) -> Any:
         """A policy that was trained with a `lidar_visible_angle` takes another lidar's scan."""
         visible, known = visible_angles(params, ranges), trained_on.scanner
-        if visible[0] == math.tau or np.array_equal(known.angles, self.env.scanner.angles):
+        actual = self.env.scanner
+        same = np.array_equal(known.angles, actual.angles)
+        if visible[0] == math.tau or (same and known.visible_angle == actual.visible_angle):
             return None
-        return Resampling(self.env.scanner, known, float(params.lidar_range), visible)
+        return Resampling(actual, known, float(params.lidar_range), visible)
 
 
 class CameraRules(WarehouseRules):

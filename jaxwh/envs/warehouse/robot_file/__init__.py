@@ -50,6 +50,8 @@ def as_robot(source: Any) -> Robot | None:
                 "it has no footprint; give a radius, a length and a width, or a polygon as "
                 "footprint: [[x, y], ...]"
             )
+        if {"lidar", "lidars"} <= fields.keys():
+            raise InputError("give lidar or lidars, not both")
         return Robot(name=fields.pop("name", path.stem), **fields)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
@@ -68,13 +70,27 @@ def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
             raise unknown_name("key" if kind is Robot else "key of the lidar", name, known)
         if name in fields:
             raise InputError(f"it gives {name} twice; keep one")
-        fields[name] = (
-            Lidar(**_fields(value, Lidar, name)) if name == "lidar" else _value(name, value)
-        )
+        fields[name] = _value(name, value)
     return fields
 
 
+def _lidars(entries: Any) -> list[Lidar]:
+    if not isinstance(entries, list) or isinstance(entries, Pairs):
+        raise InputError("lidars must be a list, with a dash before each lidar's figures")
+    lidars = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            lidars.append(Lidar(**_fields(entry, Lidar, "it")))
+        except InputError as error:
+            raise InputError(f"entry {number} of lidars: {error}") from None
+    return lidars
+
+
 def _value(name: str, text: Any) -> Any:
+    if name == "lidar":
+        return Lidar(**_fields(text, Lidar, name))
+    if name == "lidars":
+        return _lidars(text)
     if name == "footprint":
         return as_points(text)
     if not isinstance(text, str):

@@ -32,8 +32,8 @@ class Lidar(Sensor):
     Attributes:
         num_beams: the number of beams, from 1 to 4,096.
         fov: the field of view, in radians.
-        x: the mount's position ahead of the robot's centre, in metres.
-        y: its position to the left of the centre, in metres.
+        x: the mount's position ahead of the point that the robot turns about, in metres.
+        y: its position to the left of that point, in metres.
         yaw: its rotation from the robot's heading, in radians counter-clockwise.
         min_range: the lowest reading, in metres. Anything nearer reads as this.
         max_range: the default of the param `lidar_range`, in metres.
@@ -84,6 +84,28 @@ class Lidar(Sensor):
         """float32 [2, num_beams]: the cosines and the sines of `angles`."""
         return np.array([np.cos(self.angles), np.sin(self.angles)], np.float32)
 
+    @property
+    def visible_angle(self) -> float:
+        """The radians that its beams see at long range: `fov`, less any gaps between `scanners`."""
+        return self.fov * float(self.covers(self.angles, self.max_range).mean())
+
+    @property
+    def scanners(self) -> tuple["Lidar", ...]:
+        """The devices behind the scan: this lidar, or those that it merges."""
+        return (self,)
+
+    def covers(self, angles: np.ndarray, start: Any) -> np.ndarray:
+        """Find the directions in the field of view that have no blind spot between `scanners`.
+
+        Args:
+            angles: [n], directions from the mount, in radians from the robot's heading.
+            start: a positive number or [n], the metres from which on the ground must be in view.
+
+        Returns:
+            bool [n], which for a single lidar is true throughout.
+        """
+        return np.ones(len(angles), bool)
+
     def points(self, scan: Array) -> tuple[Array, Array]:
         """Return the beams' end points, given the ranges `scan` [num_beams] in metres.
 
@@ -95,20 +117,29 @@ class Lidar(Sensor):
     def spaces(self, params: Any) -> dict[str, Space]:
         return {"lidar": Box(0.0, params.lidar_range, (self.num_beams,))}
 
-    def read(self, key: Any, robot: RobotState, scene: Scene, params: Any) -> dict[str, Array]:
+    def cast(self, angles: np.ndarray, robot: RobotState, scene: Scene, limit: Any) -> Array:
+        """Cast rays from the mount.
+
+        Args:
+            angles: [n], their directions in radians from the robot's heading.
+            robot: the robot's state.
+            scene: its surroundings.
+            limit: the maximum range, in metres.
+
+        Returns:
+            The metres [n] to each ray's first hit, with no noise.
+        """
         x, y, (sin, cos) = robot.x, robot.y, sincos(robot.heading)
         if self.x or self.y:
             dx, dy = into_frame(self.x, self.y, cos, -sin)
             x, y = x + dx, y + dy
         x, y, sin, cos = compute_once((x, y, sin, cos))
-        across = (np.arange(self.rays_per_beam)[:, None] + 0.5) / self.rays_per_beam - 0.5
-        angles = (self.angles + across * self.sector).ravel()
         ray_cos, ray_sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
         ray = Ray(x, y, cos * ray_cos - sin * ray_sin, sin * ray_cos + cos * ray_sin)
-        scan = scene.cast(ray, params.lidar_range)
-        if self.rays_per_beam > 1:
-            scan = functools.reduce(lesser, jnp.split(in_own_kernel(scan), self.rays_per_beam))
-        scan = noise.on_scan(key, scan, params)
+        return scene.cast(ray, limit)
+
+    def read(self, key: Any, robot: RobotState, scene: Scene, params: Any) -> dict[str, Array]:
+        scan = noise.on_scan(key, self._ranges(robot, scene, params), params)
         off_centre = np.abs((self.angles + math.pi) % math.tau - math.pi).astype(np.float32)
         scan = jnp.where(
             2 * off_centre > params.lidar_visible_angle + _ROUNDING, params.lidar_range, scan
@@ -116,3 +147,12 @@ class Lidar(Sensor):
         if self.min_range:
             scan = greater(scan, lesser(self.min_range, params.lidar_range))
         return {"lidar": scan}
+
+    def _ranges(self, robot: RobotState, scene: Scene, params: Any) -> Array:
+        """[num_beams]: the nearest hit in each sector."""
+        across = (np.arange(self.rays_per_beam)[:, None] + 0.5) / self.rays_per_beam - 0.5
+        angles = (self.angles + across * self.sector).ravel()
+        scan = self.cast(angles, robot, scene, params.lidar_range)
+        if self.rays_per_beam > 1:
+            scan = functools.reduce(lesser, jnp.split(in_own_kernel(scan), self.rays_per_beam))
+        return scan

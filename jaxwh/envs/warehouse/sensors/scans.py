@@ -18,6 +18,7 @@ from jaxwh.envs.warehouse.sensors.lidar import Lidar
 # is more, and a measurement within the second.
 _TO_A_RAY, _TO_A_RANGE = math.radians(8), math.radians(45)
 _FAR = 1e30
+_NEAR = 1.0  # m: a merged scan may lack a direction in which it has a blind spot beyond this
 _FINE = Lidar(num_beams=180)  # the sectors in which the protective stop reads a real scan
 _DROPOUT = math.radians(6)  # the widest gap between measurements that counts as a dropout
 _MOST_SPREAD = 0.25  # rad; with more, a coarse lidar would keep the robot far from everything
@@ -77,10 +78,13 @@ def sectors(
     if not (needed := off_axis(probes + lidar.yaw) <= visible[0] / 2 + 1e-9).all():
         edges = np.array([-0.5, 0.5]) * visible[0] - lidar.yaw
         probes = np.append(probes[needed], edges[off_axis(edges) <= lidar.fov / 2])
+    probes = probes[lidar.covers(probes + lidar.yaw, _NEAR)]
     covered = (nearest.min() < jnp.inf) & jnp.isfinite(angles).all()
     for rays, reach in ((measured | (ranges == 0), _TO_A_RAY), (measured, _TO_A_RANGE)):
         covered &= has_near(probes, rays, reach).all()
-    nearest, aside = _filled(nearest, lidar)[0], off_axis(lidar.angles)
+    returns, nearest, aside = nearest, _filled(nearest, lidar)[0], off_axis(lidar.angles)
+    if not (in_view := lidar.covers(lidar.angles, lidar.max_range)).all():
+        nearest = jnp.where(in_view | (returns < jnp.inf), nearest, limit)
     if not needed.all():
         blind = (2 * aside > visible[0]) & ~has_near(lidar.angles - lidar.yaw, measured, _TO_A_RAY)
         nearest = jnp.where(blind | (2 * aside > visible[1] + 0.01), limit, nearest)
@@ -161,6 +165,8 @@ class Resampling:
 
     def _sectors(self, scan: Array) -> Sectors:
         angles = jnp.asarray(self.actual.angles - self.wanted.yaw, jnp.float32)
+        if not (in_view := self.actual.covers(self.actual.angles, self.actual.max_range)).all():
+            scan = jnp.where(in_view, scan, jnp.nan)
         return sectors(scan, angles, self.wanted, self.limit, self.visible)
 
 

@@ -74,7 +74,9 @@ class WarehousePainter:
             offset(centre, robot.heading, lidar.x, lidar.y),
             robot.heading + lidar.angles,
         )
-        ends = [offset(mount, *beam) for beam in zip(angles[: len(scan)], scan, strict=True)]
+        in_view = lidar.covers(lidar.angles, lidar.max_range)[: len(scan)]
+        angles, scan = angles[: len(scan)][in_view], np.asarray(scan)[in_view]
+        ends = [offset(mount, *beam) for beam in zip(angles, scan, strict=True)]
         for end in ends:
             canvas.line([mount, end], _BEAM + "58", 0.035)
         draw_traffic(canvas, state)
@@ -85,6 +87,8 @@ class WarehousePainter:
             ahead, left = obs["goal"][:2] * obs["goal"][2]
             canvas.ring(offset(centre, robot.heading, ahead, left), 0.22, _GOAL, 0.08)
         draw_robot(canvas, centre, robot.heading, self._env.chassis)
+        for each in self._env.robot_model.lidars or ():
+            canvas.disc(offset(centre, robot.heading, each.x, each.y), 0.07, _BEAM)
 
         caption, colour = f"{state.time * DT:.1f} s", _WHITE
         if index == self.episode.length and self.episode.ending:
