@@ -51,7 +51,7 @@ class MergedLidar(Lidar):
         for part in self.parts:
             bearings = np.angle((points - complex(part.x, part.y)) * np.exp(-1j * part.yaw))
             seen |= abs(bearings) <= part.fov / 2 + _ROUNDING
-        return seen.all(0)
+        return np.asarray(seen.all(0))
 
     def _ranges(self, robot: RobotState, scene: Scene, params: Any) -> Array:
         returns = [self._returns(part, robot, scene, params) for part in self.parts]
