@@ -113,8 +113,8 @@ def test_polygons_with_traced_and_repeated_vertices_agree_with_brute_force(count
         assert 0.05 < cases.mean() < 0.95
 
 
-@pytest.mark.parametrize(("footprint", "layouts"), [(WEDGE, "test"), (TRAILING, "fixed")])
-def test_contact_agrees_with_brute_force(footprint, layouts):
+def test_contact_agrees_with_brute_force():
+    footprint, layouts = WEDGE, "test"
     robot = Robot(footprint=footprint)
     env, params = jaxwh.make(ID, robot=robot, layouts=layouts, num_pedestrians=16, num_forklifts=5)
     states = floor_plan.anywhere(

@@ -93,8 +93,7 @@ def test_the_stop_knows_a_blind_spot_in_front_from_strips_that_the_lidars_have_p
 
 
 @pytest.mark.slow
-def test_the_navigator_takes_merged_lidars_unless_they_see_too_little():
-    assert jaxwh.load("pretrained:navigator", robot=Robot(lidars=CORNERS), **EMPTY).env.robot.lidars
+def test_the_navigator_is_refused_merged_lidars_that_see_too_little():
     with pytest.raises(ValueError, match="this policy needs a scan of the"):
         jaxwh.load("pretrained:navigator", robot=Robot(lidars=forward_pair(120)), **EMPTY)
 

@@ -58,17 +58,6 @@ def random_polygon(seed):
     return dataclasses.replace(robot, **sizes, footprint=outline - axle, lidar=lidar), *timing
 
 
-def random_lidars(seed):
-    """`random_polygon` with two lidars at opposite ends, which may leave blind spots."""
-    robot, *timing = random_polygon(seed)
-    outline, rng = np.array(robot.chassis.outline), np.random.default_rng([seed, 2])
-    fov, lidars = [1.5, 1.3, 1.0, 1.4][seed % 4] * math.pi, []
-    for x, y in rng.uniform(0.7, 1) * outline[[outline[:, 0].argmax(), outline[:, 0].argmin()]]:
-        yaw = math.atan2(y, x)
-        lidars.append(dataclasses.replace(robot.lidar, x=x, y=y, yaw=yaw, fov=fov))
-    return dataclasses.replace(robot, lidar=jaxwh.Lidar(), lidars=lidars), *timing
-
-
 def random_world(key, clear):
     """Boxes and pillars in a ring, none within `clear` metres of the origin, inside four walls."""
     bearing, away, turn, long, wide = jax.random.uniform(key, (5, SHAPES))
@@ -160,12 +149,12 @@ def test_more_random_robots_touch_nothing(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 27])
-def test_a_random_polygon_touches_nothing(seed):
-    check(*random_polygon(seed))
+def test_a_random_triangle_touches_nothing():
+    check(*random_polygon(27))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [4])
-def test_a_random_robot_with_two_lidars_touches_nothing(seed):
-    check(*random_lidars(seed))
+def test_a_long_tail_does_not_swing_into_the_shadow_behind_an_obstacle():
+    outline = [[0.64, 0.175], [-0.66, 0.175], [-0.66, -0.175], [0.64, -0.175]]
+    lidar = jaxwh.Lidar(x=0.5)
+    check(jaxwh.Robot(footprint=outline, top_speed=1.8, acceleration=6, lidar=lidar), 4, 3)

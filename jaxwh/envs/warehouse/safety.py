@@ -81,6 +81,17 @@ def outline_ranges(chassis: Chassis, lidar: Lidar, angles: np.ndarray) -> Array:
     return greater(beyond - chassis.footprint.cast(back), 0.0)
 
 
+def _gap_to_ray(chassis: Chassis, ray: Ray) -> Array:
+    """Metres from a body with corners to a ray in its own frame; negative if the ray enters it."""
+    gap = chassis.footprint.gap(ray.x, ray.y)
+    for x, y in chassis.outline:
+        along, across = into_frame(x - ray.x, y - ray.y, ray.dx, ray.dy)
+        gap = jnp.where(along > 0, lesser(gap, jnp.abs(across)), gap)
+    # A ray that starts on the outline and leads away does not enter the body.
+    onward = ray._replace(x=ray.x + _SLACK * ray.dx, y=ray.y + _SLACK * ray.dy)
+    return jnp.where(chassis.footprint.cast(onward) < _FAR, lesser(gap, -_SLACK), gap)
+
+
 class _Poses(NamedTuple):
     """Future poses, in the robot's present frame."""
 
@@ -289,15 +300,13 @@ class ProtectiveField:
         """Metres from the body to the part of each ray that lies beyond its `free` range."""
         dx, dy = np.cos(angles, dtype=np.float32), np.sin(angles, dtype=np.float32)
         x, y = pose.x - self.lidar.x, pose.y - self.lidar.y
-
-        def gap_at(along: Array) -> Array:
-            point = along * dx - x, along * dy - y
-            return body.footprint.gap(*(point if body.is_disc else into_frame(*point, *pose[2:])))
-
-        middle_x, middle_y = body.centre_at(x, y, pose.cos, pose.sin)
-        gap = gap_at(greater(middle_x * dx + middle_y * dy, free))
-        # A slanted side can reach the ray's end while the point nearest the middle stays clear.
-        return gap if body.is_centred else lesser(gap, gap_at(free))
+        if not body.is_centred:
+            start = into_frame(free * dx - x, free * dy - y, pose.cos, pose.sin)
+            return _gap_to_ray(body, Ray(*start, *into_frame(dx, dy, pose.cos, pose.sin)))
+        # For a centred body, the ray's nearest point to the centre stands for the whole ray.
+        along = greater(x * dx + y * dy, free)
+        x, y = along * dx - x, along * dy - y
+        return body.footprint.gap(*((x, y) if body.is_disc else into_frame(x, y, *pose[2:])))
 
     def _out_of_view(self, angles: np.ndarray) -> np.ndarray:
         """bool [n]: the directions that this robot's lidar is not expected to measure."""

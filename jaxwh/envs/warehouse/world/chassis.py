@@ -75,14 +75,10 @@ class Chassis:
         if self.is_disc:
             return Disc(robot.x, robot.y, *self.halves)
         sin, cos = sincos(robot.heading)
-        return self._shape(*self.centre_at(robot.x, robot.y, cos, sin), cos, sin)
-
-    def centre_at(self, x: Scalar, y: Scalar, cos: Scalar, sin: Scalar) -> tuple[Scalar, Scalar]:
-        """Return where `centre` is, for a robot at (x, y) that faces (cos, sin)."""
         if not any(self.centre):
-            return x, y
+            return self._shape(robot.x, robot.y, cos, sin)
         dx, dy = into_frame(*self.centre, cos, -sin)
-        return x + dx, y + dy
+        return self._shape(robot.x + dx, robot.y + dy, cos, sin)
 
     def _shape(self, x: Scalar, y: Scalar, cos: Scalar, sin: Scalar) -> Body:
         if self.vertices:
