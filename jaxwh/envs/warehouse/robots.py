@@ -1,8 +1,10 @@
 """A make of robot: its footprint, its drive and its lidar."""
 
+import copy
 import dataclasses
 import hashlib
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -10,7 +12,9 @@ import yaml
 from jaxwh.core.errors import InputError, check_float32, check_number, unknown_name
 from jaxwh.core.registry import as_plain
 from jaxwh.envs.warehouse.sensors import Lidar
+from jaxwh.envs.warehouse.sensors.merged import MAX_LIDARS, MergedLidar
 from jaxwh.envs.warehouse.types import DT, ROBOT_RADIUS, WarehouseParams
+from jaxwh.envs.warehouse.world import footprints
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
 MIN_RADIUS, MAX_RADIUS = 0.03, 2.0  # m
@@ -19,6 +23,7 @@ MAX_TURN_RATE = 12.0  # rad/s
 ACTIONS = "wheels", "cmd_vel"
 _USUAL = WarehouseParams()
 _TURNING = "top_turn_rate", "turn_acceleration"
+_NOT_NUMBERS = "name", "footprint", "action", "lidar", "lidars", "sources"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,9 @@ class Robot:
         radius: of a round footprint, centred on the point that the robot turns about.
         length: of a rectangular footprint, centred likewise.
         width: of that footprint.
+        footprint: a polygon `[[x, y], ...]` of up to 32 vertices, or that list as text, as Nav2
+            writes it. The origin is the point that the robot turns about, x is ahead and y is to
+            the left. A concave polygon is simulated as its convex hull.
         action: `wheels` or `cmd_vel`; by default `cmd_vel` if a limit on turning is given.
         top_speed: forwards, in m/s.
         reverse_speed: backwards, in m/s; by default a third of `top_speed`.
@@ -40,12 +48,18 @@ class Robot:
         turn_acceleration: in rad/s^2, under `cmd_vel`.
         wheel_track: between the wheels; by default five sixths of the width.
         lidar: the lidar and its mount.
+        lidars: in place of `lidar`, up to 8 whose returns are merged. `lidar` then becomes the
+            merged scan, which is a full circle around the point that the robot turns about.
+
+    Attributes:
+        sources: for a robot from a Nav2 parameter file, the key there that gave each figure.
     """
 
     name: str = dataclasses.field(default="", compare=False)
     radius: float | None = None
     length: float | None = None
     width: float | None = None
+    footprint: Any = None
     action: str | None = None
     top_speed: float = _USUAL.top_speed
     reverse_speed: float | None = None
@@ -54,35 +68,67 @@ class Robot:
     turn_acceleration: float | None = None
     wheel_track: float | None = None
     lidar: Lidar = dataclasses.field(default_factory=Lidar)
+    lidars: Sequence[Lidar] | None = None
+    sources: Mapping[str, str] = dataclasses.field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         for name, value in list(vars(self).items()):
-            if name not in ("name", "action", "lidar") and value is not None:
+            if name not in _NOT_NUMBERS and value is not None:
                 check_float32(name, value)
                 check_number(name, value, 0, above=name != "reverse_speed")
                 object.__setattr__(self, name, float(value))
-        if not isinstance(self.lidar, Lidar):
-            raise InputError(f"lidar must be a jaxwh.Lidar, not {self.lidar!r}")
-        for name, value in vars(self.lidar).items():
-            check_float32(f"the lidar's {name}", value)
         self._settle_footprint()
         self._settle_drive()
-        if (
-            abs(self.lidar.x) > self.chassis.halves[0]
-            or abs(self.lidar.y) > self.chassis.halves[-1]
-        ):
+        self._settle_lidars()
+
+    def _settle_lidars(self) -> None:
+        if not isinstance(self.lidar, Lidar):
+            raise InputError(f"lidar must be a jaxwh.Lidar, not {self.lidar!r}")
+        lidars = self.lidar.scanners if self.lidars is None else self.lidars
+        if not isinstance(lidars, list | tuple) or not all(isinstance(x, Lidar) for x in lidars):
+            raise InputError(f"lidars must be a list of jaxwh.Lidar, not {lidars!r:.60}")
+        # `dataclasses.replace` passes on the merged scan, which is no second choice of lidar.
+        if self.lidars and self.lidar != Lidar() and not isinstance(self.lidar, MergedLidar):
+            raise InputError("give lidar or lidars, not both")
+        if not 1 <= len(lidars) <= MAX_LIDARS:
+            raise InputError(f"lidars must list from 1 to {MAX_LIDARS}, not {len(lidars):,}")
+        for lidar in lidars:
+            self._check_lidar(lidar)
+        several = len(lidars) > 1
+        object.__setattr__(self, "lidar", MergedLidar.of(lidars) if several else lidars[0])
+        object.__setattr__(self, "lidars", tuple(lidars) if several else None)
+
+    def _check_lidar(self, lidar: Lidar) -> None:
+        for name, value in vars(lidar).items():
+            check_float32(f"the lidar's {name}", value)
+        chassis, mount = self.chassis, (lidar.x, lidar.y)
+        if chassis.is_disc:
+            inside = max(map(abs, mount)) <= chassis.radius
+        else:
+            inside = footprints.contains(chassis.outline, mount)
+        if not inside:
             raise InputError(
-                f"the lidar's mount at x={self.lidar.x:g}, y={self.lidar.y:g} is outside the "
-                "footprint; both are in metres from its centre"
+                f"the lidar's mount at x={lidar.x:g}, y={lidar.y:g} is outside the footprint; "
+                "both are in metres from the point that the robot turns about"
             )
 
     def _settle_footprint(self) -> None:
         sides = [x for x in (self.length, self.width) if x is not None]
-        if len(sides) == 1 or (sides and self.radius is not None):
-            raise InputError("a footprint has either a radius, or a length and a width")
-        if not sides:
+        kinds = bool(sides) + (self.radius is not None) + (self.footprint is not None)
+        if len(sides) == 1 or kinds > 1:
+            raise InputError(
+                "a footprint has either a radius, or a length and a width, or the vertices of a "
+                "polygon under footprint"
+            )
+        if not kinds:
             self._default(radius=ROBOT_RADIUS)
-        if self.chassis.radius > MAX_RADIUS or min(self.chassis.halves) < MIN_RADIUS:
+        if self.footprint is not None:
+            object.__setattr__(self, "footprint", footprints.as_points(self.footprint))
+        chassis = self.chassis
+        across = footprints.least_width(chassis.vertices) if chassis.vertices else math.inf
+        if chassis.radius > MAX_RADIUS or min(*chassis.halves, across / 2) < MIN_RADIUS:
             raise InputError(
                 f"a footprint must be at least {2 * MIN_RADIUS:g} m across, and turn within a "
                 f"radius of {MAX_RADIUS:g} m; is this one in metres?"
@@ -112,9 +158,17 @@ class Robot:
     def __str__(self) -> str:
         return self.name or f"custom-{self.sha256[:6]}"
 
+    def with_sources(self, sources: Mapping[str, str]) -> "Robot":
+        """Return a copy that records `sources`, which say where each figure came from."""
+        robot = copy.copy(self)
+        object.__setattr__(robot, "sources", dict(sources))
+        return robot
+
     @property
     def chassis(self) -> Chassis:
         """The footprint and the kind of drive, which are all that the world needs."""
+        if self.footprint:
+            return Chassis.around(self.footprint, self.action == "cmd_vel")
         sides: Any = self.length, self.width
         halves = (self.radius,) if self.radius else (sides[0] / 2, sides[1] / 2)
         return Chassis(halves, self.action == "cmd_vel")
@@ -139,11 +193,25 @@ class Robot:
         return params | {"lidar_range": float(self.lidar.max_range), "max_steps_in_episode": limit}
 
     @property
-    def files(self) -> dict[str, bytes]:
-        """A robot file with every figure, for a run to keep."""
+    def text(self) -> str:
+        """A robot file with every figure, and each of `sources` as a comment."""
         fields = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
-        fields["lidar"] = {name: as_plain(x) for name, x in fields["lidar"].items()}
-        return {"robot.yaml": yaml.safe_dump(fields, sort_keys=False).encode()}
+        sources, parts = fields.pop("sources"), []
+        lidars = [{k: as_plain(x) for k, x in vars(each).items()} for each in self.lidar.scanners]
+        del fields["lidar"]
+        fields |= {"lidars": lidars} if self.lidars else {"lidar": lidars[0]}
+        if self.footprint:
+            fields["footprint"] = str([list(point) for point in self.footprint])
+        for name, value in fields.items():
+            part = yaml.safe_dump({name: value}, sort_keys=False, width=math.inf)
+            comment = " ".join(["  #", *sources[name].split()]) if name in sources else ""
+            parts.append(part.replace("\n", f"{comment}\n", 1))
+        return "".join(parts)
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """That file, for a run to keep."""
+        return {"robot.yaml": self.text.encode()}
 
     @property
     def sha256(self) -> str:
@@ -152,8 +220,9 @@ class Robot:
         names = "radius", "length", "width", "top_speed", "reverse_speed", "acceleration"
         own = [getattr(self, name) or 0 for name in (*names, *_TURNING, "wheel_track")]
         names = "num_beams", "fov", "x", "y", "yaw", "min_range", "max_range", "rays_per_beam"
-        numbers = map(float, own + [getattr(self.lidar, name) for name in names])
-        return hashlib.sha256(repr([self.action, *numbers]).encode()).hexdigest()
+        numbers = map(float, own + [getattr(x, k) for x in self.lidar.scanners for k in names])
+        figures = [self.action, *numbers, *(self.footprint or ())]
+        return hashlib.sha256(repr(figures).encode()).hexdigest()
 
 
 DEFAULT_ROBOT = Robot(name="default")

@@ -81,6 +81,17 @@ def outline_ranges(chassis: Chassis, lidar: Lidar, angles: np.ndarray) -> Array:
     return greater(beyond - chassis.footprint.cast(back), 0.0)
 
 
+def _gap_to_ray(chassis: Chassis, ray: Ray) -> Array:
+    """Metres from a body with corners to a ray in its own frame; negative if the ray enters it."""
+    gap = chassis.footprint.gap(ray.x, ray.y)
+    for x, y in chassis.outline:
+        along, across = into_frame(x - ray.x, y - ray.y, ray.dx, ray.dy)
+        gap = jnp.where(along > 0, lesser(gap, jnp.abs(across)), gap)
+    # A ray that starts on the outline and leads away does not enter the body.
+    onward = ray._replace(x=ray.x + _SLACK * ray.dx, y=ray.y + _SLACK * ray.dy)
+    return jnp.where(chassis.footprint.cast(onward) < _FAR, lesser(gap, -_SLACK), gap)
+
+
 class _Poses(NamedTuple):
     """Future poses, in the robot's present frame."""
 
@@ -235,14 +246,17 @@ class ProtectiveField:
     def _stays_clear(self, around: Surroundings, poses: _Poses) -> Array:
         """bool [options]: whether the robot stays on measured, free ground in all the poses."""
         chassis, lidar, angles = self.chassis, self.lidar, around.angles
-        outline = outline_ranges(chassis, lidar, angles)
+        outline, hidden = outline_ranges(chassis, lidar, angles), self._out_of_view(angles)
+        if len(lidar.scanners) > 1:
+            around, hidden = self._with_blind_spots(around, hidden)
 
         def clears(body: Chassis, unmeasured: Array) -> Array:
             ranges, spread = jnp.where(around.measured, around.ranges, _FAR), around.spread
             if not body.is_disc:
                 # Its corners fit between two rays, where only the nearer range is known to be free.
                 ranges = lesser(ranges, lesser(jnp.roll(ranges, 1), jnp.roll(ranges, -1)))
-                spread = spread / 2
+                # A polygon's may be sharp enough to pass between them, and needs the whole spread.
+                spread = spread if body.vertices else spread / 2
             free = jnp.where(around.measured, greater(ranges, outline), unmeasured)
             # An obstacle's corner can lie between two rays too, so the allowance grows with range.
             allowance = greater(spread * free + _SLACK, _SIDE_MARGIN)
@@ -254,19 +268,42 @@ class ProtectiveField:
             gaps = self._gaps(body, angles, free, _Poses(*(x[..., None] for x in poses)))
             return (gaps >= least).all((0, 2, 3))
 
-        hidden, circle = self._out_of_view(angles), Chassis((chassis.radius,))
         if not chassis.is_disc and not hidden.any():
             return clears(chassis, outline)
-        # A rectangle swings its corners through the part that its lidar never sees. It therefore
+        # A body with corners swings them through the part that its lidar never sees. It therefore
         # keeps its whole turning circle clear, so that nothing fixed gets in there unseen.
-        edge = greater(outline_ranges(circle, lidar, angles), hidden * self._flanks(angles))
-        safe = clears(circle, edge + _SLACK)
+        safe = clears(Chassis((chassis.radius,)), self._kept_clear(angles, hidden))
         return safe if chassis.is_disc else safe & clears(chassis, outline + _FAR * hidden)
+
+    def _kept_clear(self, angles: np.ndarray, hidden: np.ndarray) -> Array:
+        """[n]: metres across the turning circle, and in `hidden` directions also the flanks."""
+        circle = outline_ranges(Chassis((self.chassis.radius,)), self.lidar, angles)
+        flanks = np.max([self._flanks(angles, each.x) for each in self.lidar.scanners], 0)
+        return greater(circle, hidden * flanks) + _SLACK
+
+    def _with_blind_spots(
+        self, around: Surroundings, hidden: np.ndarray
+    ) -> tuple[Surroundings, np.ndarray]:
+        """Allow for the ground between merged lidars that none of them sees.
+
+        A merged scan's range does not show such ground as free, although it lies beyond it.
+        """
+        lidar, angles = self.lidar, around.angles
+        with jax.ensure_compile_time_eval():
+            outline = np.asarray(outline_ranges(self.chassis, lidar, angles))
+            hidden = hidden | ~lidar.covers(angles, outline + 2 * _SLACK)
+            edge = np.asarray(self._kept_clear(angles, hidden))
+        measured = around.measured & (lidar.covers(angles, edge + _SLACK) | (around.ranges < edge))
+        return around._replace(measured=measured), hidden
 
     def _gaps(self, body: Chassis, angles: np.ndarray, free: Array, pose: _Poses) -> Array:
         """Metres from the body to the part of each ray that lies beyond its `free` range."""
         dx, dy = np.cos(angles, dtype=np.float32), np.sin(angles, dtype=np.float32)
         x, y = pose.x - self.lidar.x, pose.y - self.lidar.y
+        if not body.is_centred:
+            start = into_frame(free * dx - x, free * dy - y, pose.cos, pose.sin)
+            return _gap_to_ray(body, Ray(*start, *into_frame(dx, dy, pose.cos, pose.sin)))
+        # For a centred body, the ray's nearest point to the centre stands for the whole ray.
         along = greater(x * dx + y * dy, free)
         x, y = along * dx - x, along * dy - y
         return body.footprint.gap(*((x, y) if body.is_disc else into_frame(x, y, *pose[2:])))
@@ -279,15 +316,17 @@ class ProtectiveField:
                 hidden |= off_axis(angles - axis) > fov / 2 - edge
         return hidden
 
-    def _flanks(self, angles: np.ndarray) -> np.ndarray:
-        """[n]: metres across the strip between the axle and a lidar at one end of the robot.
+    def _flanks(self, angles: np.ndarray, x: float) -> np.ndarray:
+        """[n]: metres across the strip between the axle and a lidar that is `x` metres ahead of it.
 
         The robot drives onto this ground just after its lidar has passed over it.
         """
-        dx, dy, x = np.cos(angles), np.sin(angles), self.lidar.x
+        dx, dy = np.cos(angles), np.sin(angles)
         to_side = (self.chassis.radius - self.lidar.y * np.sign(dy)) / np.maximum(abs(dy), 1e-9)
-        to_axle = abs(x) / np.maximum(abs(dx), 1e-9)
-        return np.where(dx * x < 1e-6, np.minimum(to_side, to_axle), 0).astype(np.float32)
+        to_end = abs(x) / np.maximum(abs(dx), 1e-9)
+        # The scan starts at the lidar's end of the strip, or if it is merged, at the axle's.
+        inwards = dx * (2 * self.lidar.x - x) < 1e-6
+        return np.where(inwards, np.minimum(to_side, to_end), 0).astype(np.float32)
 
 
 class _Stopping(struct.PyTreeNode):

@@ -16,6 +16,7 @@ from jaxwh.envs.warehouse.types import (
     ROBOT_RADIUS,
     Hit,
 )
+from jaxwh.envs.warehouse.world import footprints
 from jaxwh.envs.warehouse.world.chassis import DEFAULT_CHASSIS, Chassis
 from jaxwh.render.episode import Episode, observe
 from jaxwh.render.painters.canvas import Canvas, Point, offset
@@ -73,7 +74,9 @@ class WarehousePainter:
             offset(centre, robot.heading, lidar.x, lidar.y),
             robot.heading + lidar.angles,
         )
-        ends = [offset(mount, *beam) for beam in zip(angles[: len(scan)], scan, strict=True)]
+        in_view = lidar.covers(lidar.angles, lidar.max_range)[: len(scan)]
+        angles, scan = angles[: len(scan)][in_view], np.asarray(scan)[in_view]
+        ends = [offset(mount, *beam) for beam in zip(angles, scan, strict=True)]
         for end in ends:
             canvas.line([mount, end], _BEAM + "58", 0.035)
         draw_traffic(canvas, state)
@@ -84,6 +87,8 @@ class WarehousePainter:
             ahead, left = obs["goal"][:2] * obs["goal"][2]
             canvas.ring(offset(centre, robot.heading, ahead, left), 0.22, _GOAL, 0.08)
         draw_robot(canvas, centre, robot.heading, self._env.chassis)
+        for each in self._env.robot_model.lidars or ():
+            canvas.disc(offset(centre, robot.heading, each.x, each.y), 0.07, _BEAM)
 
         caption, colour = f"{state.time * DT:.1f} s", _WHITE
         if index == self.episode.length and self.episode.ending:
@@ -275,7 +280,12 @@ def draw_robot(
     if chassis.is_disc:
         canvas.disc(centre, front, colour)
     else:
-        canvas.box(centre, (front, side), colour, heading)
+        canvas.polygon((offset(centre, heading, *corner) for corner in chassis.outline), colour)
+    centre = offset(centre, heading, *chassis.centre)
+    if chassis.vertices:  # the crate and the arrow go in a circle that fits inside the polygon
+        middle = np.mean(chassis.vertices, 0)
+        front = side = footprints.depth(chassis.vertices, tuple(middle))
+        centre = offset(centre, heading, *middle)
     size = min(front, side) / ROBOT_RADIUS
     canvas.box(offset(centre, heading, -0.05 * size), (0.13 * size, 0.13 * size), _CRATE, heading)
     nose = ((0.01, 0.0), (0.17, 0.11), (0.17, -0.11))

@@ -1,4 +1,4 @@
-"""The `robot` option: a name, a YAML file or a `Robot`."""
+"""The `robot` option: a name, a robot file, a Nav2 parameter file or a `Robot`."""
 
 import dataclasses
 import math
@@ -9,10 +9,12 @@ from typing import Any
 
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.yaml_text import Pairs, load_yaml
+from jaxwh.envs.warehouse.robot_file import nav2, ros_parameters
 from jaxwh.envs.warehouse.robots import NAMED, Robot
 from jaxwh.envs.warehouse.sensors import Lidar
+from jaxwh.envs.warehouse.world.footprints import as_points
 
-MAX_BYTES = 2**16
+MAX_BYTES = 2**18
 _TEXTS, _COUNTS = ("name", "action"), ("num_beams", "rays_per_beam")
 _ANGLES = "fov", "yaw", "top_turn_rate", "turn_acceleration"
 _DEGREES = re.compile(r"\s*(°|deg|degrees)(/s|/s\^?2|/s²)?$", re.IGNORECASE)
@@ -22,7 +24,7 @@ def as_robot(source: Any) -> Robot | None:
     """Resolve the option `robot`.
 
     Args:
-        source: a robot's name, the path of a YAML file, a `Robot`, or None.
+        source: a name, the path of a robot file or a Nav2 parameter file, a `Robot`, or None.
 
     Returns:
         The robot, or None for None.
@@ -39,40 +41,58 @@ def as_robot(source: Any) -> Robot | None:
     try:
         if path.stat().st_size > MAX_BYTES or not path.is_file():
             raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
-        fields = _fields(load_yaml(path), Robot, "it")
-        if not {"radius", "length", "width"} & fields.keys():
-            raise InputError("it has no footprint; give a radius, or a length and a width")
+        document = load_yaml(path)
+        if parameters := ros_parameters.entries(document):
+            return nav2.nav2_robot(parameters, path.stem)
+        fields = _fields(document, Robot, "it")
+        if not {"radius", "length", "width", "footprint"} & fields.keys():
+            raise InputError(
+                "it has no footprint; give a radius, a length and a width, or a polygon as "
+                "footprint: [[x, y], ...]"
+            )
+        if {"lidar", "lidars"} <= fields.keys():
+            raise InputError("give lidar or lidars, not both")
         return Robot(name=fields.pop("name", path.stem), **fields)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
-    known, fields = [field.name for field in dataclasses.fields(kind)], {}
+    known, fields = [field.name for field in dataclasses.fields(kind) if field.init], {}
     if not isinstance(pairs, Pairs):
         raise InputError(f"{owner} must hold figures, as in {known[1]}: 0.3")
     for name, value in pairs:
         if not isinstance(name, str):
             raise InputError(f"each key must be a single name, as in {known[1]}: 0.3")
-        if name == "footprint":  # as Nav2's parameter files have it
-            raise InputError(
-                "a footprint cannot be a polygon; give a radius, or a length and a width. They "
-                "are centred on the point that the robot turns about, so where that is off "
-                "centre, give twice the distance from it to the farther end"
-            )
         if name not in known:
             if kind is Robot and name in vars(Lidar()):
                 raise InputError(f"{name} belongs under lidar, indented")
             raise unknown_name("key" if kind is Robot else "key of the lidar", name, known)
         if name in fields:
             raise InputError(f"it gives {name} twice; keep one")
-        fields[name] = (
-            Lidar(**_fields(value, Lidar, name)) if name == "lidar" else _value(name, value)
-        )
+        fields[name] = _value(name, value)
     return fields
 
 
+def _lidars(entries: Any) -> list[Lidar]:
+    if not isinstance(entries, list) or isinstance(entries, Pairs):
+        raise InputError("lidars must be a list, with a dash before each lidar's figures")
+    lidars = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            lidars.append(Lidar(**_fields(entry, Lidar, "it")))
+        except InputError as error:
+            raise InputError(f"entry {number} of lidars: {error}") from None
+    return lidars
+
+
 def _value(name: str, text: Any) -> Any:
+    if name == "lidar":
+        return Lidar(**_fields(text, Lidar, name))
+    if name == "lidars":
+        return _lidars(text)
+    if name == "footprint":
+        return as_points(text)
     if not isinstance(text, str):
         raise InputError(f"{name} must have a single value")
     if name in _TEXTS:
