@@ -50,11 +50,12 @@ def world_file(env, params, state, path):
         params.top_turn_rate if chassis.takes_cmd_vel else 2 * params.top_speed / params.wheel_track
     )
     disc = {"name": "circle", "radius": chassis.radius}
+    polygon = {"name": "polygon", "vertices": chassis.outline}
     scanner = {"name": "lidar2d", "number": RAYS, "angle_range": lidar.fov, "alpha": 0.1}
     scanner |= {"range_min": lidar.min_range, "range_max": params.lidar_range}
     robot = {
         "kinematics": {"name": "diff"},
-        "shape": disc if chassis.is_disc else rectangle(*chassis.halves),
+        "shape": disc if chassis.is_disc else polygon,
         "state": [state.robot.x, state.robot.y, state.robot.heading],
         "goal": [*floor.docks[state.dock], 0],
         "goal_threshold": params.dock_radius,

@@ -184,6 +184,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     plan.add_argument("file", type=Path, metavar="FILE", help="a ROS .yaml, a .map or a .txt")
     plan.add_argument("--out", type=Path, metavar="FILE", help="a .png file for a preview")
 
+    robot = command("robot", "Print a robot's figures as a robot file, with their sources.")
+    robot.add_argument(
+        "source", metavar="NAME|FILE", help="a named robot, a robot file or a Nav2 parameter file"
+    )
+
     for each in (evaluate, compare, fleet, render):
         _count(each, "--seed", None if each is compare else 0, "the random seed (default: 0)")
     purpose = "let the robot move only onto ground that its lidar scan shows to be free"

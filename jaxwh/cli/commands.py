@@ -104,6 +104,13 @@ def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool
         print(f"Wrote {out}", file=sys.stderr)
 
 
+def show_robot(source: str) -> None:
+    from jaxwh.envs.warehouse.robot_file import as_robot
+
+    robot: Any = as_robot(source)
+    print(robot.text, end="")
+
+
 def env_changes(env_id: str, assignments: list[str]) -> dict[str, Any]:
     """The options and params that the words of `--set` give."""
     known, texts = schema.env_defaults(env_id), split_assignments(assignments)

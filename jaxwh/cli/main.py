@@ -25,6 +25,7 @@ _COMMANDS = {
     "export": "policies:export",
     "check": "commands:check",
     "map": "commands:show_map",
+    "robot": "commands:show_robot",
 }
 _LESS_MEMORY = (
     "lower the learner's num_envs, num_steps or buffer_size, raise its num_minibatches, or where "

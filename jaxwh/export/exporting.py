@@ -22,7 +22,7 @@ from jaxwh.envs.warehouse.sensors.scans import visible_angles
 from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Form, plain_form
-from jaxwh.export.ros import check_ros_inputs, ros_form
+from jaxwh.export.ros import check_ros_inputs, ros_form, shape_metadata
 from jaxwh.runs.run import Baseline, OwnPolicy, Run, load
 from jaxwh.wrappers import WithState, Wrapper
 from jaxwh.wrappers.action_repeat import split_action_repeat
@@ -153,7 +153,7 @@ def _metadata(run: Run, env: Any, period: float, steps: int) -> dict[str, str]:
         # A controller needs these to stop the robot at its goal, and turn it to the goal's heading.
         chassis, params = bare.chassis, run.params
         spinning = drive.velocity(-params.top_speed, params.top_speed, params)[1]
-        facts["footprint"] = " ".join(f"{2 * half:g}" for half in chassis.halves)
+        facts |= shape_metadata(chassis, lidar)
         facts["top_turn_rate"] = params.top_turn_rate if chassis.takes_cmd_vel else spinning
         facts["acceleration"], facts["turn_acceleration"] = drive.accelerations(chassis, params)
     return {name: str(x) for name, x in facts.items()}

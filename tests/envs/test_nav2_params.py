@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 import jaxwh
+from jaxwh.cli.main import main
 from jaxwh.envs.warehouse.robot_file import as_robot
 
 MPPI = """
@@ -212,3 +213,10 @@ def test_the_limits_become_the_envs_params(tmp_path):
     (path := tmp_path / "nav2_params.yaml").write_text(FILE)
     env, params = jaxwh.make("WarehouseLidar-v0", robot=path, layouts="fixed")
     assert limits(params) == (0.8, 0.3, 1.6, 1.2, 3.0) and env.chassis == CART.chassis
+
+
+def test_the_command_prints_a_robot_file_with_the_sources(read, tmp_path, capsys):
+    read(FILE)
+    assert main(["robot", str(tmp_path / "nav2_params.yaml")]) == 0
+    printed = capsys.readouterr().out
+    assert "# velocity_smoother.max_decel[0]" in printed and read(printed) == CART

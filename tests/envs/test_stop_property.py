@@ -155,6 +155,5 @@ def test_a_random_triangle_touches_nothing():
 
 @pytest.mark.slow
 def test_a_long_tail_does_not_swing_into_the_shadow_behind_an_obstacle():
-    outline = [[0.64, 0.175], [-0.66, 0.175], [-0.66, -0.175], [0.64, -0.175]]
     lidar = jaxwh.Lidar(x=0.5)
-    check(jaxwh.Robot(footprint=outline, top_speed=1.8, acceleration=6, lidar=lidar), 4, 3)
+    check(jaxwh.Robot(length=1.3, width=0.35, top_speed=1.8, acceleration=6, lidar=lidar), 4, 3)

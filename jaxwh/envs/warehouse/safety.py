@@ -300,13 +300,12 @@ class ProtectiveField:
         """Metres from the body to the part of each ray that lies beyond its `free` range."""
         dx, dy = np.cos(angles, dtype=np.float32), np.sin(angles, dtype=np.float32)
         x, y = pose.x - self.lidar.x, pose.y - self.lidar.y
-        if not body.is_centred:
+        if not body.is_disc:
             start = into_frame(free * dx - x, free * dy - y, pose.cos, pose.sin)
             return _gap_to_ray(body, Ray(*start, *into_frame(dx, dy, pose.cos, pose.sin)))
-        # For a centred body, the ray's nearest point to the centre stands for the whole ray.
+        # The ray's nearest point to a disc is its nearest point to the centre.
         along = greater(x * dx + y * dy, free)
-        x, y = along * dx - x, along * dy - y
-        return body.footprint.gap(*((x, y) if body.is_disc else into_frame(x, y, *pose[2:])))
+        return body.footprint.gap(along * dx - x, along * dy - y)
 
     def _out_of_view(self, angles: np.ndarray) -> np.ndarray:
         """bool [n]: the directions that this robot's lidar is not expected to measure."""

@@ -102,8 +102,7 @@ def _gaps(env: WarehouseLidar, state: Any) -> np.ndarray:
     ahead, left = into_frame(people.x - x, people.y - y, np.cos(heading), np.sin(heading))
     if env.chassis.is_disc:
         return np.hypot(ahead, left) - env.chassis.radius - PEDESTRIAN_RADIUS
-    pairs = zip((ahead, left), env.chassis.halves, strict=True)
-    return np.hypot(*(np.maximum(abs(at) - half, 0) for at, half in pairs)) - PEDESTRIAN_RADIUS
+    return np.maximum(np.asarray(env.chassis.footprint.gap(ahead, left)), 0) - PEDESTRIAN_RADIUS
 
 
 @partial(jax.jit, static_argnums=0)

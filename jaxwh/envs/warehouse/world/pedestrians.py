@@ -21,6 +21,7 @@ from jaxwh.envs.warehouse.geometry import (
     greater,
     into_frame,
     lesser,
+    symmetric,
 )
 from jaxwh.envs.warehouse.types import (
     DT,
@@ -200,6 +201,7 @@ def _obstacles(
     """The robots that are seen, the other pedestrians, and the forklifts, which are heard."""
 
     def of_body(body: Body) -> _Obstacle:
+        body = symmetric(body, cos, sin)
         along, across = (half + PEDESTRIAN_RADIUS for half in body.extents(cos, sin))
         ahead, left = into_frame(body.x - people.x, body.y - people.y, cos, sin)
         return _Obstacle(ahead, left, along, across)
