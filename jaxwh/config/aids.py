@@ -9,6 +9,7 @@ from jaxwh.config.parse import as_mapping
 from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import INT32_MAX, InputError, check_count, check_number
 from jaxwh.core.host_env import steps_on_host
+from jaxwh.core.masks import has_action_mask
 from jaxwh.learners.types import LearnerConfig
 from jaxwh.wrappers import (
     ActionRepeat,
@@ -94,7 +95,9 @@ class Aids:
             steps = round(self.penalty_anneal * config.total_steps / agents)
             env = Penalties(env, self.penalties, min(steps, INT32_MAX))
         if self.action_repeat > 1:
-            env = ActionRepeat(env, self.action_repeat)
+            env = ActionRepeat(
+                env, self.action_repeat, config.mask_actions and has_action_mask(env)
+            )
         if self.shaping_weight or self.final_shaping_weight:
             decisions = config.total_steps / (agents * self.action_repeat)
             anneal_steps = min(max(round(self.shaping_anneal * decisions), 1), INT32_MAX)

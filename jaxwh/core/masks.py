@@ -20,6 +20,7 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.gymnax_base import gymnax_spaces
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.spaces.parts import choice_counts, list_parts, map_parts
+from jaxwh.core.suites import adapted
 
 _ENTRY = "action_mask"  # of a Python env's Dict observation
 
@@ -54,12 +55,18 @@ def allowed_actions(env: Any, obs: Any) -> Array | None:
     Raises:
         InputError: if the mask does not fit the action space.
     """
-    if (mask_of := _mask_function(env)) is None:
+    if (mask_of := _mask_function(env := adapted(env))) is None:
         return None
     exists, obs = _existing_choices(env), jax.tree.map(jnp.asarray, obs)
 
     def allowed(obs: Any) -> Array:
-        mask = jnp.asarray(mask_of(obs))
+        try:
+            mask = jnp.asarray(mask_of(obs))
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                f"action_mask must take one observation and be traceable, but it raised {error!r}; "
+                "if the method is for something else, rename it"
+            ) from error
         if mask.shape != exists.shape:
             raise InputError(
                 f"action_mask must give the shape {list(exists.shape)} for one observation, with "

@@ -59,8 +59,9 @@ def sparse_cond(
             result = dense(*operands)
         else:
             sparse = functools.partial(_gathered, function, is_batched, axes[1])
-            other = (sparse, accelerator_passes) if accelerator_passes else (_last, dense)
-            cpu, accelerator = functools.partial(sparse, passes), functools.partial(*other)
+            cpu, accelerator = functools.partial(sparse, passes), functools.partial(_last, dense)
+            if accelerator_passes:
+                accelerator = functools.partial(sparse, accelerator_passes)
             result = by_platform(*operands, cpu=cpu, accelerator=accelerator)
         return result, jax.tree.map(lambda _: True, result)
 

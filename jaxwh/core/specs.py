@@ -7,8 +7,6 @@ from typing import Any
 
 import gymnasium
 
-from jaxwh.core.suites import SUITES
-
 
 @dataclasses.dataclass(frozen=True)
 class BaselineSpec:
@@ -68,9 +66,8 @@ def nearest_spec(field: str, env: Any, env_id: str = "") -> EnvSpec | None:
         env's class or its nearest base class. None if there is none.
     """
     source, _, name = env_id.partition(":")  # `module:ID` names an id that the module registers
-    is_ours = source not in ("gymnax", *SUITES) and name in SPECS
     suite = getattr(getattr(env, "unwrapped", env), "suite", None)
-    ids = name if is_ours else env_id, suite
+    ids = name if source not in ("gymnax", suite) and name in SPECS else env_id, suite
     having = [spec for spec in SPECS.values() if getattr(spec, field) is not None]
     kind = env if isinstance(env, type) else type(getattr(env, "unwrapped", env))
     found = [spec for spec in having if spec.id in ids]

@@ -152,6 +152,10 @@ SPECS = (
     # A task's own spec comes before its suite's, since the first that applies is taken.
     EnvSpec("brax:inverted_pendulum", preset=presets.BRAX_PENDULUM),
     EnvSpec("playground:CartpoleBalance", preset=presets.PLAYGROUND_BALANCE),
+    *(  # whose configs leave an action repeat to Playground's wrappers
+        EnvSpec(f"playground:{name}", preset=presets.PLAYGROUND | {"aids.action_repeat": repeat})
+        for name, repeat in (("AlohaSinglePegInsertion", 2), ("PandaRobotiqPushCube", 4))
+    ),
     EnvSpec("jumanji:Snake-v1", preset=presets.SNAKE),
     EnvSpec("brax", preset=presets.BRAX, painter=_PHYSICS),
     EnvSpec("playground", preset=presets.PLAYGROUND, painter=_PHYSICS),

@@ -26,7 +26,6 @@ from jaxwh.learners.actions import unit_space
 from jaxwh.learners.hooks import Hook
 from jaxwh.learners.privileged import WithStateFeatures
 from jaxwh.learners.types import Decision, Learned, LearnerConfig, Metrics, Spaces, TrainState
-from jaxwh.wrappers.action_repeat import repeating_masked_actions
 
 
 class LearnerInterface:
@@ -78,14 +77,13 @@ class LearnerInterface:
         encoder: Any = None,
         hook: Any = None,
     ) -> None:
+        self.env = env = adapted(env)
         self.config: Any = self.Config() if config is None else config
         if not isinstance(self.config, self.Config):
             raise InputError(
                 f"{type(self).__name__} takes a {self.Config.__name__}, not {self.config!r}"
             )
-        self.given_config, env = self.config, adapted(env)
-        # A learner that ignores the mask may choose any action, so all are repeated alike.
-        self.env = env = env if self.config.mask_actions else repeating_masked_actions(env)
+        self.given_config = self.config
         if agents := agent_shape(env):
             check_count("num_envs", self.config.num_envs)
             self.config = self.config.replace(num_envs=self.config.num_envs * agents[0])

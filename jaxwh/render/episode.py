@@ -43,8 +43,6 @@ class Episode:
 def record(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -> Episode:
     """One of the episodes that `evaluate` scores with the same key."""
     limit = int(params.max_steps_in_episode)
-    if limit > MAX_STEPS and not steps_on_host(env):
-        raise InputError(f"to draw an episode, set max_steps_in_episode to at most {MAX_STEPS:,}")
     chunks = watch(env, params, policy, key, [number], min(limit, MAX_STEPS))
     rows, (length,), last = joined(x._replace(rows=_parted(x.rows)) for x in chunks)
     before, actions, rewards = rows
@@ -53,6 +51,11 @@ def record(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -
     if steps_on_host(env):  # whose painter plays the actions again from the seed
         states = np.full(length + 1, episode_seed(key, number))
     ending = ending_of(as_environment(env), info["terminated"], info["truncated"], info)
+    if not ending and not steps_on_host(env):
+        raise InputError(
+            f"the episode had not ended after {length:,} steps; to draw it, set "
+            f"max_steps_in_episode to at most {MAX_STEPS:,}"
+        )
     return Episode(int(length), states, actions, rewards, ending, info, bare_params)
 
 

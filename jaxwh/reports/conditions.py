@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxwh.batch.recording import task_env
 from jaxwh.core.foreign import as_environment
-from jaxwh.core.registry import as_plain
+from jaxwh.core.registry import as_plain, option_defaults
+from jaxwh.core.suites.base import SuiteEnv
 from jaxwh.runs.run import Run
 
 _MOST_SHOWN = 8  # items of a list, such as the docks
@@ -46,6 +47,8 @@ class Conditions(NamedTuple):
         ]
         fields = dataclasses.fields(envs[0]) if dataclasses.is_dataclass(envs[0]) else ()
         defaults = {x.name: x.default for x in fields} | vars(envs[0].default_params)
+        if isinstance(envs[0], SuiteEnv) and envs[0].env_id:
+            defaults = option_defaults(envs[0].env_id) | vars(envs[0].default_params)
         shared: dict[str, Any] = {}
         differing = {}
         for name in dict.fromkeys(name for settings in each for name in settings):
@@ -70,6 +73,8 @@ class Conditions(NamedTuple):
 
 def _options(env: Any) -> dict[str, Any]:
     """Its attributes, without any that a cached property has stored."""
+    if isinstance(env, SuiteEnv):
+        return option_defaults(env.env_id) | dict(env.options) if env.env_id else {"object": env}
     cached = functools.cached_property
     return {k: x for k, x in vars(env).items() if not isinstance(getattr(type(env), k, 0), cached)}
 

@@ -19,6 +19,7 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import ForeignEnv, as_environment
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
 from jaxwh.core.registry import as_plain, build, defaults_of, option_defaults, variant
+from jaxwh.core.suites.base import SuiteEnv
 from jaxwh.learners import DEFAULT_ALGO, find_learner
 from jaxwh.runs.checkpoint import to_arrays, weights_sha256
 from jaxwh.runs.env_identity import identify
@@ -109,7 +110,10 @@ def rebuilt(config: RunConfig, changes: Mapping[str, Any], name: str) -> tuple[A
     Returns:
         The env and its params.
     """
+    bare = as_environment(config.env()).unwrapped
     try:
+        if isinstance(bare, SuiteEnv) and not bare.env_id:
+            raise InputError("it was given as an object, whose arguments are unknown")
         if unknown := sorted(option_defaults(config.env_id).keys() - config.settings.keys()):
             raise InputError(f"its env has no attribute for the option {unknown[0]}")
     except InputError as error:

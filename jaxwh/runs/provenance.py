@@ -29,7 +29,7 @@ def setup(
     # XLA compiles for the CPU's vector instructions, and splits large sums among its cores.
     vectors = np.show_config("dicts")["SIMD Extensions"].get("found", [])
     cpu = {"machine": platform.machine(), "vectors": " ".join(vectors), "cores": usable_cores()}
-    simulators = getattr(config.env(), "package_versions", dict)()
+    simulators: dict[str, str] = getattr(config.env(), "package_versions", dict)()
     return {
         "versions": own | {name: metadata.version(name) for name in _PACKAGES} | simulators,
         "code": user_code.digests(user_code.config_modules(config)),

@@ -37,7 +37,7 @@ class ActionRepeat(Wrapper):
     """
 
     repeat: int
-    mask_actions: bool = True
+    mask_actions: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,16 +85,6 @@ class ActionRepeat(Wrapper):
     @property
     def _stops_at_mask(self) -> bool:
         return self.mask_actions and has_action_mask(self.env)
-
-
-def repeating_masked_actions(env: Any) -> Any:
-    """Return `env`, with each `ActionRepeat` in it set to ignore the action mask."""
-    if not isinstance(env, Wrapper):
-        return env
-    if (inner := repeating_masked_actions(env.env)) is not env.env:
-        env = dataclasses.replace(env, env=inner)
-    stops = isinstance(env, ActionRepeat) and env._stops_at_mask
-    return dataclasses.replace(env, mask_actions=False) if stops else env
 
 
 def split_action_repeat(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:

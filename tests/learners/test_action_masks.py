@@ -14,6 +14,7 @@ from scipy import special, stats
 
 import jaxwh
 from jaxwh import spaces, wrappers
+from jaxwh.config.aids import Aids
 from jaxwh.config.resolve import resolve
 from jaxwh.core import random
 from jaxwh.core.errors import InputError
@@ -146,7 +147,7 @@ def test_a_learner_finds_the_best_open_door_and_never_tries_a_shut_one(name):
 @pytest.mark.slow
 def test_recurrent_privileged_lagrangian_ppo_obeys_the_mask_under_wrappers():
     more = {"memory_size": 2, "critic_sees_state": True, "cost_limits": {"door": 100.0}}
-    env = wrappers.FrameStack(wrappers.ActionRepeat(DOORS, 3), 2)
+    env = wrappers.FrameStack(wrappers.ActionRepeat(DOORS, 3, mask_actions=True), 2)
     learner = jaxwh.PPOLagrangian(env, jaxwh.PPOLagrangianConfig(**ON_POLICY, **more))
     state, metrics = trained(learner)
     assert (metrics["info/forbidden"] == 0).all()
@@ -239,7 +240,7 @@ def test_a_component_with_nothing_allowed_allows_all_its_choices_and_no_padding(
 
 
 WRAPPED = {
-    "ActionRepeat": lambda env: wrappers.ActionRepeat(env, 2),
+    "ActionRepeat": lambda env: wrappers.ActionRepeat(env, 2, mask_actions=True),
     "EpisodeStatistics": wrappers.EpisodeStatistics,
     "Flatten": wrappers.Flatten,
     "FrameStack": lambda env: wrappers.FrameStack(env, 3),
@@ -290,7 +291,7 @@ def test_each_agent_has_its_own_mask(wrap):
 
 
 def test_an_action_is_repeated_only_while_it_is_allowed():
-    env = wrappers.ActionRepeat(DOORS, 4)
+    env = wrappers.ActionRepeat(DOORS, 4, mask_actions=True)
     steps = jaxwh.rollout(
         env, PARAMS, jaxwh.random_policy(env, PARAMS, mask_actions=True), KEY, 100, 8
     )
@@ -300,8 +301,18 @@ def test_an_action_is_repeated_only_while_it_is_allowed():
         open_doors(steps.obs["shut"][1:]), steps.action[:-1, :, None], 2
     )
     assert set(np.unique(taken)) == {1, 2, 3, 4} and not still_open[(taken < 4) & ~ended].any()
-    unmasked = jaxwh.PPO(env, jaxwh.PPOConfig(mask_actions=False)).env
-    assert unmasked == wrappers.ActionRepeat(DOORS, 4, mask_actions=False)
+    for masks in (True, False):  # in training, it follows the learner's setting
+        wrapped = Aids(action_repeat=4).wrap(DOORS, jaxwh.PPOConfig(mask_actions=masks))
+        assert wrapped == wrappers.ActionRepeat(DOORS, 4, masks)
+
+
+def test_a_method_that_does_not_take_an_observation_is_explained():
+    class Helper(Doors):
+        def action_mask(self, state):
+            return state.shut
+
+    with pytest.raises(InputError, match="must take one observation"):
+        jaxwh.allowed_actions(Helper(), DOORS.reset(KEY, PARAMS)[0])
 
 
 def test_a_mask_that_cannot_be_passed_on_is_reported():

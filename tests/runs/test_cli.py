@@ -142,7 +142,7 @@ def test_ctrl_c_saves_what_was_learned(trained, jaxwh_says, monkeypatch):
         ("render CartPole-v1 --out a.gfi", "did you mean '.gif'?"),
         ("render CartPole --out a.gif", "did you mean 'CartPole-v1'?"),
         ("render runs/none --out a.gif", "not a run folder"),
-        ("render CartPole-v1 --out a.gif --set max_steps_in_episode=1e6", "at most 10,000"),
+        ("render Pendulum-v1 --out a.gif --set max_steps_in_episode=1e6", "at most 10,000"),
     ],
 )
 def test_a_mistake_gets_one_line_and_writes_nothing(command, message, jaxwh_says, tmp_path):

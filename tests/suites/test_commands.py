@@ -17,9 +17,12 @@ from mujoco_playground import registry, wrapper
 from PIL import Image
 
 import jaxwh
+from jaxwh.config.resolve import preset_spec
 from jaxwh.core.errors import InputError
+from jaxwh.core.registry import option_defaults
 from jaxwh.render.episode import Episode
 from jaxwh.render.painters import new_painter
+from jaxwh.reports.conditions import Conditions
 
 KEY = jax.random.key(0)
 SMALL = "ppo.num_envs=4", "ppo.num_steps=4", "ppo.num_minibatches=1", "ppo.hidden_sizes=8"
@@ -129,19 +132,35 @@ def test_the_picture_of_a_model_follows_its_joints():
     [("jumanji:Maze-v0", "jumanji"), ("brax:inverted_pendulum",) * 2, ("brax:fast", "brax")],
 )
 def test_a_task_has_its_own_preset_or_its_suites(env_id, preset):
-    from jaxwh.config.resolve import preset_spec
-
     assert preset_spec(jaxwh.make(env_id)[0], env_id, None).id == preset
 
 
 def test_nested_options_reach_playgrounds_config():
-    from jaxwh.core.registry import option_defaults
-
     options = option_defaults("playground:Go1JoystickFlatTerrain")
     config = registry.get_default_config("Go1JoystickFlatTerrain")
     assert options["reward_config__scales__torques"] == config.reward_config.scales.torques
     env, params = jaxwh.make("playground:CartpoleBalance", ctrl_dt=0.02)
     assert env.env.n_substeps == 2 and env.step_seconds(params) == 0.02
+
+
+def test_compare_names_a_suites_options():
+    made = (jaxwh.make("jumanji:Snake-v1", num_rows=5, time_limit=limit) for limit in (8, 9))
+    runs = [jaxwh.Run.from_policy(*x, jaxwh.random_policy(*x)) for x in made]
+    conditions = Conditions.of(runs)
+    assert conditions.shared == {"num_rows": 5}
+    assert conditions.differing == {"time_limit": [8, 9], "max_steps_in_episode": [8, 9]}
+
+
+def test_the_mask_of_an_env_object_is_found():
+    snake = jumanji.make("Snake-v1")
+    obs = snake.observation_spec.generate_value()._asdict() | {"action_mask": np.arange(4) == 2}
+    assert jaxwh.allowed_actions(snake, obs).tolist() == [False, False, True, False]
+
+
+def randomized():
+    env = Drift()
+    env.sys = None
+    return training.DomainRandomizationVmapWrapper(env, lambda sys: (sys, None))
 
 
 class Own(envs.Wrapper):
@@ -157,6 +176,12 @@ class Own(envs.Wrapper):
         (lambda: jaxwh.make("jumanji:Snake-v1", max_steps_in_episode=5000), "set time_limit"),
         (lambda: jaxwh.make(Own(training.wrap(Drift()))), "AutoResetWrapper beneath Own"),
         (lambda: jaxwh.make(training.wrap(Drift(), action_repeat=2)), "ActionRepeat"),
+        (lambda: jaxwh.make(training.wrap(randomized())), "leave out the randomization_fn"),
+        (lambda: jaxwh.make("brax:"), "brax:ant, brax:fast"),
+        (
+            lambda: jaxwh.Run.from_policy(Drift(2), None, forwards).with_settings({"gain": 3}),
+            "given as an object",
+        ),
     ],
 )
 def test_bad_input_is_explained(make, message):

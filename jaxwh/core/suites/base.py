@@ -24,8 +24,6 @@ from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.sparse import Gathering
 from jaxwh.core.trees import HoldsEnvState, as_32_bit
 
-DEFAULT_TIME_LIMIT = 1000  # steps, for an env that has no limit of its own
-
 
 class SuiteState(HoldsEnvState, EnvState):
     """The state of an adapted env. The fields of the suite's own state can be read directly."""
@@ -88,7 +86,9 @@ class SuiteEnv(Environment):
         """Return a function that builds `env_id`, with a keyword argument for each option."""
         name = env_id.removeprefix(f"{cls.suite}:")
         if name not in cls.task_names():
-            ids = (f"{cls.suite}:{each}" for each in cls.task_names())
+            ids = sorted(f"{cls.suite}:{each}" for each in cls.task_names())
+            if not name:
+                raise InputError(f"{env_id} needs the name of a task: {', '.join(ids)}")
             raise unknown_name("environment", env_id, ids)
         return with_options(functools.partial(cls.load, name), cls.task_options(name), cls, env_id)
 

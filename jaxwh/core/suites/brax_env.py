@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from brax import envs
 
-from jaxwh.core.suites.base import DEFAULT_TIME_LIMIT, SuiteState, argument_defaults
-from jaxwh.core.suites.physics import PhysicsEnv
+from jaxwh.core.suites.base import SuiteState, argument_defaults
+from jaxwh.core.suites.physics import DEFAULT_TIME_LIMIT, PhysicsEnv
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -52,9 +52,9 @@ class CraftaxEnv(SuiteEnv):
     @property
     def default_params(self) -> Any:
         defaults = self.env.default_params
-        kind = _params_class(type(defaults))
-        numbers = {name: getattr(defaults, name) for name in _param_names(type(defaults))}
-        return kind(max_steps_in_episode=self.time_limit, **numbers)
+        kind: Any = type(defaults)
+        numbers = {name: getattr(defaults, name) for name in _param_names(kind)}
+        return _params_class(kind)(max_steps_in_episode=self.time_limit, **numbers)
 
     @property
     def summed_info(self) -> tuple[str, ...]:

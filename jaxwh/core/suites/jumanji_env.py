@@ -16,7 +16,6 @@ from jaxwh.core import spaces
 from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import InputError
 from jaxwh.core.suites.base import (
-    DEFAULT_TIME_LIMIT,
     SuiteEnv,
     SuiteState,
     argument_defaults,
@@ -29,6 +28,7 @@ from jaxwh.core.suites.base import (
 from jaxwh.core.trees import as_32_bit
 
 _MASK = "action_mask"
+_LONG_EPISODE = 10_000  # steps, for a game with no limit; enough for the tile 16,384 in 2048
 
 
 class JumanjiState(SuiteState):
@@ -71,7 +71,7 @@ class JumanjiEnv(SuiteEnv):
         limit = getattr(env.unwrapped, "time_limit", None)
         kind = MaskedJumanjiEnv if _mask_shape(env) else JumanjiEnv
         if limit is None:
-            return kind(env, DEFAULT_TIME_LIMIT)
+            return kind(env, _LONG_EPISODE)
         return kind(_with_time_limit(env, limit + 1), limit)
 
     def check_params(self, params: Any) -> None:
@@ -80,7 +80,8 @@ class JumanjiEnv(SuiteEnv):
         if has_own and isinstance(limit, int) and limit > self.time_limit:
             raise InputError(
                 f"max_steps_in_episode is {limit:,}, which is past the env's time_limit of "
-                f"{self.time_limit:,}; set time_limit instead"
+                f"{self.time_limit:,}; set time_limit instead, or for an env object pass it to the "
+                "constructor"
             )
 
     def action_space(self, params: Any = None) -> Any:

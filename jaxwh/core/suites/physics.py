@@ -23,6 +23,7 @@ from jaxwh.core.suites.base import (
 )
 from jaxwh.core.trees import as_32_bit
 
+DEFAULT_TIME_LIMIT = 1000  # steps, as in Brax's own training
 _PRIVILEGED = "privileged_state"  # the entry of an observation that only a critic may see
 
 
@@ -50,6 +51,11 @@ class PhysicsEnv(SuiteEnv):
     def without_wrappers(cls, env: Any, usual_limit: int) -> tuple[Any, int]:
         """Return the bare env, and its `EpisodeWrapper`'s time limit or else `usual_limit`."""
         env, removed = cls.unwrap(env)
+        if type(env).__name__.endswith("DomainRandomizationVmapWrapper"):  # either suite's
+            raise InputError(
+                f"{type(env).__name__} steps a whole batch, and jaxwh needs a single environment; "
+                "leave out the randomization_fn"
+            )
         for wrapper in removed:
             if isinstance(wrapper, training.EpisodeWrapper):
                 if wrapper.action_repeat != 1:

@@ -9,8 +9,8 @@ from mujoco import mjx
 from mujoco_playground import registry, wrapper
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.suites.base import DEFAULT_TIME_LIMIT, SuiteState, building
-from jaxwh.core.suites.physics import PhysicsEnv
+from jaxwh.core.suites.base import SuiteState, building
+from jaxwh.core.suites.physics import DEFAULT_TIME_LIMIT, PhysicsEnv
 
 _NESTING = "__"  # stands for the dot in a nested name, since a dot marks a learner's settings
 # These entries of a config are for Playground's own wrappers, or for its Warp implementation.

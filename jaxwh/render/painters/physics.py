@@ -52,7 +52,7 @@ class PhysicsPainter(Sketch):
             np.vstack([model.mat_rgba, np.zeros(4)])[model.geom_matid],
         )
         shown = (model.geom_group < _VISIBLE_GROUPS) & (self._colours[:, 3] > 0)
-        surfaces = {geom: _surface(model, geom) for geom in np.flatnonzero(shown)}
+        surfaces = {geom: _surface(model, geom) for geom in np.flatnonzero(shown).tolist()}
         self._surfaces = {geom: x for geom, x in surfaces.items() if x is not None}
         self._floors = model.geom_pos[model.geom_type == _KIND.mjGEOM_PLANE, 2]
 
@@ -82,7 +82,7 @@ class PhysicsPainter(Sketch):
             flat = seen[geom][:, :2]
             if np.isfinite(flat).all():
                 outline = flat[ConvexHull(flat, qhull_options="QJ").vertices].tolist()
-                canvas.polygon(outline, tuple(np.int_(255 * self._colours[geom]).tolist()))
+                canvas.polygon(outline, tuple(round(255 * x) for x in self._colours[geom]))
                 canvas.line([*outline, outline[0]], INK, self.pixel)
 
     def _draw_floor(self, canvas: Canvas, centre: np.ndarray) -> None:
