@@ -31,6 +31,7 @@ DROPOUT = math.radians(6)  # the widest gap in a scan that is ignored, as in the
 DOCKING_SPEED, DOCKING_ANGLE = 0.2, 0.3  # m/s, and the rad beyond which it turns to the goal first
 CLEARANCE = 0.03  # m round a body that turns on the spot
 BEARINGS = np.linspace(0, math.tau, 720, endpoint=False)  # of the rays of a merged scan
+WIDENING = np.arange(-8, 9)  # bearings round an unmeasured one; the model never ignores 8 degrees
 TOO_NEAR = 0.1  # m from its lidar at which a return that is too near to measure is merged
 
 
@@ -89,15 +90,50 @@ def seen_from_here(ranges, angles, places, yaws):
     return np.where(np.isfinite(then), np.interp(rays, rays[hit], moved[hit]), then)
 
 
-def merged(scans, mounts):
-    """The ranges along `BEARINGS` from the robot's origin, given each lidar's ranges and angles.
+def wide_gaps(seen, fov, step):
+    """The middles and half-widths of the gaps in a field of view that are too wide to ignore.
+
+    `seen` holds the angles of the measurements, and `step` is the angle between the scan's rays.
+    """
+    seen = np.sort((seen + math.pi) % math.tau - math.pi)
+    if fov < math.tau or not len(seen):
+        edges = np.r_[-fov / 2, seen[abs(seen) < fov / 2], fov / 2]
+    else:
+        edges = np.append(seen, seen[0] + math.tau)
+    widths = np.diff(edges)
+    wide = widths > max(DROPOUT, 2 * abs(step)) + 1e-3
+    return (edges[:-1] + widths / 2)[wide], widths[wide] / 2
+
+
+def crosses_a_gap(reach, scan, lidar):
+    """Whether the line from the origin to `reach`, along each of `BEARINGS`, enters a wide gap."""
+    (ranges, angles), (x, y, yaw, fov) = scan, lidar
+    step = angles[1] - angles[0] if len(angles) > 1 else 0
+    middles, halves = wide_gaps(angles[~np.isnan(ranges)], fov, np.nan_to_num(step))
+    if not len(middles):
+        return False
+    # Seen from the lidar, a line covers the angles between its two ends.
+    start, end = (r * np.exp(1j * BEARINGS) - complex(x, y) for r in (LEAST_RANGE, reach))
+    half = np.angle(end * start.conj()) / 2
+    apart = (np.angle(start) + half - yaw - middles[:, None] + math.pi) % math.tau - math.pi
+    return (abs(apart) < abs(half) + halves[:, None]).any(0)
+
+
+def merged(scans, lidars):
+    """The ranges along `BEARINGS` from the robot's origin.
 
     Each is the nearest return in its direction. A direction that falls between two neighbouring
-    rays of one lidar is in a shadow, and takes the nearer range beside it. Any other is NaN.
+    rays of one lidar is in a shadow, and takes the nearer range beside it. Any other is NaN. So is
+    one that enters a wide gap in any lidar's scan before its return, because the gap may hold an
+    obstacle that gives no echo, and another lidar's return from beyond does not rule that out.
+
+    Args:
+        scans: each lidar's ranges and angles.
+        lidars: each one's x, y, yaw and field of view.
     """
     count = len(BEARINGS)
     nearest, spans = np.full(count, np.inf), np.zeros(2 * count, int)
-    for (ranges, angles), (x, y, yaw) in zip(scans, mounts, strict=True):
+    for (ranges, angles), (x, y, yaw, _) in zip(scans, lidars, strict=True):
         rays = np.flatnonzero(~np.isnan(ranges))
         too_near = ranges[rays] == -np.inf
         points = np.where(too_near, TOO_NEAR, ranges[rays]) * np.exp(1j * (angles[rays] + yaw))
@@ -113,7 +149,13 @@ def merged(scans, mounts):
     after = np.searchsorted(hit, np.arange(count))
     beside = np.minimum(nearest[hit[after - 1]], nearest[hit[after % len(hit)]])
     spanned = spans.cumsum().reshape(2, count).any(0)
-    return np.where(nearest < np.inf, nearest, np.where(spanned, beside, np.nan))
+    result = np.where(nearest < np.inf, nearest, np.where(spanned, beside, np.nan))
+    reach, unmeasured = np.where(np.isfinite(result), result, 1e3), np.zeros(count, bool)
+    for scan, lidar in zip(scans, lidars, strict=True):
+        unmeasured |= crosses_a_gap(reach, scan, lidar)
+    # A gap can look narrower from the origin than from its lidar.
+    unmeasured[(np.flatnonzero(unmeasured)[:, None] + WIDENING) % count] = True
+    return np.where(unmeasured & (result != -np.inf), np.nan, result)
 
 
 def blind_spots(lidars, radius):
@@ -302,7 +344,7 @@ class Controller:
             return STOP, INVALID_PATH
         velocity = self.present_speed(now, velocity[0]), velocity[1]
         seen = [self.present_scan(*each, now, velocity) for each in zip(scans, mounts, strict=True)]
-        ranges, angles = (merged(seen, mounts), BEARINGS) if len(seen) > 1 else seen[0]
+        ranges, angles = (merged(seen, self.lidars), BEARINGS) if len(seen) > 1 else seen[0]
         target = self.route.advance(here, self.lookahead, self.tolerance)
         # Once there, it stays there while it brakes and turns, unless it overshoots.
         away = abs(self.route.points[-1] - here)
@@ -431,11 +473,8 @@ class Controller:
         if len(seen := angles[~np.isnan(ranges)]) < 2:
             return False
         # The stop has kept the turning circle clear in the blind spots, and on a blind side.
-        seen = np.sort((np.append(seen, self.blind) + math.pi) % math.tau - math.pi)
-        gaps = np.diff(seen, append=seen[0] + math.tau)
-        if self.fov < math.tau:
-            gaps = np.diff(np.r_[-self.fov / 2, seen[abs(seen) < self.fov / 2], self.fov / 2])
-        if gaps.max() > max(DROPOUT, 2 * abs(angles[1] - angles[0])) + 1e-3 or -np.inf in ranges:
+        gaps, _ = wide_gaps(np.append(seen, self.blind), self.fov, angles[1] - angles[0])
+        if len(gaps) or -np.inf in ranges:
             return False
         points = complex(*self.mount[:2]) + ranges * np.exp(1j * (angles + self.mount[2]))
         points = points[np.isfinite(points)] * np.exp(-1j * np.linspace(0, angle, 64))[:, None]

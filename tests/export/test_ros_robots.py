@@ -12,6 +12,7 @@ import jaxwh
 
 FOV, RAYS = 1.5 * math.pi, 540
 MOUNTS = {"front": (0.6 + 0.25j, math.pi / 4), "rear": (-0.2 - 0.25j, -0.75 * math.pi)}
+LIDARS = [(at.real, at.imag, yaw, FOV) for at, yaw in MOUNTS.values()]
 OUTLINE = [[0.6, 0.25], [-0.2, 0.25], [-0.2, -0.25], [0.4, -0.25], [0.6, -0.05]]
 
 
@@ -43,7 +44,7 @@ class TwoLidars(World):
 def test_the_merged_scan_shows_each_post_where_it_is():
     posts = np.array([2, 1.2j, -1.5, 0.3 - 1j])
     scans = [ros.measurements(scan) for scan in TwoLidars(None, posts).scans()]
-    ranges = ros.merged(scans, [(at.real, at.imag, yaw) for at, yaw in MOUNTS.values()])
+    ranges = ros.merged(scans, LIDARS)
     assert not np.isnan(ranges).any()
     towards = np.rint(np.angle(posts) / ros.BEARINGS[1]).astype(int)
     np.testing.assert_allclose(ranges[towards], abs(posts) - 0.25, atol=0.01)
@@ -55,6 +56,33 @@ def test_its_nose_stops_short_of_a_post(model, world):
     world = world(ros.Controller(model), [4 + 0.1j], braking=1.0)
     assert world.drive(path(STRAIGHT), 7) == ros.BLOCKED
     assert 0.1 < 4 - 0.25 - 0.6 - world.places.real.max() < 0.5
+
+
+@pytest.mark.parametrize("away", [1.0, 4.0])
+def test_its_nose_stops_short_of_a_post_that_gives_no_echo(model, away):
+    def dark(ranges, _):
+        return np.where(np.isfinite(ranges), np.nan, ranges)
+
+    world = TwoLidars(ros.Controller(model), [away - 0.02j], braking=1.0, spoil=dark)
+    assert world.drive(path(STRAIGHT), 5) and world.places.real.max() + 0.6 < away - 0.25
+
+
+def test_no_lidar_fills_a_gap_in_another_but_nearer_returns_are_kept():
+    angles = np.radians(np.arange(-180, 180, 0.5))
+    lidars = [(0.5, 0, 0, math.pi), (0, 0, 0, math.tau)]
+
+    def merge(first, last, other=5.0):
+        gap = (angles >= math.radians(first)) & (angles <= math.radians(last))
+        scans = np.where(gap, np.nan, 5.0), np.full(720, other)
+        return ros.merged([(ranges, angles) for ranges in scans], lidars)
+
+    # The wedge starts straight ahead of the origin, and its far corner is at a bearing of 55°.
+    assert np.isnan(merge(40, 60)[1:110]).all() and np.isfinite(merge(40, 60)[130:700]).all()
+    assert np.isnan(merge(-4, 4, other=0.7)).sum() >= 16  # although it spans only 2° there
+    np.testing.assert_allclose(merge(40, 60, other=0.4), 0.4)
+    assert (merge(40, 60, other=-np.inf) == -np.inf).all()
+    for harmless in (40, 44), (100, 170):  # a dropout, and rays outside the field of view
+        assert np.isfinite(merge(*harmless)).all()
 
 
 def test_it_stands_still_if_one_lidar_fails(model):
