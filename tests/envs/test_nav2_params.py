@@ -40,6 +40,9 @@ PURSUIT = """
       rotate_to_heading_angular_vel: 0.8
       max_angular_accel: 1.3
 """
+GRACEFUL = "\n      plugin: nav2_graceful_controller::GracefulController\n"
+BACKING = GRACEFUL + "      v_linear_max: 0.3\n      allow_backward: true\n"
+TEB = "\n      plugin: teb_local_planner::TebLocalPlannerROS\n"
 SHIM = '\n      plugin: "nav2_rotation_shim_controller::RotationShimController"'
 SERVER = """
 controller_server:
@@ -127,7 +130,11 @@ def test_each_limit_is_the_tightest_and_names_its_key(read, encoding):
         (DWB.replace("min_vel_x: 0.0", "min_vel_x: 0.1"), (0.6, 0, 1.1, 0.6, 2.1)),
         (DWB.replace("xy: 0.6", "xy: -1.0"), (0.7, 0, 1.1, 0.6, 2.1)),
         (PURSUIT, (0.4, 0, 0.8, 2.5, 1.3)),
-        (PURSUIT + "      allow_reversing: True", (0.4, 0.35, 0.8, 2.5, 1.3)),
+        (PURSUIT + "      allow_reversing: True", (0.4, 0.4, 0.8, 2.5, 1.3)),
+        (PURSUIT.replace("desired_linear_vel: 0.4", "max_linear_vel: 1"), (1, 0, 0.8, 2.5, 1.3)),
+        (BACKING + "      v_angular_max: 0.8", (0.3, 0, 0.8, 2.5, 3.2)),
+        (BACKING + "      initial_rotation: false", (0.3, 0.3, 1, 2.5, 3.2)),
+        (TEB + "      max_vel_x_backwards: 0.1", (0.4, 0.1, 0.3, 0.5, 0.5)),
         (SHIM + MPPI.replace("plugin", "primary_controller"), (0.9, 0.3, 1.7, 1.5, 3.0)),
         (SHIM + under("      primary_controller", DWB), (0.6, 0, 1.1, 0.6, 2.1)),
         (DWB.replace("dwb_core::DWBLocalPlanner", "own::Planner"), (0.6, 0, 1.1, 0.6, 2.1)),
@@ -136,6 +143,34 @@ def test_each_limit_is_the_tightest_and_names_its_key(read, encoding):
 )
 def test_each_controllers_limits(read, controller, expected):
     assert limits(read(SERVER + controller + COSTMAPS)) == expected
+
+
+@pytest.mark.parametrize(
+    ("controller", "expected"),
+    [
+        (MPPI.split("vx_max")[0], (0.5, 0.35, 1.9, 3, 3.5)),
+        (DWB.replace("min_vel_x", "other"), (0.6, 0, 1.1, 0.6, 2.1)),
+        (PURSUIT.split("desired")[0], (0.5, 0, 1.8, 9, 3.2)),
+        (GRACEFUL, (0.5, 0, 1, 9, 9)),
+    ],
+    ids=["mppi", "dwb", "pursuit", "graceful"],
+)
+def test_an_omitted_limit_is_the_controllers_default(read, controller, expected):
+    loose = "{max_velocity: [2, 0, 4], min_velocity: [-2, 0, -4], max_accel: [9, 0, 9], "
+    loose = f"velocity_smoother:\n  ros__parameters: {loose}max_decel: [-9, 0, -9]}}"
+    assert limits(read(SERVER + controller + COSTMAPS + loose)) == expected
+
+
+def test_a_controllers_name_is_escaped(read):
+    text = FILE.replace('"Docking", "FollowPath"', "FollowPath")
+    robot = read(text.replace("FollowPath", r'"a\e[31m\nradius: \ud800"'))
+    assert r"a\x1b[31m\nradius: \ud800.vx_min" in robot.text
+    assert read(robot.files["robot.yaml"].decode()) == CART
+
+
+@pytest.mark.parametrize("name", ["", '" "'])
+def test_an_empty_name_is_the_files_name(read, name):
+    assert read(f"name: {name}\nradius: 0.3").name == "nav2_params"
 
 
 def test_the_smoother_alone_with_six_axes_and_its_defaults(read):
@@ -200,6 +235,10 @@ ALIASES = "a0: &a0 {x: 1}\n" + "".join(
         (FILE.replace("wz_max: 1.7", "wz_max: 0.0"), "wz_max is 0"),
         (FILE.replace("width: 4", "footprint_padding: -0.1"), "padding must be at least 0"),
         (under("a", FILE) + under("b", FILE.replace("0.8", "0.7")), "namespaces /a, /b"),
+        (under(r'"a\e"', FILE) + under("b", FILE.replace("0.8", "0.7")), r"/b, /a\\x1b"),
+        ("x: &x {vx_max: 0.1}" + FILE.replace("vx_max: 0.9", "<<: *x"), "merge key"),
+        (SERVER + TEB + "      min_turning_radius: 0.8" + COSTMAPS, "radius is above 0"),
+        (SERVER + DWB.replace("acc_lim_x", "x") + COSTMAPS, "default for .*acc_lim_x is 0"),
         (ALIASES, "at most 20,000 keys"),
     ],
     ids=lambda x: x[:20].strip(),

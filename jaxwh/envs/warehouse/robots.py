@@ -26,6 +26,11 @@ _TURNING = "top_turn_rate", "turn_acceleration"
 _NOT_NUMBERS = "name", "footprint", "action", "lidar", "lidars", "sources"
 
 
+def escaped(text: str) -> str:
+    """Return `text` from a file with each character that is not printable as its Python escape."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Robot:
     """A differential-drive robot, in metres, seconds and radians.
@@ -204,7 +209,7 @@ class Robot:
             fields["footprint"] = str([list(point) for point in self.footprint])
         for name, value in fields.items():
             part = yaml.safe_dump({name: value}, sort_keys=False, width=math.inf)
-            comment = " ".join(["  #", *sources[name].split()]) if name in sources else ""
+            comment = f"  # {escaped(sources[name])}" if name in sources else ""
             parts.append(part.replace("\n", f"{comment}\n", 1))
         return "".join(parts)
 

@@ -52,7 +52,7 @@ def as_robot(source: Any) -> Robot | None:
             )
         if {"lidar", "lidars"} <= fields.keys():
             raise InputError("give lidar or lidars, not both")
-        return Robot(name=fields.pop("name", path.stem), **fields)
+        return Robot(name=fields.pop("name", "") or path.stem, **fields)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -93,6 +93,8 @@ def _value(name: str, text: Any) -> Any:
         return _lidars(text)
     if name == "footprint":
         return as_points(text)
+    if name == "name" and text is None:
+        return ""
     if not isinstance(text, str):
         raise InputError(f"{name} must have a single value")
     if name in _TEXTS:

@@ -10,36 +10,57 @@ import numpy as np
 from jaxwh.core.errors import InputError
 from jaxwh.core.yaml_text import SWITCHES
 from jaxwh.envs.warehouse.robot_file.ros_parameters import Entry, Parameters, by_namespace
-from jaxwh.envs.warehouse.robots import Robot
+from jaxwh.envs.warehouse.robots import Robot, escaped
 from jaxwh.envs.warehouse.world.footprints import as_points
 
 _COSTMAPS = "local_costmap", "global_costmap"
 _SERVER, _SMOOTHER = "controller_server", "velocity_smoother"
 
-# For each kind of controller, the keys that limit each of a robot's figures.
-_CONTROLLERS = {
+# For each kind of controller, the keys that limit each of a robot's figures, and the controller's
+# default for each. A key with None limits nothing unless the file gives it.
+_CONTROLLERS: dict[str, dict[str, dict[str, float | None]]] = {
     "mppi": {
-        "top_speed": "vx_max",
-        "reverse_speed": "vx_min",
-        "top_turn_rate": "wz_max",
-        "acceleration": "ax_max ax_min",
-        "turn_acceleration": "az_max",
+        "top_speed": {"vx_max": 0.5},
+        "reverse_speed": {"vx_min": -0.35},
+        "top_turn_rate": {"wz_max": 1.9},
+        "acceleration": {"ax_max": 3.0, "ax_min": -3.0},
+        "turn_acceleration": {"az_max": 3.5},
     },
     "dwb": {
-        "top_speed": "max_vel_x max_speed_xy",
-        "reverse_speed": "min_vel_x",
-        "top_turn_rate": "max_vel_theta",
-        "acceleration": "acc_lim_x decel_lim_x",
-        "turn_acceleration": "acc_lim_theta decel_lim_theta",
+        "top_speed": {"max_vel_x": 0.0, "max_speed_xy": None},
+        "reverse_speed": {"min_vel_x": 0.0},
+        "top_turn_rate": {"max_vel_theta": 0.0},
+        "acceleration": {"acc_lim_x": 0.0, "decel_lim_x": 0.0},
+        "turn_acceleration": {"acc_lim_theta": 0.0, "decel_lim_theta": 0.0},
     },
     "purepursuit": {
-        "top_speed": "desired_linear_vel max_linear_vel",
-        "reverse_speed": "min_linear_vel",
-        "top_turn_rate": "rotate_to_heading_angular_vel max_angular_vel min_angular_vel",
-        "acceleration": "max_linear_accel max_linear_decel",
-        "turn_acceleration": "max_angular_accel max_angular_decel",
+        "top_speed": {"desired_linear_vel": 0.5, "max_linear_vel": None},
+        "reverse_speed": {"min_linear_vel": None},
+        "top_turn_rate": {
+            "rotate_to_heading_angular_vel": 1.8,
+            "max_angular_vel": None,
+            "min_angular_vel": None,
+        },
+        "acceleration": {"max_linear_accel": None, "max_linear_decel": None},
+        "turn_acceleration": {"max_angular_accel": 3.2, "max_angular_decel": None},
+    },
+    "graceful": {"top_speed": {"v_linear_max": 0.5}, "top_turn_rate": {"v_angular_max": 1.0}},
+    "teblocal": {
+        "top_speed": {"max_vel_x": 0.4},
+        "reverse_speed": {"max_vel_x_backwards": 0.2},
+        "top_turn_rate": {"max_vel_theta": 0.3},
+        "acceleration": {"acc_lim_x": 0.5},
+        "turn_acceleration": {"acc_lim_theta": 0.5},
     },
 }
+_RENAMED = {"desired_linear_vel": "max_linear_vel"}
+# The controllers that reverse at their top speed, if each of these switches is changed from its
+# default.
+_REVERSING = {
+    "purepursuit": {"allow_reversing": False},
+    "graceful": {"allow_backward": False, "initial_rotation": True},
+}
+_NOT_SIMULATED = "only a robot that can turn on the spot is simulated"
 # The figures that the first and the last entry of each of the smoother's lists limit, and Nav2's
 # defaults for those entries.
 _SMOOTHER_LISTS = {
@@ -78,8 +99,8 @@ def nav2_robot(found: list[Entry], name: str) -> Robot:
     robots = {space: _robot(nodes, name) for space, nodes in spaces.items()}
     if len(set(robots.values())) > 1:
         raise InputError(
-            f"it describes different robots in the namespaces {', '.join(robots):.200}; copy one "
-            "of them into a file of its own"
+            f"it describes different robots in the namespaces {escaped(', '.join(robots)):.200}; "
+            "copy one of them into a file of its own"
         )
     return next(iter(robots.values()))
 
@@ -97,7 +118,7 @@ def _robot(nodes: dict[str, Parameters], name: str) -> Robot:
         else:
             raise InputError(
                 f"it has no top speed; give max_velocity for the {_SMOOTHER}, or the limits of "
-                f"MPPI, DWB or Regulated Pure Pursuit for the {_SERVER}"
+                f"MPPI, DWB, Regulated Pure Pursuit, Graceful or TEB for the {_SERVER}"
             )
     robot = Robot(name=name, **{figure.name: figure.value for figure in figures})
     unknown = dict.fromkeys(("wheel_track", "lidar"), "not in a Nav2 file; jaxwh's default")
@@ -129,7 +150,7 @@ def _footprint(nodes: dict[str, Parameters]) -> _Figure:
     )
 
 
-def _controller_limits(server: Parameters) -> Iterator[_Figure]:
+def _controller_limits(server: Parameters) -> list[_Figure]:
     """The limits of the controller `FollowPath`, or else of the first that is listed."""
     listed = server.get("controller_plugins") or ["FollowPath"]
     if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
@@ -139,23 +160,43 @@ def _controller_limits(server: Parameters) -> Iterator[_Figure]:
     if f"{prefix}.primary_controller.plugin" in server:
         prefix += ".primary_controller"
     own = {k[len(prefix) + 1 :]: x for k, x in server.items() if k.startswith(f"{prefix}.")}
-    plugin, prefix = _word(own.get("primary_controller", own.get("plugin"))), f"{_SERVER}.{prefix}"
-    model = _word(own.get("motion_model"))
+    plugin = _word(own.get("primary_controller", own.get("plugin")))
+    prefix, model = f"{_SERVER}.{escaped(prefix)}", _word(own.get("motion_model"))
     if "ackermann" in (_word(own.get(f"{model}.plugin")) or model).lower():
-        raise InputError(
-            f"{prefix}.motion_model is Ackermann steering, and only a robot that can turn on the "
-            "spot is simulated"
-        )
+        raise InputError(f"{prefix}.motion_model is Ackermann steering, and {_NOT_SIMULATED}")
     # The keys of another controller may be left over in the file, where they have no effect.
-    kinds = [kind for kind in _CONTROLLERS if kind in plugin.lower()]
-    for kind in kinds or _CONTROLLERS:
-        for figure, keys in _CONTROLLERS[kind].items():
-            for key in filter(own.__contains__, keys.split()):
-                value = _number(own[key], source := f"{prefix}.{key}")
-                if key != "max_speed_xy" or value > 0:
-                    yield _limit(figure, value, source)
-    if kinds == ["purepursuit"] and not SWITCHES.get(_word(own.get("allow_reversing")).lower()):
-        yield _Figure("reverse_speed", 0.0, f"{prefix}.allow_reversing is off")
+    kind = next((kind for kind in _CONTROLLERS if kind in plugin.lower()), None)
+    if kind in ("teblocal", None):
+        source = f"{prefix}.min_turning_radius"
+        if _number(own.get("min_turning_radius", "0"), source) > 0:
+            raise InputError(f"{source} is above 0, and {_NOT_SIMULATED}")
+    if kind is None:
+        return [x for each in _CONTROLLERS for x in _given_limits(each, own, prefix)]
+    limits = [*_given_limits(kind, own, prefix), *_default_limits(kind, own, prefix)]
+    if kind in _REVERSING:
+        for key, default in _REVERSING[kind].items():
+            if SWITCHES.get(_word(own.get(key)).lower(), default) == default:
+                source = f"{prefix}.{key} is {'on' if default else 'off'}"
+                return [*limits, _Figure("reverse_speed", 0.0, source)]
+        limits += [x._replace(name="reverse_speed") for x in limits if x.name == "top_speed"]
+    return limits
+
+
+def _given_limits(kind: str, own: Parameters, prefix: str) -> Iterator[_Figure]:
+    for figure, keys in _CONTROLLERS[kind].items():
+        for key in filter(own.__contains__, keys):
+            value = _number(own[key], source := f"{prefix}.{key}")
+            if key == "max_vel_x_backwards":  # a speed, where the others give a least velocity
+                value = -value
+            if key != "max_speed_xy" or value > 0:
+                yield _limit(figure, value, source)
+
+
+def _default_limits(kind: str, own: Parameters, prefix: str) -> Iterator[_Figure]:
+    for figure, keys in _CONTROLLERS[kind].items():
+        for key, default in keys.items():
+            if default is not None and not own.keys() & {key, _RENAMED.get(key)}:
+                yield _Figure(figure, abs(default), f"the default for {prefix}.{key}")
 
 
 def _smoother_limits(smoother: Parameters) -> Iterator[_Figure]:

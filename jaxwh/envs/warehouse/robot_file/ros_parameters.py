@@ -27,6 +27,8 @@ def entries(document: Any) -> list[Entry]:
     for count, (keys, value) in enumerate(_walk(document, ())):
         if count > MAX_ENTRIES or len(keys) > _MAX_DEPTH:
             raise InputError(f"it may have at most {MAX_ENTRIES:,} keys, nested {_MAX_DEPTH} deep")
+        if keys[-1:] == ("<<",):
+            raise InputError("it has a YAML merge key (<<); write out the keys that it stands for")
         if MARKER in keys[:-1] and not isinstance(value, Pairs):
             split = keys.index(MARKER)
             node = tuple(filter(None, "/".join(keys[:split]).split("/")))
