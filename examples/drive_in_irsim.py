@@ -38,7 +38,8 @@ def world_file(env, params, state, path):
     blocks = [*walls, *floor.structure.racks, *floor.pallets]
     person = {"name": "circle", "radius": types.PEDESTRIAN_RADIUS}
     truck = rectangle(types.FORKLIFT_HALF_LENGTH, types.FORKLIFT_HALF_WIDTH)
-    kinds = [(person, "crimson")] * env.num_pedestrians + [(truck, "orange")] * env.num_forklifts
+    kinds = [(person, "crimson")] * len(state.pedestrians.x)
+    kinds += [(truck, "orange")] * len(state.forklifts.x)
     obstacles = [
         {"shape": shape, "state": pose, "color": colour, "kinematics": {"name": "diff"}}
         for (shape, colour), pose in zip(kinds, traffic_poses(state), strict=True)

@@ -181,7 +181,7 @@ def test_only_inattentive_people_walk_into_a_parked_robot(floor):
     ("settings", "message"),
     [
         ({"num_roamers": 65}, "num_roamers must be"),
-        ({"num_roamers": 1, "layouts": "scenarios"}, "no part for roamers"),
+        ({"num_roamers": 1, "layouts": "scenarios"}, "do not support roamers"),
         (
             {"num_roamers": 1, "map": "\n".join(["." * 9] * 2), "cell_size": 0.4},
             "no room for people",

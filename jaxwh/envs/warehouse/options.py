@@ -88,7 +88,7 @@ class WarehouseOptions(Environment):
             raise InputError(f"{source}: its aisles have no room for people; set num_roamers=0")
         if self.layouts == "scenarios":
             if self.num_roamers:
-                raise InputError("the scenarios have no part for roamers; set num_roamers=0")
+                raise InputError("the scenarios do not support roamers; set num_roamers=0")
             cast = scenarios.MIN_PEDESTRIANS, scenarios.MIN_FORKLIFTS
             if self.num_pedestrians < cast[0] or self.num_forklifts < cast[1]:
                 raise InputError(f"the scenarios need {cast[0]} pedestrians and {cast[1]} forklift")
