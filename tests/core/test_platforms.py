@@ -10,7 +10,7 @@ import jaxwh
 from jaxwh.config.resolve import resolve
 from jaxwh.core import fusion
 from jaxwh.core.platforms import accelerator_code, by_platform
-from jaxwh.core.sparse import sparse_cond
+from jaxwh.core.sparse import Gathering, sparse_cond
 from jaxwh.learners.returns import running_returns
 
 KEY = jax.random.key(0)
@@ -77,9 +77,11 @@ def test_rare_work_in_place_of_a_constant():
     np.testing.assert_array_equal(got, np.where(x % 3 > 0, x * x, 7))
 
 
-def test_rare_work():
+@pytest.mark.parametrize("gathering", [Gathering(), Gathering(accelerator_passes=4)])
+def test_rare_work(gathering):
     x = jnp.arange(1100)
-    got = assert_both_agree(jax.vmap(lambda x: sparse_cond(x % 9 == 0, jnp.square, (x,), -x)), x)
+    rare = jax.vmap(lambda x: sparse_cond(x % 9 == 0, jnp.square, (x,), -x, *gathering))
+    got = assert_both_agree(rare, x)
     np.testing.assert_array_equal(got, np.where(x % 9 == 0, x * x, -x))
 
 
