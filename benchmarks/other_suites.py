@@ -15,8 +15,6 @@ import machine
 import jaxwh
 from jaxwh.runs import timing
 
-STEPS = 100
-
 
 def physics(wrapped, keys):
     def step(state, action):
@@ -65,20 +63,21 @@ def bare_craftax(name, keys):
     return step, (jax.vmap(env.reset)(keys)[1], keys)
 
 
-TASKS = {  # with the number of parallel environments
-    "brax:inverted_pendulum": (bare_brax, 1024),
-    "brax:ant": (bare_brax, 256),
-    "playground:CartpoleBalance": (bare_playground, 1024),
-    "jumanji:Snake-v1": (bare_jumanji, 1024),
-    "craftax:Craftax-Classic-Symbolic-v1": (bare_craftax, 128),
+TASKS = {  # with the number of parallel environments, and the steps in one call
+    "brax:inverted_pendulum": (bare_brax, 1024, 100),
+    "brax:reacher": (bare_brax, 1024, 100),
+    "brax:ant": (bare_brax, 256, 100),
+    "playground:CartpoleBalance": (bare_playground, 1024, 100),
+    "jumanji:Snake-v1": (bare_jumanji, 1024, 100),
+    "craftax:Craftax-Classic-Symbolic-v1": (bare_craftax, 128, 5),
 }
 
 
 def steps(env_ids):
     """Both sides take the same random actions, and use every observation, reward and flag."""
     for env_id in env_ids or TASKS:
-        bare, num_envs = TASKS[env_id]
-        ours = timing.stepping(*jaxwh.make(env_id), num_envs, steps=STEPS)
+        bare, num_envs, length = TASKS[env_id]
+        ours = timing.stepping(*jaxwh.make(env_id), num_envs, steps=length)
         keys = jax.random.split(jax.random.PRNGKey(0), num_envs)
         theirs = timing.scanned(*bare(env_id.partition(":")[2], keys), ours.args[0])
         results = timing.measure({"bare": theirs, "jaxwh": ours})
@@ -121,7 +120,9 @@ def ppo(name, rounds=5, updates=4):
             rates["Brax"].append(float(metrics["training/sps"]))
 
     if not hasattr(jax, "device_put_replicated"):  # Brax 0.14 calls it, and JAX 0.10 removed it
-        jax.device_put_replicated = lambda tree, _: jax.tree.map(lambda x: x[None], tree)
+        jax.device_put_replicated = lambda tree, _: jax.tree.map(
+            lambda x: jax.numpy.asarray(x)[None], tree
+        )
     train.train(
         envs.get_environment(name),
         num_timesteps=(rounds + 1) * updates * job.steps,

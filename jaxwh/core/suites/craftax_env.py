@@ -15,6 +15,7 @@ from jax import Array
 from jaxwh.core import spaces
 from jaxwh.core.environment import EnvParams, StepResult
 from jaxwh.core.errors import INT32_MAX
+from jaxwh.core.sparse import Gathering
 from jaxwh.core.suites.base import SuiteEnv, SuiteState, building, call, raw_key
 
 _GAMES, _VIEWS = ("Craftax-Classic", "Craftax"), ("Symbolic", "Pixels")
@@ -30,6 +31,8 @@ class CraftaxEnv(SuiteEnv):
 
     suite = "craftax"
     packages = ("craftax",)
+    # On a CPU, generating a world costs about a hundred steps, so a pass should generate no spares.
+    _reset_gathering = Gathering(min_batch=2, passes=256, accelerator_passes=16)
 
     @classmethod
     def task_names(cls) -> Iterable[str]:
