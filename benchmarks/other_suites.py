@@ -64,12 +64,11 @@ def bare_craftax(name, keys):
 
 
 TASKS = {  # with the number of parallel environments, and the steps in one call
-    "brax:inverted_pendulum": (bare_brax, 1024, 100),
-    "brax:reacher": (bare_brax, 1024, 100),
-    "brax:ant": (bare_brax, 256, 100),
+    "brax:inverted_pendulum": (bare_brax, 1024, 40),
+    "brax:ant": (bare_brax, 256, 12),
     "playground:CartpoleBalance": (bare_playground, 1024, 100),
     "jumanji:Snake-v1": (bare_jumanji, 1024, 100),
-    "craftax:Craftax-Classic-Symbolic-v1": (bare_craftax, 128, 5),
+    "craftax:Craftax-Classic-Symbolic-v1": (bare_craftax, 128, 2),
 }
 
 
@@ -80,7 +79,7 @@ def steps(env_ids):
         ours = timing.stepping(*jaxwh.make(env_id), num_envs, steps=length)
         keys = jax.random.split(jax.random.PRNGKey(0), num_envs)
         theirs = timing.scanned(*bare(env_id.partition(":")[2], keys), ours.args[0])
-        results = timing.measure({"bare": theirs, "jaxwh": ours})
+        results = timing.measure({"bare": theirs, "jaxwh": ours}, rounds=15)
         alone, adapted = (x.steps_per_second for x in results.values())
         print(
             f"{env_id:36} {num_envs:5} envs  bare {alone:10,.0f}  jaxwh {adapted:10,.0f} steps/s  "
