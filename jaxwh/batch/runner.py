@@ -44,18 +44,22 @@ class Transition(Node):
     """
 
     obs: Any
-    action: Any  # as the policy gave it
+    action: Any  # the action, as the policy returned it
     reward: Array
     terminated: Array
     truncated: Array
-    next_obs: Any  # at the end of an episode, its last observation and not the next one's first
+    # the observation after the step; at the end of an episode, it is that episode's final
+    # observation and not the first of the next
+    next_obs: Any
     info: Any = None
-    state: Any = None  # the env's state, which `obs` observes
+    state: Any = None  # the env's state before the step, of which `obs` is the observation
     memory: Any = None  # the policy's recurrent state, before it read `obs`
-    next_memory: Any = None  # and afterwards, before the end of an episode resets it
-    extras: Any = None  # whatever else the policy gave, such as a value
-    episode: Any = None  # `EpisodeStats`, up to and including this step
-    advantage: Any = None  # for a hook, from a learner that estimates it
+    # the recurrent state after the policy read `obs`, before any reset at the end of an episode
+    next_memory: Any = None
+    extras: Any = None  # any other outputs of the policy, such as a value estimate
+    episode: Any = None  # the episode's `EpisodeStats`, up to and including this step
+    # the advantage estimate, which a hook receives if the learner computes one
+    advantage: Any = None
 
     @property
     def ended(self) -> Array:

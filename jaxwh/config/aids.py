@@ -37,22 +37,31 @@ def _empty() -> Any:
 class Aids:
     """The training wrappers, by default none. A mapping may be given in its command-line form."""
 
-    action_repeat: int = 1  # simulator steps for which each action is repeated
-    frame_stack: int = 1  # observations that the network reads together, one for each decision
-    frame_differences: bool = False  # give older frames as their difference from the newest
-    shaping_weight: float = 0.0  # the reward for each unit of progress, at the start of training
-    final_shaping_weight: float = 0.0  # the same, once it has been annealed
-    shaping_anneal: float = 1.0  # the fraction of the run over which the weight is annealed
-    # params to sample for each episode, as lidar_noise=0..0.05,action_delay=0..3
+    action_repeat: int = 1  # the number of simulator steps for which each action is repeated
+    # the number of recent observations, one for each action chosen, that the network reads together
+    frame_stack: int = 1
+    # whether to replace each older frame of the stack with the newest frame minus that frame
+    frame_differences: bool = False
+    # the shaping reward for each unit of progress towards the goal, at the start of training
+    shaping_weight: float = 0.0
+    # the shaping reward for each unit of progress, after it has been annealed
+    final_shaping_weight: float = 0.0
+    # the fraction of the run over which the shaping weight changes linearly to its final value
+    shaping_anneal: float = 1.0
+    # the ranges from which params are sampled for each episode (domain randomization), such as
+    # lidar_noise=0..0.05,action_delay=0..3
     randomize: Mapping[str, tuple[float, float]] = _empty()
-    log_info: str = ""  # keys of `info` to sum over each episode and log, separated by commas
-    reciprocal: str = ""  # an entry of the observation that the network reads as 1 / max(x, 0.1)
-    # weights for the env's costs, as collision=300,time=0.05
+    log_info: str = ""  # the keys of `info` to sum over each episode and log, separated by commas
+    # the name of an observation entry x that the network reads as 1 / max(x, 0.1)
+    reciprocal: str = ""
+    # the weights with which the env's costs are subtracted from the reward, such as
+    # collision=300,time=0.05
     penalties: Mapping[str, float] = _empty()
     penalty_anneal: float = 0.0  # the fraction of the run over which the penalties grow from 0
-    # options of the env for some of the episodes, as layouts=buildings; none may name a file
+    # different env options for a fraction of the training episodes, such as layouts=buildings; none
+    # may name a file
     mix: Mapping[str, Any] = _empty()
-    mix_share: float = 0.5  # the fraction of the episodes that have those options
+    mix_share: float = 0.5  # the fraction of the episodes that use the options in `aids.mix`
     features: bool = False  # whether the network also reads the env's `observation_features`
     log_costs: bool = False  # whether to log each of the env's costs, as `info/cost/NAME`
 

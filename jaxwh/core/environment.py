@@ -30,24 +30,28 @@ _MIN_BATCH_TO_SENSE_FEW = 128  # of envs with one agent
 
 
 class EnvState(Node, GymnaxState):
-    """What changes during an episode. Subclasses add fields and need no decorator."""
+    """The base class of environment states. Subclasses add fields and need no decorator."""
 
-    time: Array  # int32 steps taken in this episode; `Environment` advances it
+    # the number of steps taken in this episode, an int32 scalar that `Environment` increments
+    time: Array
 
 
 class EnvParams(struct.PyTreeNode, GymnaxParams):
-    """The numbers of an environment, all traced. Subclasses add fields and need no decorator."""
+    """The base class of an environment's params, which are all traced.
 
-    max_steps_in_episode: int = 1000  # the time limit, at which an episode is truncated
+    Subclasses add fields and need no decorator.
+    """
+
+    max_steps_in_episode: int = 1000  # the time limit in steps, at which an episode is truncated
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Environment(GymnaxEnvironment):
-    """One environment, as pure functions.
+    """The base class of environments, whose methods are pure functions.
 
-    A subclass is a frozen dataclass whose fields are its options. It writes six things:
+    A subclass is a frozen dataclass whose fields are its options. It implements six members:
     `default_params`, `action_space`, `observation_space`, `initial_state`, `transition` and
-    `get_obs`. From those this class makes `reset` and `step`, with the time limit, auto-reset and
+    `get_obs`. From those, this class builds `reset` and `step`, with the time limit, auto-reset and
     the handling of invalid actions. Every array is for one environment, with no batch axis.
 
     A subclass with discrete actions may also define `action_mask(obs)`; see `jaxwh.core.masks`.
@@ -119,7 +123,7 @@ class Environment(GymnaxEnvironment):
 
     # What a subclass may write.
 
-    cost_names: ClassVar[tuple[str, ...]] = ()  # the keys of `costs`
+    cost_names: ClassVar[tuple[str, ...]] = ()  # the names of the costs that `costs` returns
 
     @property
     def outcomes(self) -> Mapping[str, str]:
@@ -130,13 +134,14 @@ class Environment(GymnaxEnvironment):
     def summed_info(self) -> tuple[str, ...]:
         """The keys of `info` whose numbers add up over steps, as rewards do.
 
-        `ActionRepeat` sums them, and metrics and scores have each one's mean sum over an episode.
+        `ActionRepeat` sums them over its repeated steps. Metrics and scores report the mean of each
+        one's sum over an episode.
         """
         return ()
 
     @property
     def solved_score(self) -> float | None:
-        """The mean return that counts as solving the task under its default params, if any does."""
+        """The mean return that counts as solving the task under its default params, or None."""
         return None
 
     def reward_range(self, params: Any) -> tuple[float, float]:
@@ -159,7 +164,7 @@ class Environment(GymnaxEnvironment):
         raise InputError(f"{self.name} has no potential, so its reward cannot be shaped")
 
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:
-        """Measure what `Penalties` may charge for in one step.
+        """Compute the costs of one step, which `Penalties` can subtract from the reward.
 
         Args:
             before: the state before the step.
@@ -193,7 +198,7 @@ class Environment(GymnaxEnvironment):
         return None
 
     def check_params(self, params: Any) -> None:
-        """Raise `InputError` if `params` make no sense. `make` calls it. Arrays are not checked."""
+        """Raise `InputError` if `params` are invalid. `make` calls it. Arrays are not checked."""
         limit = params.max_steps_in_episode
         if not isinstance(limit, Array):
             check_count("max_steps_in_episode", limit)
@@ -333,7 +338,7 @@ class Environment(GymnaxEnvironment):
         return obs, state, reward, terminated, truncated, info
 
     def reset_env(self, key: Array, params: Any = None) -> tuple[Any, Any]:
-        """`reset` without `jit`. It takes the same `key` and `params`, and returns the same."""
+        """Return what `reset` does for `key` and `params`, without `jit`."""
         params = self._resolve(params)
         state = as_32_bit(self.initial_state(key, params))
         return self.sense(key, state, params), state
@@ -341,7 +346,7 @@ class Environment(GymnaxEnvironment):
     def step_env(
         self, key: Array, state: Any, action: Any, params: Any = None
     ) -> tuple[Any, Any, Array, Array, Info]:
-        """`step`, on the same `key`, `state`, `action` and `params`, with no time limit or reset.
+        """Like `step` on `key`, `state`, `action` and `params`, but with no time limit or reset.
 
         Returns:
             `(obs, state, reward, terminated, info)`.

@@ -14,7 +14,7 @@ _FLOAT32 = 2.0**-126, (2 - 2.0**-23) * 2.0**127  # the smallest and largest norm
 
 
 class InputError(ValueError):
-    """A name, value or file that jaxwh cannot use."""
+    """Raised for a name, value or file that jaxwh cannot use."""
 
 
 class EnvCheckFailed(InputError):

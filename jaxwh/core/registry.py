@@ -18,7 +18,7 @@ from jaxwh.core.specs import SPECS, EnvSpec, register_with_gymnasium
 
 
 def registered() -> list[str]:
-    """Return every id that `make` knows, sorted, apart from those with a colon."""
+    """Return the sorted ids that `make` accepts, except prefixed ones such as `gymnax:ID`."""
     return sorted(spec.id for spec in SPECS.values() if spec.entry_point)
 
 
@@ -54,13 +54,13 @@ def make(env_id: Any, /, **settings: Any) -> tuple[Any, Any]:
     """Build an environment and its params.
 
     Args:
-        env_id: one of `registered()`; `gymnax:ID`, `brax:ID`, `playground:ID`, `jumanji:ID` or
-            `craftax:ID` for one of that suite's; `gymnasium:ID` for one that steps on the host,
-            unless jaxwh has that id too; or `module:Name`, for an env class or env in that module,
-            or an id that importing it registers. It may also be an env object of Brax, Playground,
-            Jumanji or Craftax, which has params but no options.
-        **settings: options, which fix shapes and go to the env, and params, which replace the
-            defaults in the params returned.
+        env_id: the environment to build. It may be one of `registered()`; `gymnax:ID`, `brax:ID`,
+            `playground:ID`, `jumanji:ID` or `craftax:ID` for a task of that suite; `gymnasium:ID`
+            for a Python (non-JAX) environment, unless jaxwh has that id too; or `module:Name`, for
+            an env class or env in that module, or an id that importing it registers. It may also be
+            an env object of Brax, Playground, Jumanji or Craftax, which has params but no options.
+        **settings: options and params, by name. Options fix array shapes and are passed to the
+            env's constructor. Params replace the defaults in the params that are returned.
 
     Returns:
         The environment and its params.

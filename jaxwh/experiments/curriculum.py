@@ -23,15 +23,17 @@ class FloorScores(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class PrioritisedFloors(Hook):
-    """A `Hook` that trains more often on the warehouse floors that have the most to teach.
+    """A `Hook` that samples more often the warehouse floors on which there is the most to learn.
 
     It sets `layout_weights` by the rank of each floor's mean absolute advantage. A floor that has
     not been played yet ranks first. The learner must estimate advantages, as PPO and PQN do.
 
     Attributes:
-        temperature: a floor's weight is 1 / rank ** (1 / temperature).
-        staleness: the fraction of the weight that is assigned by the time since a floor was played.
-        memory: the number of decisions on a floor over which its score is averaged.
+        temperature: a positive number that sets how evenly floors are sampled. A floor's weight is
+            proportional to 1 / rank ** (1 / temperature).
+        staleness: the fraction of the weight, from 0 to 1, that is assigned by the time since a
+            floor was last played.
+        memory: the number of policy steps on a floor over which its score is averaged.
     """
 
     temperature: float = 1.0  # a floor's weight is 1 / rank ** (1 / temperature)

@@ -44,22 +44,23 @@ def sweep(
 ) -> list[dict[str, Any]]:
     """Train every combination of some settings on several seeds, as `jaxwh sweep` does.
 
-    With several envs, or several values of `algo` in `over`, it trains a study: a sweep for each
-    env and algorithm, which has its own preset and those of the settings that fit it. With
-    `resume=True`, any setting that is left out keeps the value that the sweep began with.
+    With several envs, or several values of `algo` in `over`, it trains a study, which is a sweep
+    for each env and algorithm. Each of those sweeps uses its own preset, and only the settings that
+    apply to it. With `resume=True`, any setting that is left out keeps the value that the sweep
+    began with.
 
     Args:
         env_id: an id, `gymnasium:ID`, `module:Name`, or an env's class; or a list of these.
         out: the sweep's folder, which gets a run folder for each combination and seed.
-        seeds: the seeds, 0 to 7 by default.
+        seeds: the random seeds to train with, 0 to 7 by default.
         over: the values to try for each setting, by the names that `--set` takes.
         settings: changes to the preset that all the runs share.
         devices: the devices to divide the runs among.
         stack_size: how many runs to train in parallel. By default, as many as fit in memory.
         episodes: the number of episodes to score each run on. By default 256, or 32 in a Python
             env.
-        total_steps: the simulator steps of every run, whatever its algorithm. By default each run
-            has those of its preset.
+        total_steps: the number of simulator steps of every run, whatever its algorithm. By default
+            each run uses its preset's number.
         callback: a function that is called with each row of metrics of each run.
         algo: "ppo", "ppo-lagrangian", "sac", "dqn", "pqn", or a subclass of `Learner`.
         preset: the id whose preset to use, or "none".
@@ -68,7 +69,7 @@ def sweep(
         init_from: a run, or one of its `checkpoints`, to fine-tune.
         extend_to: a larger total of steps, to which the sweep's finished runs are trained further.
         progress: whether to show progress. By default it shows in a terminal and in a notebook.
-        trust_code: whether a run from elsewhere may import the code that it names.
+        trust_code: whether a run from someone else may import the code that it names.
         **options: the same as for `jaxwh.train`, such as `resume`, `eval_every_steps` and
             `eval_set`.
 
@@ -79,7 +80,7 @@ def sweep(
         as `held_out_NAME`. A study has a dict for each env and combination, with the key `env`.
 
     Raises:
-        TrainingFailed: if every run met a non-finite number.
+        TrainingFailed: if every run failed with a non-finite number.
     """
     path, how = locate(out).absolute(), run_options(extend_to, options)
     env_ids = list(map(as_env_id, env_id if isinstance(env_id, list | tuple) else [env_id]))

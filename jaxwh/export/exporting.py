@@ -39,17 +39,19 @@ def export_onnx(
     ros: bool = False,
     protective_stop: bool | None = None,
 ) -> dict[str, Any]:
-    """Write the whole policy of a run, as `jaxwh export` does. One call of it is one decision.
+    """Export a run's policy as an ONNX model, as `jaxwh export` does.
+
+    The model holds the whole policy, and each call of it computes one action.
 
     Args:
         run: an open run, a result of `Run.from_policy`, or a name that `load` takes.
         path: the file to write, whose name ends in `.onnx`.
-        ros: whether the model takes a LaserScan, a goal and a velocity, and gives a `cmd_vel`.
+        ros: whether the model takes a LaserScan, a goal and a velocity, and returns a `cmd_vel`.
         protective_stop: whether the model includes the protective stop. By default a model for
             ROS does, and a plain one does not.
 
     Returns:
-        Its inputs, outputs, period and size, and how closely it agreed with JAX.
+        The model's inputs, outputs, control period and size, and how closely it agreed with JAX.
 
     Raises:
         InputError: if the policy cannot be exported, or the stop cannot be built for its robot.

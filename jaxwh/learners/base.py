@@ -15,11 +15,12 @@ from jaxwh.learners.types import Metrics, TrainState
 
 
 class Learner(LearnerInterface):
-    """An algorithm for one environment, as pure functions.
+    """The base class of learning algorithms, as pure functions for a given environment.
 
-    A subclass writes `init_state`, `act` and `learn`, which know only the spaces and the config.
-    `LearnerInterface` describes them and the constructor's arguments. From them this class makes
-    `init`, `update`, `train` and `policy`. It holds no state, and may be built in `jit` or `vmap`.
+    A subclass implements `init_state`, `act` and `learn`, which depend only on the spaces and the
+    config. `LearnerInterface` describes them and the constructor's arguments. From them, this class
+    builds `init`, `update`, `train` and `policy`. A learner holds no state, and may be constructed
+    inside `jit` or `vmap`.
     """
 
     name = ""
@@ -28,7 +29,7 @@ class Learner(LearnerInterface):
         """Train a whole run, as one XLA program under `jit`.
 
         Args:
-            key: the random key that decides the run.
+            key: the random key from which all of the run's randomness is derived.
             params: the environment's params. By default they are its defaults.
 
         Returns:
@@ -48,10 +49,10 @@ class Learner(LearnerInterface):
         """Collect rollouts and learn from them.
 
         If a reward, the loss, the gradient or a weight is not finite, the state stops changing,
-        except for its `buffer`, and its `failed_update` says when.
+        except for its `buffer`. Its `failed_update` records the update at which that happened.
 
         Args:
-            state: from `init`, or from the last update.
+            state: the training state from `init`, or from the previous update.
             params: the environment's params.
             donate: whether the new state reuses the memory of `state`, which becomes unusable.
 
@@ -64,7 +65,7 @@ class Learner(LearnerInterface):
         """Make a policy for `self.env`.
 
         Args:
-            state: holds the agent.
+            state: the training state that holds the agent.
             deterministic: whether the policy takes its likeliest action, or samples one.
 
         Returns:

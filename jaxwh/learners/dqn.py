@@ -14,8 +14,9 @@ from jaxwh.learners.types import Metrics, static
 class DQNConfig(ReplayConfig, QConfig):
     """DQN's hyperparameters."""
 
-    n_steps: int = static(3)  # Rewards summed before bootstrapping (n-step returns).
-    # Use double Q-learning: the online network chooses the action that the target evaluates.
+    n_steps: int = static(3)  # Number of rewards summed before bootstrapping (n-step returns).
+    # Whether to use double Q-learning, in which the online network chooses the action that the
+    # target network evaluates.
     double_q: bool = static(True)
 
     tau: float = 0.02  # Polyak averaging rate of the target network, for each gradient step.

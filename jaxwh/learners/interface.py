@@ -32,8 +32,8 @@ class LearnerInterface:
     """The settings and methods of an algorithm. Subclass `Learner`, which adds training to them.
 
     Args:
-        env: a jaxwh or gymnax environment. Given its `Spaces` instead, a learner acts and learns,
-            and the caller steps the environment.
+        env: a jaxwh or gymnax environment, or its `Spaces`. With only the spaces, the learner can
+            act and learn, but the caller must step the environment.
         config: an instance of the class's `Config`. By default it has the default values.
         devices: the devices to shard the parallel environments over.
         encoder: a flax module from one observation to a vector of features.
@@ -41,16 +41,19 @@ class LearnerInterface:
 
     Attributes:
         given_config: the config as it was given.
-        config: the same, except in a multi-agent environment. There the agents share the policy and
-            each counts as an environment, so `num_envs` is multiplied by their number.
-        device_axis: the sums and means over devices, for a learner that `learns_per_device`.
+        config: the config in use, which differs from `given_config` only in a multi-agent
+            environment. There the agents share the policy and each counts as an environment, so
+            `num_envs` is multiplied by their number.
+        device_axis: the collective sums and means over devices, for a learner that sets
+            `learns_per_device`.
     """
 
     Config: ClassVar[type[LearnerConfig]] = LearnerConfig
-    name: ClassVar[str] = ""  # the prefix of its settings; by default the class name in lower case
+    # The prefix of the learner's settings. By default it is the class name in lower case.
+    name: ClassVar[str] = ""
     # Settings for an env that has no preset, by the names that `--set` takes.
     untuned_preset: ClassVar[Mapping[str, Any]] = {}
-    # Metrics that stop training if they are not finite. The agent's arrays always do.
+    # The metrics that stop training if they are not finite. The agent's arrays are always checked.
     must_be_finite: ClassVar[tuple[str, ...]] = ("loss", "grad_norm")
     # The parts of the agent that acting does not need. Fine-tuning reinitialises them if their
     # shapes have changed.
@@ -63,7 +66,7 @@ class LearnerInterface:
     # If true, `learn` gets one device's environments, and reduces over `device_axis` itself.
     # Otherwise it is written for the whole batch, and XLA shards it.
     learns_per_device: ClassVar[bool] = False
-    # On an accelerator, a preset's environments and steps are multiplied by this.
+    # The factor by which a preset's numbers of environments and steps grow on an accelerator.
     accelerator_batch: ClassVar[int] = 8
 
     device_axis: DeviceAxis = ONE_DEVICE
@@ -131,7 +134,7 @@ class LearnerInterface:
 
         Args:
             key: a random key.
-            example: one step of one environment, in zeros, as `Transition.essentials` gives it.
+            example: a zero-filled step of one environment, as `Transition.essentials` returns it.
 
         Returns:
             A state with the `agent`, and whichever of the learner's other fields it uses.
@@ -177,7 +180,7 @@ class LearnerInterface:
         return False
 
     def training_env(self) -> Any:
-        """Return `env` as training steps it, with any wrappers that only `learn` needs."""
+        """Return the env to train in: `env`, with any wrappers that only `learn` needs."""
         return WithStateFeatures(self.env) if self.sees_state else self.env
 
     def init_memory(self, agent: Any) -> Any:
@@ -209,7 +212,7 @@ class LearnerInterface:
         return jax.vmap(act)(action_keys(streams), memory, obs)
 
     def acting_config(self, agent: Any) -> Any:
-        """Return a config that is enough for `agent` to act. Equal ones share compiled code."""
+        """Return a minimal config with which `agent` can act. Equal configs share compiled code."""
         return self.config
 
     def unused_settings(self) -> dict[str, str]:
@@ -221,13 +224,15 @@ class LearnerInterface:
         return state
 
     def repair_buffer(self, buffer: Any) -> Any:
-        """Prepare the buffer of a run that met a non-finite number, for resuming.
+        """Prepare the buffer for resuming a run that failed with a non-finite number.
 
         Args:
-            buffer: the checkpoint's, as NumPy arrays. It includes the steps of the failed update.
+            buffer: the checkpoint's buffer, as NumPy arrays. It includes the steps of the failed
+                update.
 
         Returns:
-            The buffer to go on with, or None for a new one. By default it is kept if it is finite.
+            The buffer to resume with, or None to start a new one. By default the buffer is kept if
+            all its values are finite.
         """
         return buffer if all(np.isfinite(x).all() for x in jax.tree.leaves(buffer)) else None
 
@@ -283,7 +288,7 @@ class LearnerInterface:
 
     @functools.cached_property
     def blueprint(self) -> "Blueprint":
-        """What is needed to build this learner again inside `jit`."""
+        """The description from which this learner can be constructed again inside `jit`."""
         devices = None if isinstance(self.env, Spaces) else self.envs.devices
         parts = self._encoder, self.hook, self.masked_env
         return Blueprint(type(self), self.env, self.spaces, devices, *parts)

@@ -31,15 +31,18 @@ class OffPolicyConfig(LearnerConfig):
     hidden_sizes: tuple[int, ...] = static((64, 64))  # Widths of each network's hidden layers.
     activation: str = static("relu")  # Activation of the hidden layers: tanh or relu.
     layer_norm: bool = static(False)  # Apply layer normalisation before each hidden activation.
-    # Channels of the convolutional layers that read an image; empty to flatten images.
+    # Number of channels in each convolutional layer that reads an image; if empty, images are
+    # flattened.
     conv_channels: tuple[int, ...] = static((16, 32))
-    normalize_observations: bool = static(True)  # Standardise observations by running statistics.
+    # Whether to standardise observations by their running mean and variance.
+    normalize_observations: bool = static(True)
 
     learning_rate: float = 1e-3  # Adam's initial learning rate.
     # Fraction by which the learning rate falls, linearly, over the run.
     learning_rate_decay: float = 1.0
     gamma: float = 0.99  # Discount factor for each step of the policy.
-    # Factor on rewards in training; it is best when values stay within about 10.
+    # Factor by which rewards are multiplied in training; learning works best when the value
+    # estimates stay within about 10 in magnitude.
     reward_scale: float = 1.0
     max_grad_norm: float = 10.0  # Global norm to which the gradient is clipped.
 

@@ -22,8 +22,9 @@ class PQNConfig(QConfig):
     """PQN's hyperparameters."""
 
     num_envs: int = static(64)  # Number of parallel environments.
-    num_epochs: int = static(2)  # Passes over each rollout.
-    num_minibatches: int = static(16)  # Minibatches, and so gradient steps, in each epoch.
+    num_epochs: int = static(2)  # Number of passes over each rollout.
+    # Number of minibatches, and so of gradient steps, in each epoch.
+    num_minibatches: int = static(16)
     layer_norm: bool = static(True)  # Apply layer normalisation before each hidden activation.
 
     q_lambda: float = 0.65  # Lambda of the Q(lambda) returns.

@@ -21,7 +21,8 @@ from jaxwh.networks.q_networks import QNetwork
 class QConfig(OffPolicyConfig):
     """The hyperparameters of epsilon-greedy exploration."""
 
-    final_epsilon: float = 0.02  # Final probability of a random action; it starts at 1.
+    # Final probability of a random action (epsilon), which starts at 1.
+    final_epsilon: float = 0.02
     exploration_fraction: float = 0.2  # Fraction of the run over which epsilon decays.
     # Choose only among the actions that the env's action mask allows, if it has one.
     mask_actions: bool = static(True, kw_only=True)

@@ -23,16 +23,19 @@ MAX_N_STEPS = 32
 class ReplayConfig(OffPolicyConfig):
     """The hyperparameters of learning from a replay buffer."""
 
-    total_steps: int = static(200_000)  # Simulator steps to train for, rounded down to updates.
+    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    total_steps: int = static(200_000)
     num_envs: int = static(8)  # Number of parallel environments.
-    num_steps: int = static(1)  # Steps of each environment in one rollout.
-    rollouts_per_update: int = static(125)  # Rollouts in one update, which logs one row of metrics.
-    gradient_steps: int = static(1)  # Gradient steps after each rollout.
-    minibatch_size: int = static(128)  # Transitions sampled for each gradient step.
+    num_steps: int = static(1)  # Number of steps that each environment takes in one rollout.
+    # Number of rollouts in one update; each update logs one row of metrics.
+    rollouts_per_update: int = static(125)
+    gradient_steps: int = static(1)  # Number of gradient steps after each rollout.
+    minibatch_size: int = static(128)  # Number of transitions sampled for each gradient step.
     # Capacity of the replay buffer in transitions, rounded up to whole rollouts.
     buffer_size: int = static(100_000)
-    learning_starts: int = static(1000)  # Transitions of random actions before learning starts.
-    n_steps: int = static(1)  # Rewards summed before bootstrapping (n-step returns).
+    # Number of transitions collected with random actions before learning starts.
+    learning_starts: int = static(1000)
+    n_steps: int = static(1)  # Number of rewards summed before bootstrapping (n-step returns).
 
     tau: float = 0.005  # Polyak averaging rate of the target network, for each gradient step.
 

@@ -24,9 +24,10 @@ from jaxwh.networks.q_networks import SquashedActor, TwinCritics
 class SACConfig(ReplayConfig):
     """SAC's hyperparameters."""
 
-    total_steps: int = static(100_000)  # Simulator steps to train for, rounded down to updates.
-    gradient_steps: int = static(4)  # Gradient steps after each rollout.
-    minibatch_size: int = static(256)  # Transitions sampled for each gradient step.
+    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    total_steps: int = static(100_000)
+    gradient_steps: int = static(4)  # Number of gradient steps after each rollout.
+    minibatch_size: int = static(256)  # Number of transitions sampled for each gradient step.
 
     initial_temperature: float = 1.0  # Initial weight of the entropy term, which is then tuned.
     # Entropy that the temperature is tuned to reach, in nats for each action dimension in [-1, 1].
@@ -103,10 +104,11 @@ class SAC(ReplayLearner):
         Each of the three has a gradient only for its own weights.
 
         Args:
-            weights: the weights to differentiate by.
+            weights: the weights with respect to which the loss is differentiated.
             target: the target critics' weights.
             key: a random key for sampling actions.
-            samples: [minibatch_size, ...], with normalised observations and scaled rewards.
+            samples: a minibatch [minibatch_size, ...], with normalised observations and scaled
+                rewards.
 
         Returns:
             The scalar loss, and scalar metrics.

@@ -19,9 +19,10 @@ Metrics = dict[str, Array]
 
 
 def static(default: Any, *, kw_only: bool = False) -> Any:
-    """Return a config field with this `default` that is not traced, as it fixes a shape or code.
+    """Return a config field with this `default` that is static (not traced) under `jit`.
 
-    With `kw_only`, it takes no position among the arguments, so those of subclasses keep theirs.
+    Use it for a setting that fixes a shape or selects code. With `kw_only`, the field is
+    keyword-only, so the positional arguments of subclasses keep their positions.
     """
     return struct.field(default=default, pytree_node=False, kw_only=kw_only)
 
@@ -32,9 +33,10 @@ class LearnerConfig(struct.PyTreeNode):
     The other numbers are traced. A subclass adds fields with defaults, and needs no decorator.
     """
 
-    total_steps: int = static(1_000_000)  # Simulator steps to train for, rounded down to updates.
+    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    total_steps: int = static(1_000_000)
     num_envs: int = static(1024)  # Number of parallel environments.
-    num_steps: int = static(32)  # Steps of each environment in one rollout.
+    num_steps: int = static(32)  # Number of steps that each environment takes in one rollout.
 
     # Rollouts in one update. A subclass may make it a static field.
     rollouts_per_update = 1
@@ -53,7 +55,7 @@ class LearnerConfig(struct.PyTreeNode):
         return self.num_envs * self.num_steps
 
     def check(self) -> None:
-        """Raise `InputError` for settings that cannot train. Traced numbers pass."""
+        """Raise `InputError` for invalid settings. Traced numbers are not checked."""
         check_count("total_steps", self.total_steps, high=2**62)
         for name in ("num_envs", "num_steps", "rollouts_per_update"):
             check_count(name, getattr(self, name))
@@ -102,20 +104,25 @@ class TrainState(Node):
         key: the random key of the next update.
     """
 
-    # The learner's fields. All but `agent` may be None.
-    agent: Any  # weights, normalisers, target networks: what acting and fine-tuning start from
-    opt_state: Any = None  # all else that learning keeps, such as optimisers' states
-    buffer: Any = None  # what is too large to copy, such as a replay buffer
-    return_moments: Any = None  # a `RunningMeanVariance` of `running_return`, to scale rewards by
-    running_return: Any = None  # [num_envs]
+    # The learner sets the first five fields, and all but `agent` may be None. The agent holds the
+    # weights, normalisers and target networks, from which acting and fine-tuning start.
+    agent: Any
+    opt_state: Any = None  # the rest of the learner's state, such as the optimisers' states
+    buffer: Any = None  # state that is too large to copy, such as a replay buffer
+    # a `RunningMeanVariance` of `running_return`, which is used to scale rewards
+    return_moments: Any = None
+    running_return: Any = None  # each environment's running discounted return, [num_envs]
 
     # The training loop's fields.
-    runner: Any = None  # a `RunnerState`
-    action_bounds: Any = None  # low and high as in training; None unless the actions are a Box
+    runner: Any = None  # the parallel environments' state, as a `RunnerState`
+    # the lower and upper action bounds used in training, or None unless the actions are a Box
+    action_bounds: Any = None
     hook_state: Any = None
     key: Any = None
-    num_updates: Any = None  # int32: the updates applied
-    failed_update: Any = None  # int32: the update (from 1) that met a non-finite number, or 0
+    num_updates: Any = None  # the number of updates applied, an int32 scalar
+    # the number of the update that produced a non-finite value, an int32 scalar counted from 1, or
+    # 0 if none has
+    failed_update: Any = None
 
 
 class Learned(NamedTuple):

@@ -17,11 +17,11 @@ _NEVER = -1e30  # finite, since 0 x infinity would be NaN
 
 
 def masked(values: Array, allowed: Array | None) -> Array:
-    """Rule actions out of a softmax, a maximum or an argmax.
+    """Exclude actions from a softmax, a maximum or an argmax.
 
     Args:
         values: logits or Q-values, [..., choices].
-        allowed: bool in the same shape, or None to allow every action.
+        allowed: a bool mask of the same shape, or None to allow every action.
 
     Returns:
         `values`, with a very low but finite number for each action that is not allowed.
@@ -32,7 +32,7 @@ def masked(values: Array, allowed: Array | None) -> Array:
 class Categorical(NamedTuple):
     """A distribution over discrete choices, given by unnormalised log-probabilities."""
 
-    logits: Array  # [..., choices]
+    logits: Array  # the unnormalised log-probabilities, [..., choices]
 
     def sample(self, key: Array) -> Array:
         """Return an int32 sample [...], given a random `key`."""
@@ -80,7 +80,8 @@ class Categorical(NamedTuple):
 class MultiCategorical(NamedTuple):
     """Independent categorical distributions, one for each entry of an action."""
 
-    each: Categorical  # logits [..., entries, the largest number of choices]
+    # the entries' distributions, with logits [..., entries, the largest number of choices]
+    each: Categorical
 
     @classmethod
     def from_flat(cls, logits: Array, counts: tuple[int, ...]) -> Self:
@@ -126,8 +127,8 @@ class MultiCategorical(NamedTuple):
 class Gaussian(NamedTuple):
     """A normal distribution with a diagonal covariance."""
 
-    mean: Array  # [..., dimensions]
-    log_std: Array  # [dimensions]
+    mean: Array  # the mean, [..., dimensions]
+    log_std: Array  # the natural logarithm of the standard deviation, [dimensions]
 
     def sample(self, key: Array) -> Array:
         """Return a sample [..., dimensions], given a random `key`."""

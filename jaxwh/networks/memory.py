@@ -15,9 +15,9 @@ from jaxwh.networks.heads import HIDDEN_GAIN
 class _Recurrent(nn.Module):
     """A dense layer and then a recurrent cell, both of width `size`."""
 
-    size: int
-    activation: str  # of the dense layer; a name in `flax.linen`
-    dot_general: Any = None  # as for `nn.Dense`
+    size: int  # the width of the dense layer and of the recurrent state
+    activation: str  # the dense layer's activation, as the name of a function in `flax.linen`
+    dot_general: Any = None  # a replacement for the matrix product, as for `flax.linen.Dense`
 
     @nn.compact
     def __call__(self, x: Array, memory: Array, ended: Array | None = None) -> Array:

@@ -46,7 +46,10 @@ class Clip(Episode):
     env: Any = None  # the env that the episode was played in
 
     def frames(self) -> np.ndarray:
-        """Return uint8 [length + 1, height, width, 3]: the first state and each one after it."""
+        """Return the frames of the initial state and of every later one.
+
+        They are uint8 [length + 1, height, width, 3].
+        """
         painter = new_painter(self.env, self)
         first = np.asarray(painter.frame(0))
         if (size := first.nbytes * (self.length + 1)) > MAX_FRAME_BYTES:
@@ -64,7 +67,10 @@ class Clip(Episode):
         return np.array(new_painter(self.env, self).frame(range(self.length + 1)[index]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write to `path` a `.gif`, an `.mp4` (with the extra `video`) or a `.png` of the end."""
+        """Save the episode to `path`, as a `.gif`, an `.mp4` or a `.png` of the last state.
+
+        An `.mp4` needs the extra `video`.
+        """
         write = _writer(Path(path), self.env)
         painter = new_painter(self.env, self)
         with writing(Path(path)) as file:
@@ -84,7 +90,7 @@ def record_episode(env: Any, params: Any, policy: Policy, key: Array, number: in
         params: Its params, or None for the defaults.
         policy: The policy, as `evaluate` takes it.
         key: The random key.
-        number: Which of the episodes that `evaluate` would score with this key, from 0.
+        number: The index, from 0, of the episode among those that `evaluate` scores with this key.
 
     Returns:
         The episode.
@@ -106,7 +112,7 @@ def save_episode(
         policy: The policy, as `evaluate` takes it.
         key: The random key.
         path: A `.gif`, an `.mp4`, which needs the extra `video`, or a `.png` of the last state.
-        number: Which of the episodes that `evaluate` would score with this key, from 0.
+        number: The index, from 0, of the episode among those that `evaluate` scores with this key.
 
     Returns:
         The episode.

@@ -22,13 +22,15 @@ MAX_STEPS = 10_000
 class Episode:
     """One recorded episode, as NumPy arrays."""
 
-    length: int  # steps
-    states: Any  # of the bare env; every leaf [length + 1, ...]
-    actions: Any  # every leaf [length, ...]
-    rewards: np.ndarray  # [length]
-    ending: str  # the outcome's key in `info`, "terminated" or "timed out"; "" until the end
-    info: dict[str, Any]  # of the last step
-    params: Any = None  # that the bare env was under
+    length: int  # the number of steps in the episode
+    states: Any  # the states of the unwrapped env, with every leaf [length + 1, ...]
+    actions: Any  # the actions, with every leaf [length, ...]
+    rewards: np.ndarray  # the reward of each step, [length]
+    # how the episode ended: the outcome's key in `info`, "terminated" or "timed out"; it is ""
+    # while the episode is still running
+    ending: str
+    info: dict[str, Any]  # the `info` of the last step
+    params: Any = None  # the params of the unwrapped env during the episode
 
     def __repr__(self) -> str:
         return (

@@ -92,17 +92,18 @@ def compare(
     seed: int = 0,
     **settings: Any,
 ) -> Comparison:
-    """Play several policies on the same episodes, as `jaxwh compare` does.
+    """Evaluate several policies on the same episodes, as `jaxwh compare` does.
 
     Args:
-        sources: run folders, open runs, or `baseline:NAME`, which drives in the first run's world.
+        sources: run folders, open runs, or `baseline:NAME`. A baseline runs in the first run's env.
             After a name, `+stop` adds the protective stop.
-        episodes: by default 1,000, or for a fleet as many robots in all.
+        episodes: the number of episodes. The default is 1,000, or for a fleet enough episodes for
+            about 1,000 robots in total. For a Python (non-JAX) environment it is 100.
         seed: the seed of the episodes.
-        **settings: options and params for them all, as for `load`.
+        **settings: options and params that apply to every policy's env, as for `load`.
 
     Returns:
-        Each policy's figures, and its paired differences from the first policy.
+        Each policy's scores, and their paired differences from the first policy's.
     """
     if isinstance(sources, str | os.PathLike) or not 2 <= len(sources) <= MAX_POLICIES:
         raise InputError(f"give from 2 to {MAX_POLICIES} runs or baselines to compare")

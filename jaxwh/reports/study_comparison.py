@@ -63,7 +63,11 @@ class StudyComparison:
         return sorted(self.estimates, key=lambda name: -self.estimates[name]["iqm"].value)
 
     def pairs(self) -> list[tuple[str, str]]:
-        """Return the pairs of methods to show: all of up to five, or else the best against each."""
+        """Return the pairs of methods to show.
+
+        With up to five methods, these are all the pairs. Otherwise they pair the best method with
+        each of the others.
+        """
         ranking = self.ranking()
         pairs = list(itertools.combinations(ranking, 2))
         return pairs if len(ranking) <= _ALL_PAIRS else pairs[: len(ranking) - 1]
@@ -131,7 +135,7 @@ def compare_sweeps(
             are a random policy's mean return, and the env's solved score or else the best run's.
         held_out: whether to compare the returns on the sweeps' `eval_set`, rather than those on the
             training settings.
-        trust_code: whether a sweep from elsewhere may import the code that it names, which the
+        trust_code: whether a sweep from someone else may import the code that it names, which the
             default reference needs.
 
     Returns:

@@ -57,7 +57,7 @@ def save_trajectories(
         params: its params.
         policy: the policy.
         key: the key that `evaluate` would be given.
-        episodes: how many to save.
+        episodes: the number of episodes to save.
         path: the `.npz` file to write.
     """
     env, path = adapted(env), Path(path)

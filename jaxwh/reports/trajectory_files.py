@@ -38,8 +38,8 @@ class SavedTrajectories:
         obs: the observations before each action, [steps, ...], in dicts and tuples like the space.
         action: the policy's actions before any clipping, [steps, ...].
         reward: float32 [steps], or [steps, agents] in a multi-agent environment.
-        terminated: bool [steps].
-        truncated: bool [steps].
+        terminated: bool [steps], whether each step terminated its episode.
+        truncated: bool [steps], whether each step reached the time limit.
         episode: the number of each step's episode, [steps].
         lengths: the number of rows of each episode, [episodes].
         final_obs: the observation after each episode's last step, [episodes, ...].
@@ -120,10 +120,10 @@ class SavedTrajectories:
             dataset_id: a new id, as `namespace/name-v0`. The dataset goes in Minari's folder, which
                 is `MINARI_DATASETS_PATH` or else `~/.minari/datasets`.
             algorithm_name: the name of the policy, for the dataset's metadata.
-            author: one or several authors, likewise.
-            author_email: their addresses, likewise.
-            code_permalink: a link to the code that made the data, likewise.
-            description: a description of the data, likewise.
+            author: one or several authors, for the metadata.
+            author_email: the authors' email addresses, for the metadata.
+            code_permalink: a link to the code that made the data, for the metadata.
+            description: a description of the data, for the metadata.
 
         Returns:
             The `minari.MinariDataset`, as `minari.load_dataset(dataset_id)` gives it.

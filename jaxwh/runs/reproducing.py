@@ -44,7 +44,7 @@ def reproduce(
         deterministic: whether a GPU must give the same weights on every run.
         callback: a function that is called with the run's row of metrics for each update that
             matches.
-        trust_code: whether a run from elsewhere may import the code that it names.
+        trust_code: whether a run from someone else may import the code that it names.
 
     Returns:
         A `Reproduction`, with the fields `identical`, `updates`, `first_difference` (an update's

@@ -42,15 +42,17 @@ from jaxwh.wrappers.base import ObservationMappedPolicy
 class Run:
     """A trained policy, with the env it was trained for."""
 
-    path: Path  # absolute
+    path: Path  # the absolute path of the run folder
     config: RunConfig  # the settings that it was trained with
-    env: Any  # without the training wrappers
+    env: Any  # the environment, without the training wrappers
     params: Any  # the env's params
-    policy: Any  # does its own normalising, frame stacking and action repeat
-    trained_steps: int  # simulator steps
-    trained_decisions: int  # fewer than the steps if actions were repeated
+    # the policy for `env`, which does its own normalisation, frame stacking and action repeat
+    policy: Any
+    trained_steps: int  # the number of simulator steps that it was trained for
+    # the number of actions chosen in training, which is below `trained_steps` with action repeat
+    trained_decisions: int
     weights_sha256: str  # a digest of the policy's weights
-    trained_updates: int = 0  # of the learner
+    trained_updates: int = 0  # the number of learner updates that it was trained for
     finished: bool = True  # whether these are the weights at the end of its training
 
     def __repr__(self) -> str:
@@ -59,17 +61,17 @@ class Run:
 
     @property
     def env_id(self) -> str:
-        """That of `env`, which is the one it was trained on unless it was opened in a fleet."""
+        """The id of `env`. It is the id used in training, unless the run was loaded as a fleet."""
         return variant(self.config.env_id, vars(as_environment(self.env).unwrapped))
 
     @property
     def total_trained_steps(self) -> int:
-        """`trained_steps`, and the recorded steps of the runs that it was fine-tuned from."""
+        """`trained_steps` plus the recorded steps of the runs that it was fine-tuned from."""
         return self.trained_steps + (self.config.init_from.steps if self.config.init_from else 0)
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
-        """One dict for each update."""
+        """The training metrics from the run folder, as one dict for each update."""
         record.read_record(self.path)  # raises if the folder has gone, where no rows would mislead
         return metrics.read_metrics(self.path)
 
@@ -179,14 +181,15 @@ def load(
     """Open a run folder, `pretrained:NAME`, or `baseline:NAME` in the lidar warehouse.
 
     Args:
-        path: the folder or the name.
+        path: the run folder, or the name of a pretrained policy or a baseline.
         deterministic: whether the policy takes its likeliest action, or samples one.
-        checkpoint: the number of updates behind one in `checkpoints`, if not the newest.
+        checkpoint: the update number of the checkpoint to load from the run's `checkpoints` folder.
+            By default the newest is loaded.
         trust_code: whether the run may import modules that you have neither imported nor trained
             with. Importing runs their code.
-        **settings: options and params that differ from those of training, to test the policy in
-            another world. They must leave the shapes of observations and actions as they were.
-            With `num_robots`, a lone robot's policy drives a fleet.
+        **settings: options and params that differ from those of training, to test the policy under
+            other conditions. They must not change the shapes of observations and actions. With
+            `num_robots`, a single-robot policy drives every robot of a fleet.
 
     Returns:
         The policy, with its env and params.

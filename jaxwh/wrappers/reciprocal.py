@@ -18,11 +18,11 @@ _ALLOWED = "allowed_actions"
 class Reciprocal(ObservationWrapper):
     """Replaces one entry `x` of a Dict observation with `1 / max(x, least)`.
 
-    When a range is normalised over a whole hall, little of its scale is left for the last half
-    metre, which matters most for avoiding collisions.
+    When a lidar range is normalised over a whole hall, the last half metre covers little of its
+    scale, although it matters most for avoiding collisions. The reciprocal expands that part.
 
-    The lower limit loses information that an action mask may need. If `env` has a mask, the
-    observation therefore also gains it, as the int8 entry `allowed_actions`.
+    The lower limit loses information that an action mask may need. If `env` has a mask, the mask is
+    therefore added to the observation, as the int8 entry `allowed_actions`.
 
     Attributes:
         env: the environment to wrap.

@@ -23,9 +23,11 @@ class AcrobotState(ArrayLikeState):
         velocity_2: the angular velocity of the second joint, in rad/s.
     """
 
-    joint_angle1: Array  # rad of the upper link from hanging down, counter-clockwise, in [-pi, pi]
-    joint_angle2: Array  # rad of the lower link from the upper
-    velocity_1: Array  # rad/s, of the first joint
+    # the upper link's angle, in radians counter-clockwise from hanging straight down, in [-pi, pi]
+    joint_angle1: Array
+    # the lower link's angle relative to the upper link, in radians, in [-pi, pi]
+    joint_angle2: Array
+    velocity_1: Array  # the angular velocity of the first joint, in rad/s
     velocity_2: Array
 
     vector_fields = "joint_angle1", "joint_angle2", "velocity_1", "velocity_2"
@@ -35,20 +37,23 @@ class AcrobotParams(EnvParams):
     """The physical constants, the goal and the time limit of `Acrobot`."""
 
     max_steps_in_episode: int = 500
-    dt: float = 0.2  # seconds per step
-    gravity: float = 9.8  # m/s^2
-    torque: float = 1.0  # the torque of an action, in N m
+    dt: float = 0.2  # the duration of a step, in seconds
+    gravity: float = 9.8  # the gravitational acceleration, in m/s^2
+    torque: float = 1.0  # the magnitude of the torque that actions 0 and 2 apply, in N m
     torque_noise_max: float = 0.0  # the half-width of uniform noise on the torque, in N m
-    link_length_1: float = 1.0  # m
-    link_length_2: float = 1.0  # m; it only places the tip
-    link_mass_1: float = 1.0  # kg
-    link_mass_2: float = 1.0  # kg
-    link_com_pos_1: float = 0.5  # m from the first joint to its link's center of mass
-    link_com_pos_2: float = 0.5  # m from the second joint to its link's center of mass
-    link_moi: float = 1.0  # kg m^2, of each link about its centre of mass
+    link_length_1: float = 1.0  # the length of the upper link, in m
+    # the length of the lower link, in m; it affects only the tip's height, and not the dynamics
+    link_length_2: float = 1.0
+    link_mass_1: float = 1.0  # the mass of the upper link, in kg
+    link_mass_2: float = 1.0  # the mass of the lower link, in kg
+    # the distance from the first joint to the upper link's center of mass, in m
+    link_com_pos_1: float = 0.5
+    # the distance from the second joint to the lower link's center of mass, in m
+    link_com_pos_2: float = 0.5
+    link_moi: float = 1.0  # the moment of inertia of each link about its center of mass, in kg m^2
     max_vel_1: float = 4 * math.pi  # the first joint's speed limit, in rad/s
     max_vel_2: float = 9 * math.pi  # the second joint's speed limit, in rad/s
-    goal_height: float = 1.0  # m of the tip above the pivot
+    goal_height: float = 1.0  # the height above the pivot that the tip must exceed, in m
 
 
 @dataclasses.dataclass(frozen=True)

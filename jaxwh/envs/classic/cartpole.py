@@ -18,10 +18,10 @@ from jaxwh.envs.classic.state import ArrayLikeState
 class CartPoleState(ArrayLikeState):
     """The state of `CartPole`, as float32 scalars."""
 
-    x: Array  # m, to the right
-    x_dot: Array  # m/s
-    theta: Array  # rad from upright, towards +x
-    theta_dot: Array  # rad/s
+    x: Array  # the cart's position, in m to the right of the centre
+    x_dot: Array  # the cart's velocity, in m/s
+    theta: Array  # the pole's angle from upright, in radians, positive towards +x
+    theta_dot: Array  # the pole's angular velocity, in rad/s
 
     vector_fields = "x", "x_dot", "theta", "theta_dot"
 
@@ -30,14 +30,16 @@ class CartPoleParams(EnvParams):
     """The physical constants, the termination thresholds and the time limit of `CartPole`."""
 
     max_steps_in_episode: int = 500
-    gravity: float = 9.8  # m/s^2
-    masscart: float = 1.0  # kg
-    masspole: float = 0.1  # kg
+    gravity: float = 9.8  # the gravitational acceleration, in m/s^2
+    masscart: float = 1.0  # the mass of the cart, in kg
+    masspole: float = 0.1  # the mass of the pole, in kg
     length: float = 0.5  # half the length of the pole, in m
     force_mag: float = 10.0  # the force of a push, in N
-    tau: float = 0.02  # seconds per step
-    theta_threshold_radians: float = math.radians(12)  # the angle at which an episode terminates
-    x_threshold: float = 2.4  # the distance at which an episode terminates, in m
+    tau: float = 0.02  # the duration of a step, in seconds
+    # the pole's angle from upright, in radians, beyond which an episode terminates
+    theta_threshold_radians: float = math.radians(12)
+    # the cart's distance from the center, in m, beyond which an episode terminates
+    x_threshold: float = 2.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +50,7 @@ class CartPole(Environment):
     velocity (m/s), and the pole's angle (rad) and angular velocity (rad/s).
     """
 
-    # reward -1 for a fall and 0 otherwise, in place of 1 for each step
+    # whether the reward is -1 on termination and 0 otherwise, instead of 1 for every step
     sutton_barto_reward: bool = dataclasses.field(default=False, kw_only=True)
 
     _steps_in_one_kernel = True

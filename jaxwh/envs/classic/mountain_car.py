@@ -19,8 +19,9 @@ _GOAL_REWARD, _EFFORT_COST = 100.0, 0.1  # of the continuous task
 class MountainCarState(ArrayLikeState):
     """The state of `MountainCar` and `MountainCarContinuous`, as float32 scalars."""
 
-    position: Array  # to the right, on a road of height sin(3 position)
-    velocity: Array  # the change of position per step
+    # the car's horizontal position, increasing to the right; the road's height is sin(3 * position)
+    position: Array
+    velocity: Array  # the car's velocity, as the change of position per step
 
     vector_fields = "position", "velocity"
 
@@ -28,9 +29,10 @@ class MountainCarState(ArrayLikeState):
 class _RoadParams(EnvParams):
     """The params that both mountain car tasks share."""
 
-    min_position: float = -1.2  # a wall, which stops the car dead
-    max_position: float = 0.6  # the right end of the road
-    max_speed: float = 0.07  # the speed limit, in either direction
+    min_position: float = -1.2  # the position of the road's left end, where a wall stops the car
+    max_position: float = 0.6  # the position of the road's right end
+    # the car's speed limit in either direction, in units of position per step
+    max_speed: float = 0.07
     goal_position: float = 0.5  # the position that the car must reach
     goal_velocity: float = 0.0  # the lowest velocity at which the goal counts
     gravity: float = 0.0025  # the velocity that the steepest slope adds in a step

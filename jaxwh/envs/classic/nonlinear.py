@@ -29,12 +29,13 @@ class NonLinearParams(EnvParams):
     """The cost weights, the initial state and the limits of `NonLinear`."""
 
     max_steps_in_episode: int = 100
-    # the [2, 2] matrix of the state's cost; a list or its four numbers will do
+    # the [2, 2] weight matrix of the state's cost, which may be given as a nested list or as four
+    # numbers
     Q: Any = ((1.0, 0.0), (0.0, 1.0))
     R: float = 1.0  # the weight of the action's cost
     start_x1: float = 0.2  # the first coordinate of the initial state
     start_x2: float = 0.7  # the second coordinate of the initial state
-    state_limit: float = 10.0  # each coordinate saturates here
+    state_limit: float = 10.0  # the magnitude to which each coordinate of the state is clipped
 
     def __post_init__(self) -> None:
         if isinstance(self.Q, list | tuple):
@@ -44,14 +45,17 @@ class NonLinearParams(EnvParams):
 
 @dataclasses.dataclass(frozen=True)
 class NonLinear(Environment):
-    """Bring x = (x1, x2) to the origin with u in [-1, 1], of shape (1,). Observes x.
+    """Drive the state x = (x1, x2) to the origin, with an action u in [-1, 1] of shape (1,).
+
+    The observation is x, and the dynamics and reward are:
 
         next x1 = (x1 + x2^2 + u) cos x2
         next x2 = 0.5 (x1^2 + x2 + u) sin x2
         reward = -(x'Qx + R u^2), on the state before the step
 
-    Under a bad policy the squares feed each other and would overflow within a few steps. So each
-    coordinate is clipped to `state_limit`, `info["saturated"]` is set, and the episode goes on.
+    Under a bad policy, the squared terms would make the state overflow within a few steps. Each
+    coordinate is therefore clipped to `state_limit`. When that happens, `info["saturated"]` is set
+    and the episode continues.
     """
 
     _supports_transition_gradients = True

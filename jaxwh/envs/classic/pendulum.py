@@ -17,9 +17,11 @@ from jaxwh.envs.classic.state import ArrayLikeState
 class PendulumState(ArrayLikeState):
     """The state of `Pendulum`, as float32 scalars."""
 
-    theta: Array  # rad from upright, counter-clockwise; kept in [-pi, pi], where float32 is finest
-    theta_dot: Array  # rad/s
-    last_u: Array  # N m, the torque of the step that led here
+    # the angle from upright, in radians counter-clockwise; it is wrapped to [-pi, pi] to preserve
+    # float32 precision
+    theta: Array
+    theta_dot: Array  # the angular velocity, in rad/s
+    last_u: Array  # the torque that was applied on the previous step, in N m
 
     vector_fields = "theta", "theta_dot"
 
@@ -28,12 +30,12 @@ class PendulumParams(EnvParams):
     """The physical constants and the time limit of `Pendulum`."""
 
     max_steps_in_episode: int = 200
-    max_speed: float = 8.0  # rad/s
-    max_torque: float = 2.0  # N m
-    dt: float = 0.05  # seconds per step
-    g: float = 10.0  # gravity, in m/s^2
-    m: float = 1.0  # the mass, in kg
-    # the length, in m
+    max_speed: float = 8.0  # the limit on the angular velocity, in rad/s
+    max_torque: float = 2.0  # the limit on the torque, in N m
+    dt: float = 0.05  # the duration of a step, in seconds
+    g: float = 10.0  # the gravitational acceleration, in m/s^2
+    m: float = 1.0  # the mass of the pendulum, in kg
+    # the length of the pendulum, in m
     l: float = 1.0  # noqa: E741 (the name in Gymnasium and gymnax)
 
 

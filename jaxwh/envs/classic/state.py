@@ -10,7 +10,8 @@ from jaxwh.core.environment import EnvState
 class ArrayLikeState(EnvState):
     """A state that supports `x, x_dot, theta, theta_dot = state` and `np.array(state)`."""
 
-    vector_fields: ClassVar[tuple[str, ...]]  # in Gymnasium's order
+    # the names of the fields that make up the array, in Gymnasium's order
+    vector_fields: ClassVar[tuple[str, ...]]
 
     def __len__(self) -> int:
         return len(self.vector_fields)

@@ -23,7 +23,8 @@ class BanditParams(EnvParams):
     """The arms' probabilities and the time limit of `Bandit`."""
 
     max_steps_in_episode: int = 100
-    probabilities: Any = ()  # float32 [num_arms], each arm's probability of paying; a list will do
+    # each arm's probability of a reward of 1, as a float32 array [num_arms] or a list
+    probabilities: Any = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.probabilities, list | tuple):
@@ -50,13 +51,16 @@ class Bandit(Environment):
 
     @property
     def solved_score(self) -> float:
-        """Half-way between always pulling the best arm and always pulling the second best."""
+        """The mean of the expected returns of always pulling the best arm and the second best."""
         params = self.default_params
         return params.max_steps_in_episode * float(params.probabilities[-2:].mean())
 
     @property
     def default_params(self) -> BanditParams:
-        """Evenly spaced probabilities. The best arm is last, so that a tied `argmax` misses it."""
+        """The default params, in which the arms' probabilities are evenly spaced.
+
+        The best arm is last, so that an `argmax` over tied values does not choose it.
+        """
         probabilities = (np.arange(self.num_arms) + 0.5) / self.num_arms
         return BanditParams(probabilities=probabilities.astype(np.float32))
 

@@ -28,8 +28,8 @@ S..#.....
 class GridState(EnvState):
     """The state of `GridWorld` and `Maze`: the agent's cell."""
 
-    x: Array  # int32 column, from the left
-    y: Array  # int32 row, from the top
+    x: Array  # the agent's column, an int32 scalar counted from 0 at the left
+    y: Array  # the agent's row, an int32 scalar counted from 0 at the top
 
 
 class GridParams(EnvParams):
@@ -48,7 +48,8 @@ class GridWorld(Environment):
     and `.` for floor, with a line break or `/` between rows.
     """
 
-    # rows of S (start), G (goal), # (wall) and . (floor), separated by / or line breaks
+    # the grid, as rows of S (start), G (goal), # (wall) and . (floor), separated by / or line
+    # breaks
     layout: str = "S..../...../...../...../....G"
 
     def __post_init__(self) -> None:

@@ -24,7 +24,9 @@ _SHAPE = SIDE, SIDE, ABOARD + 1, len(STANDS)  # row, column, passenger, destinat
 class TaxiState(EnvState):
     """The state of `Taxi`."""
 
-    index: Array  # int32, the observation; `Taxi.decode` splits it into its parts
+    # the encoded state, an int32 scalar that is also the observation; `Taxi.decode` splits it into
+    # its parts
+    index: Array
 
 
 class TaxiParams(EnvParams):

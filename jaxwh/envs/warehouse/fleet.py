@@ -54,7 +54,7 @@ class WarehouseFleet(DeliveryTask):
     `num_robots`. Only the time limit, or an invalid action, ends the fleet's episode.
     """
 
-    num_robots: int = 8  # from 1 to 64
+    num_robots: int = 8  # the number of robots in the fleet, from 1 to 64
 
     def __post_init__(self) -> None:
         check_count("num_robots", self.num_robots, 1, MAX_ROBOTS)
@@ -225,7 +225,7 @@ class WarehouseFleet(DeliveryTask):
         return obs | {"goal": jnp.where(state.in_service[:, None], obs["goal"], 0.0)}
 
     def potential(self, state: FleetState, params: Any = None) -> Array:
-        """Return [robots]: minus the metres left on each shortest route in `state`.
+        """Return the negative of each robot's remaining route length in `state`, [robots] in m.
 
         `params` has no effect.
         """

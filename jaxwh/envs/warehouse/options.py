@@ -39,29 +39,39 @@ _TRAFFIC = {"num_pedestrians": MAX_PEDESTRIANS, "num_forklifts": MAX_FORKLIFTS}
 class WarehouseOptions(Environment):
     """The options that all warehouse environments share. A subclass adds the dynamics."""
 
-    # the lidar's beams, from 1 to 4,096; by default as many as the robot's lidar has
+    # the number of lidar beams, from 1 to 4,096; by default, that of the robot's lidar
     num_beams: int = None  # type: ignore[assignment]
-    # from 0 to 64; by default 8, or on a map a number that suits its area
+    # the number of pedestrians, from 0 to 64; the default is 8, or on a map it depends on the area
     num_pedestrians: int = None  # type: ignore[assignment]
-    # from 0 to 7; by default 2, or on a map a number that suits its area
+    # the number of forklifts, from 0 to 7; the default is 2, or on a map it depends on the area
     num_forklifts: int = None  # type: ignore[assignment]
-    layouts: str = "train"  # train, test, fixed, scenarios, buildings or buildings-test
-    map: Any = None  # in place of `layouts`: a path, a typed plan, a list of those or a folder
-    cell_size: float | None = None  # m per cell, for a map whose format has no unit
-    entrance: Any = None  # where trips start on a map: (x, y) in m, or several
-    docks: Any = None  # where trips end on a map: (x, y) in m, or several
-    waypoint: float = 0.0  # `goal` points so many m along the route; with 0 it points at the dock
-    # a keep-out mask, given as `map` is
+    # the set of floors to use: train, test, fixed, scenarios, buildings or buildings-test
+    layouts: str = "train"
+    # a map to use in place of `layouts`: the path of a map file, a floor plan typed as text, a list
+    # of those, or a folder of maps
+    map: Any = None
+    # the side of a map cell, in m, for a map format that has no scale; the default is 1
+    cell_size: float | None = None
+    # the point or points where trips start on a map, each as (x, y) in m in the map's frame
+    entrance: Any = None
+    # the point or points where trips end on a map, each as (x, y) in m in the map's frame
+    docks: Any = None
+    # the distance along the route to the point that the `goal` observation refers to, up to 20 m;
+    # with 0, `goal` refers to the dock
+    waypoint: float = 0.0
+    # a mask of the map's keep-out zones, as the path of a map file or a floor plan typed as text
     keepout: Any = dataclasses.field(default=None, kw_only=True)
-    # a robot's name, a YAML file or a `Robot`; it sets the defaults of its own params
+    # the robot model: a built-in robot's name, a YAML file or a `Robot`; it sets the defaults of
+    # the params that describe the robot
     robot: Any = dataclasses.field(default=None, kw_only=True)
-    # a `FloorGenerator` for `layouts`, or its module:Name
+    # a `FloorGenerator`, or its module:Name, that generates the floors for `layouts`
     generator: Any = dataclasses.field(default=None, kw_only=True)
-    # one or several `Sensor` objects, or their module:Name
+    # additional sensors: one or several `Sensor` objects, or their module:Name
     extra_sensors: Any = dataclasses.field(default=None, kw_only=True)
-    # one or several `RewardTerm` objects, or their module:Name
+    # additional reward terms: one or several `RewardTerm` objects, or their module:Name
     extra_rewards: Any = dataclasses.field(default=None, kw_only=True)
-    # from 0 to 64 more people, who cross the floor in any direction and follow no lanes
+    # the number of roamers, from 0 to 64; these are people, in addition to the pedestrians, who
+    # cross the floor in any direction and follow no lanes
     num_roamers: int = dataclasses.field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -124,12 +134,12 @@ class WarehouseOptions(Environment):
 
     @property
     def is_mapped(self) -> bool:
-        """Whether its floors are grids of cells, and not halls of racks."""
+        """Whether the floors are occupancy grids (maps or buildings), and not halls of racks."""
         return self.map is not None or self.layouts in layouts.BUILDINGS
 
     @property
     def robot_model(self) -> Robot:
-        """`robot`, or the default one."""
+        """The `Robot` that the option `robot` selects, or the default robot if it is None."""
         return self.robot or DEFAULT_ROBOT
 
     @property
@@ -161,7 +171,7 @@ class WarehouseOptions(Environment):
 
     @property
     def floor(self) -> Floor:
-        """The floor of an env that has only one. With several, it warns and gives the first."""
+        """The env's only floor. If there are several, it warns and returns the first."""
         if len(self.floors) > 1:
             floors = self.map or f"the {self.layouts!r} layouts"
             warnings.warn(

@@ -1,4 +1,4 @@
-"""A make of robot: its footprint, its drive and its lidar."""
+"""A robot model: its footprint, its drive and its lidar."""
 
 import copy
 import dataclasses
@@ -33,31 +33,43 @@ def escaped(text: str) -> str:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Robot:
-    """A differential-drive robot, in metres, seconds and radians.
+    """A model of a differential-drive robot. Units are metres, seconds and radians.
 
-    Its speeds, accelerations, track and range become the defaults of the env's params.
+    Its speeds, accelerations, wheel track and lidar range become the defaults of the env's params.
+    The footprint is a circle (`radius`), a rectangle (`length` and `width`) or a polygon
+    (`footprint`). It must be at least 0.06 m across, and turn within a radius of 2 m.
 
     Args:
-        name: a label for reports.
-        radius: of a round footprint, centred on the point that the robot turns about.
-        length: of a rectangular footprint, centred likewise.
-        width: of that footprint.
-        footprint: a polygon `[[x, y], ...]` of up to 32 vertices, or that list as text, as Nav2
-            writes it. The origin is the point that the robot turns about, x is ahead and y is to
-            the left. A concave polygon is simulated as its convex hull.
-        action: `wheels` or `cmd_vel`; by default `cmd_vel` if a limit on turning is given.
-        top_speed: forwards, in m/s.
-        reverse_speed: backwards, in m/s; by default a third of `top_speed`.
-        acceleration: in m/s^2, of the robot under `cmd_vel`, and otherwise of each wheel.
-        top_turn_rate: in rad/s, under `cmd_vel`.
-        turn_acceleration: in rad/s^2, under `cmd_vel`.
-        wheel_track: between the wheels; by default five sixths of the width.
+        name: the robot's name in reports.
+        radius: the radius of a circular footprint, in metres, centred on the point that the robot
+            turns about. If no footprint is given, it is 0.3.
+        length: the front-to-back length of a rectangular footprint, in metres. The rectangle is
+            centred on the point that the robot turns about.
+        width: the side-to-side width of a rectangular footprint, in metres.
+        footprint: a polygon `[[x, y], ...]` of up to 32 vertices in metres, or that list as text,
+            as Nav2 writes it. The origin is the point that the robot turns about, x is ahead and y
+            is to the left. A concave polygon is simulated as its convex hull.
+        action: the kind of action: `wheels` for the two wheel speeds, or `cmd_vel` for a forward
+            speed and a turn rate. The default is `cmd_vel` if `top_turn_rate` or
+            `turn_acceleration` is given, and otherwise `wheels`.
+        top_speed: the maximum forward speed, in m/s, from 0.01 to `max_speed`.
+        reverse_speed: the maximum backward speed, in m/s, from 0 to `max_speed`. The default is a
+            third of `top_speed`.
+        acceleration: the maximum acceleration and deceleration, in m/s^2. It limits the robot's
+            forward speed with `cmd_vel`, and each wheel's speed with `wheels`.
+        top_turn_rate: the maximum turn rate, up to 12 rad/s, for `cmd_vel` only. The default is 3.
+        turn_acceleration: the maximum angular acceleration, in rad/s^2, for `cmd_vel` only. The
+            default is 12.
+        wheel_track: the distance between the wheels, up to 4 m. The default is five sixths of the
+            footprint's width.
         lidar: the lidar and its mount.
-        lidars: in place of `lidar`, up to 8 whose returns are merged. `lidar` then becomes the
-            merged scan, which is a full circle around the point that the robot turns about.
+        lidars: up to 8 lidars whose returns are merged into one scan, given in place of `lidar`.
+            The attribute `lidar` is then the merged scan, which is a full circle around the point
+            that the robot turns about.
 
     Attributes:
-        sources: for a robot from a Nav2 parameter file, the key there that gave each figure.
+        sources: for a robot that was read from a Nav2 parameter file, the key in that file from
+            which each field's value came.
     """
 
     name: str = dataclasses.field(default="", compare=False)
@@ -164,14 +176,14 @@ class Robot:
         return self.name or f"custom-{self.sha256[:6]}"
 
     def with_sources(self, sources: Mapping[str, str]) -> "Robot":
-        """Return a copy that records `sources`, which say where each figure came from."""
+        """Return a copy that records `sources`, the origin of each field's value, by its name."""
         robot = copy.copy(self)
         object.__setattr__(robot, "sources", dict(sources))
         return robot
 
     @property
     def chassis(self) -> Chassis:
-        """The footprint and the kind of drive, which are all that the world needs."""
+        """The footprint and the kind of action, which are all that the motion model needs."""
         if self.footprint:
             return Chassis.around(self.footprint, self.action == "cmd_vel")
         sides: Any = self.length, self.width
@@ -180,12 +192,19 @@ class Robot:
 
     @property
     def max_speed(self) -> float:
-        """The m/s at which a step is half its length, so that it can pass through nothing."""
+        """The upper limit on `top_speed` and `reverse_speed`, in m/s.
+
+        At this speed, one step covers half the robot's length or 0.3 m, whichever is less, so the
+        robot cannot pass through an obstacle between steps.
+        """
         return round(min(self.chassis.halves[0], ROBOT_RADIUS) / DT, 6)
 
     @property
     def params(self) -> dict[str, Any]:
-        """The defaults that it gives to params. A slower robot gets a longer time limit."""
+        """The defaults that this robot gives to the env's params, by name.
+
+        A robot that is slower than the default one gets a longer time limit.
+        """
         steps = _USUAL.max_steps_in_episode * max(_USUAL.top_speed / self.top_speed, 1)
         params = {
             name: getattr(self, name) for name in ("top_speed", "reverse_speed", "wheel_track")
@@ -199,7 +218,7 @@ class Robot:
 
     @property
     def text(self) -> str:
-        """A robot file with every figure, and each of `sources` as a comment."""
+        """The robot as the text of a YAML robot file, with each of `sources` as a comment."""
         fields = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
         sources, parts = fields.pop("sources"), []
         lidars = [{k: as_plain(x) for k, x in vars(each).items()} for each in self.lidar.scanners]
@@ -215,12 +234,12 @@ class Robot:
 
     @property
     def files(self) -> dict[str, bytes]:
-        """That file, for a run to keep."""
+        """The files that a run folder stores for this robot: `text`, as `robot.yaml`."""
         return {"robot.yaml": self.text.encode()}
 
     @property
     def sha256(self) -> str:
-        """A digest of its figures. Run folders record it, so the formula must never change."""
+        """A digest of the robot's values. Run folders record it, so its formula must not change."""
         names: tuple[str, ...]
         names = "radius", "length", "width", "top_speed", "reverse_speed", "acceleration"
         own = [getattr(self, name) or 0 for name in (*names, *_TURNING, "wheel_track")]

@@ -45,14 +45,14 @@ _ALTERNATIVES = np.array([(1, 1), (0.5, 0.5), (0.2, 0.2), (0, 1), (0.5, 0)], np.
 def protective_stop(
     env: Any, params: Any, policy: Policy, margin: float = MARGIN, period: float | None = None
 ) -> MemoryPolicy:
-    """Wrap a policy, so that it brakes before it leaves the ground that the scan shows as free.
+    """Wrap a policy, so that the robot brakes before it leaves the space that its scan shows free.
 
     Args:
         env: a warehouse env with its lidar on.
         params: its params, which all parallel environments share, or None for its defaults.
         policy: the policy to guard, for one robot or for a whole fleet.
-        margin: metres that must be free beyond the stopping distance.
-        period: seconds from one call to the next; by default one step of `env`.
+        margin: the distance that must be free beyond the stopping distance, in metres.
+        period: the time between calls of the policy, in seconds. The default is one step of `env`.
 
     Returns:
         A policy that gives `policy`'s action if that is safe, and otherwise a slower action, a

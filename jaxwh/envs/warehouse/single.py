@@ -111,7 +111,10 @@ class WarehouseLidar(DeliveryTask):
         return self._read(key, state.robot, self._scene(state), self._resolve(params))
 
     def potential(self, state: WarehouseState, params: Any = None) -> Array:
-        """Return minus the metres left on the shortest route in `state`. `params` is unused."""
+        """Return the negative of the shortest route's remaining length in `state`, in metres.
+
+        `params` has no effect.
+        """
         routes = self.floors.at(state.layout).routes
         return -routes.distance(state.dock, state.robot.x, state.robot.y)
 
@@ -139,12 +142,13 @@ class Warehouse(WarehouseLidar):
     [height, width, 1] in metres.
     """
 
-    camera_height: int = 48  # pixels, up to 1,024
-    camera_width: int = 64  # pixels, up to 1,024
-    camera_fov: float = math.pi / 2  # radians from side to side, up to 3
-    camera: bool = True  # whether the color image is observed; a sensor that is off is not computed
-    depth: bool = False  # whether the depth image is observed
-    lidar: bool = True  # whether the lidar is observed
+    camera_height: int = 48  # the height of the camera image, from 1 to 1,024 pixels
+    camera_width: int = 64  # the width of the camera image, from 1 to 1,024 pixels
+    camera_fov: float = math.pi / 2  # the camera's horizontal field of view, up to 3 radians
+    # whether the observation includes the color image; a sensor that is off is not computed
+    camera: bool = True
+    depth: bool = False  # whether the observation includes the depth image
+    lidar: bool = True  # whether the observation includes the lidar scan
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -125,10 +125,11 @@ class WarehouseState(EnvState):
     robot: RobotState
     pedestrians: Pedestrians
     forklifts: Forklifts
-    dock: Array  # [] int32, this episode's dock
-    last_action: Array  # [2], the latest action; zero after a reset
-    layout: Any = np.int32(0)  # [], this episode's floor in `env.floors`
-    # [2, MAX_ACTION_DELAY], a ring buffer: step t's action is in column t % MAX_ACTION_DELAY
+    dock: Array  # the index of this episode's dock, an int32 scalar
+    last_action: Array  # the latest action, float32 [2]; it is zero after a reset
+    layout: Any = np.int32(0)  # the index of this episode's floor in `env.floors`, an int32 scalar
+    # the ring buffer of past actions for `action_delay`, float32 [2, MAX_ACTION_DELAY]; the action
+    # of step t is in column t % MAX_ACTION_DELAY
     recent_actions: Any = struct.field(
         default_factory=lambda: np.zeros((2, MAX_ACTION_DELAY), np.float32)
     )
@@ -139,57 +140,73 @@ class WarehouseParams(EnvParams):
 
     max_steps_in_episode: int = 1000
 
-    lidar_range: float = 6.0  # the longest reading of a beam, in m
-    top_speed: float = 1.5  # the top speed of a wheel, and so of the robot, in m/s
+    lidar_range: float = 6.0  # the lidar's maximum range, in m
+    # the robot's top forward speed, in m/s; if the action is wheel speeds, it is also each wheel's
+    top_speed: float = 1.5
     reverse_speed: float = 0.5  # the robot's top speed backwards, in m/s
-    wheel_acceleration: float = 3.0  # speeding up or slowing down, in m/s^2
+    # the maximum acceleration and deceleration of each wheel, in m/s^2, for a robot whose action is
+    # wheel speeds
+    wheel_acceleration: float = 3.0
     wheel_track: float = 0.5  # the distance between the wheels, in m
-    dock_radius: float = 0.6  # a delivery needs the robot's center within so many m of the dock's
-    # below this speed in m/s, touching a rack, pallet or wall only stops the robot
+    # the distance from the dock's center, in m, within which the robot's center must be to deliver
+    dock_radius: float = 0.6
+    # the speed, in m/s, below which touching a rack, pallet, wall or keep-out zone stops the robot
+    # and does not count as a collision
     safe_touch_speed: float = 0.0
 
     delivery_reward: float = 100.0  # the reward for a delivery
     collision_reward: float = -100.0  # the reward for a collision
-    step_reward: float = -0.01  # the reward for any other step
+    step_reward: float = -0.01  # the reward for a step with no delivery or collision
 
-    pedestrian_speed: float = 1.1  # their mean speed in m/s; each walks within a quarter of it
-    pedestrian_sight: float = 4.0  # the distance at which they notice the robot, in m
-    pause_rate: float = 0.08  # pauses that a pedestrian begins per second of walking
-    pause_duration: float = 2.5  # the mean length of a pause, in seconds
+    # the pedestrians' mean walking speed, from 0 to 3 m/s; each one's speed is within 25% of it
+    pedestrian_speed: float = 1.1
+    pedestrian_sight: float = 4.0  # the distance at which pedestrians notice a robot, in m
+    # the mean number of pauses that a pedestrian begins per second of walking
+    pause_rate: float = 0.08
+    pause_duration: float = 2.5  # the mean duration of a pedestrian's pause, in seconds
 
-    forklift_speed: float = 2.2  # their top speed, in m/s
-    forklift_acceleration: float = 1.0  # m/s^2
-    forklift_braking: float = 1.5  # m/s^2: 1.6 m to stop from top speed
-    forklift_turn_rate: float = 1.2  # rad/s, turning on the spot at a junction
+    forklift_speed: float = 2.2  # the forklifts' top speed, from 0 to 6 m/s
+    forklift_acceleration: float = 1.0  # the forklifts' acceleration, in m/s^2
+    # the forklifts' braking deceleration, in m/s^2; with the defaults, a forklift needs 1.6 m to
+    # stop from its top speed
+    forklift_braking: float = 1.5
+    # the rate at which a forklift turns on the spot at a junction, in rad/s
+    forklift_turn_rate: float = 1.2
 
-    # the standard deviation of a beam's error, in m; a beam that meets nothing has none
+    # the standard deviation of the Gaussian noise on each lidar range, in m; a beam that hits
+    # nothing gets no noise
     lidar_noise: float = 0.0
-    lidar_dropout: float = 0.0  # the probability that a beam reads `lidar_range` whatever it meets
-    # each wheel loses up to this fraction of its travel, sampled on each step
+    # the probability that a beam drops out on a step, and reads `lidar_range` whatever it hits
+    lidar_dropout: float = 0.0
+    # the largest fraction of its travel that a wheel loses to slip, from 0 to 1; each wheel's loss
+    # is sampled uniformly on every step
     wheel_slip: float = 0.0
-    # the right wheel is larger by this fraction and the left smaller, up to 0.5 either way
+    # the fraction by which the right wheel is larger than nominal and the left wheel smaller, from
+    # -0.5 to 0.5
     wheel_imbalance: float = 0.0
-    action_delay: int = 0  # steps before an action reaches the wheels, up to 8
+    action_delay: int = 0  # the number of steps before an action reaches the wheels, from 0 to 8
 
-    only_layout: int = -1  # the number of the floor for every episode; -1 samples one for each
+    # the index of the floor to use in every episode, or -1 to sample a floor for each episode
+    only_layout: int = -1
 
-    # for a robot that takes `cmd_vel`, in m/s^2, speeding up or slowing down
+    # the maximum linear acceleration and deceleration, in m/s^2, for a robot that takes `cmd_vel`
     acceleration: float = struct.field(default=3.0, kw_only=True)
-    # for a robot that takes `cmd_vel`, in rad/s
+    # the maximum turn rate, up to 12 rad/s, for a robot that takes `cmd_vel`
     top_turn_rate: float = struct.field(default=3.0, kw_only=True)
-    # for a robot that takes `cmd_vel`, in rad/s^2
+    # the maximum angular acceleration, in rad/s^2, for a robot that takes `cmd_vel`
     turn_acceleration: float = struct.field(default=12.0, kw_only=True)
 
-    # a number for each floor, in proportion to which it is sampled; by default all are equal
+    # a non-negative sampling weight for each floor; by default all floors are equally likely
     layout_weights: Any = struct.field(default=None, kw_only=True)
-    # beams outside this angle, which is centered ahead, read `lidar_range`; the default, 2 pi,
-    # hides no beams
+    # the angle in which the lidar's beams are visible, in radians, centered on the robot's heading;
+    # beams outside it read `lidar_range`, and the default, 2 pi, hides no beams
     lidar_visible_angle: float = struct.field(default=math.tau, kw_only=True)
     # the probability, from 0 to 1, that a person never gives way to a robot in an episode
     inattentive_share: float = struct.field(default=0.0, kw_only=True)
-    # the mean size of a group of roamers, from 1 to 8; it is read at a reset
+    # the mean number of people in a group of roamers, from 1 to 8; a change applies at a reset
     roamer_group_size: float = struct.field(default=2.0, kw_only=True)
-    # the probability that roamers aim their next leg to cross or to join a robot's course
+    # the probability that roamers aim the next straight leg of their walk to cross or join a
+    # robot's course
     roamer_attraction: float = struct.field(default=0.5, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -199,11 +216,14 @@ class WarehouseParams(EnvParams):
 
 
 class CameraParams(WarehouseParams):
-    """The params of `Warehouse`, which adds the camera's to `WarehouseParams`."""
+    """The params of `Warehouse`: those of `WarehouseParams`, and the camera's."""
 
-    camera_noise: float = 0.0  # the standard deviation of a channel's error, as a fraction of 255
-    lighting: float = 1.0  # multiplies every colour
-    depth_range: float = 20.0  # the longest reading of `depth`, in m
+    # the standard deviation of the Gaussian noise on each color channel, from 0 to 1, as a fraction
+    # of 255
+    camera_noise: float = 0.0
+    # a non-negative brightness factor that multiplies every color in the camera image
+    lighting: float = 1.0
+    depth_range: float = 20.0  # the maximum range of the `depth` image, in m
 
 
 class FleetState(EnvState):
@@ -215,21 +235,26 @@ class FleetState(EnvState):
         layout: the int32 index of this episode's floor in `env.floors`.
     """
 
-    robots: RobotState  # each field [R]
+    robots: RobotState  # the robots' poses and wheel speeds, with each field [R]
     pedestrians: Pedestrians
     forklifts: Forklifts
-    dock: Array  # [R] int32, the station that each is bound for
-    last_action: Array  # [R, 2]
+    dock: Array  # the index of the station that each robot is driving to, int32 [R]
+    last_action: Array  # each robot's latest action, float32 [R, 2]
     layout: Array
-    recent_actions: Array  # [R, 2, MAX_ACTION_DELAY]
-    in_service: Array  # [R] bool
-    downtime: Array  # [R] int32, steps until one that is out of service may come back
-    # How each robot's trip has ended. `step` clears these when it assigns the next job.
-    delivered: Array  # [R] bool
-    hit: Array  # [R] int32, a `Hit`
+    # each robot's ring buffer of past actions for `action_delay`, float32 [R, 2, MAX_ACTION_DELAY]
+    recent_actions: Array
+    in_service: Array  # bool [R], false for a robot that is recovering from a collision
+    # the number of steps until each robot that is out of service may return, int32 [R]
+    downtime: Array
+    # whether each robot's trip has ended in a delivery, bool [R]; `step` clears it when it assigns
+    # the next job
+    delivered: Array
+    # the `Hit` that ended each robot's trip, int32 [R]; `step` clears it along with `delivered`
+    hit: Array
 
 
 class FleetParams(WarehouseParams):
     """The params of `WarehouseFleet`, which adds the recovery time to `WarehouseParams`."""
 
-    recovery_seconds: float = 5.0  # how long a robot that has collided is out of service
+    # the time for which a robot is out of service after a collision, from 0 to 3,600 seconds
+    recovery_seconds: float = 5.0

@@ -10,12 +10,14 @@ from jaxwh.networks.memory import CELLS
 class PPOConfig(LearnerConfig):
     """PPO's hyperparameters. New fields go last, since arguments may be given by position."""
 
-    num_epochs: int = static(4)  # Passes over each rollout.
-    num_minibatches: int = static(4)  # Minibatches, and so gradient steps, in each epoch.
+    num_epochs: int = static(4)  # Number of passes over each rollout.
+    # Number of minibatches, and so of gradient steps, in each epoch.
+    num_minibatches: int = static(4)
     hidden_sizes: tuple[int, ...] = static((64, 64))  # Widths of each network's hidden layers.
     activation: str = static("tanh")  # Activation of the hidden layers: tanh or relu.
-    normalize_observations: bool = static(True)  # Standardise observations by running statistics.
-    # Divide rewards by the running standard deviation of the discounted return.
+    # Whether to standardise observations by their running mean and variance.
+    normalize_observations: bool = static(True)
+    # Whether to divide rewards by the running standard deviation of the discounted return.
     normalize_rewards: bool = static(True)
 
     learning_rate: float = 2.5e-3  # Adam's initial learning rate.
@@ -31,14 +33,16 @@ class PPOConfig(LearnerConfig):
     # Initial standard deviation of a continuous action, in half-widths of its range.
     initial_std: float = 1.0
 
-    # Channels of the convolutional layers that read an image; empty to flatten images.
+    # Number of channels in each convolutional layer that reads an image; if empty, images are
+    # flattened.
     conv_channels: tuple[int, ...] = static((16, 32))
     memory_size: int = static(0)  # Width of the recurrent state; 0 for a feedforward policy.
-    # Give the critic the env's state as well (a privileged, or asymmetric, critic).
+    # Whether the critic also reads the env's state (a privileged, or asymmetric, critic).
     critic_sees_state: bool = static(False)
-    # Length to which the privileged critic's state is cut or padded; 0 keeps its own length.
+    # Length to which the privileged critic's state features are cut or padded; 0 keeps their
+    # length.
     critic_state_size: int = static(0)
-    # Recurrent cell: gru, or mingru, which trains by a parallel scan.
+    # Type of recurrent cell: gru, or mingru, which trains by a parallel scan.
     memory_cell: str = static("gru")
     # Choose only among the actions that the env's action mask allows, if it has one.
     mask_actions: bool = static(True, kw_only=True)

@@ -35,11 +35,13 @@ class PPOLagrangianConfig(PPOConfig):
     The limits are traced, and only the names of the limited costs are static.
     """
 
-    # Upper limits on the mean undiscounted cost of an episode, as close_pass=0.5,collision=0.01.
+    # Upper limits on the mean undiscounted costs of an episode, such as
+    # close_pass=0.5,collision=0.01.
     cost_limits: Mapping[str, float] = struct.field(default_factory=dict)
-    # Integral gain: how fast a multiplier changes, in each update, with the relative violation.
+    # Integral gain of the Lagrange multipliers, which sets how fast each changes per update with
+    # the relative violation of its limit.
     multiplier_rate: float = 0.04
-    # Proportional gain, which damps the oscillation of a multiplier; 0 turns it off.
+    # Proportional gain of the Lagrange multipliers, which damps their oscillation; 0 turns it off.
     multiplier_gain: float = 2.0
 
     def __post_init__(self) -> None:

@@ -19,12 +19,14 @@ class Samples(NamedTuple):
         ended: for a recurrent network, whether the step ended its episode. Otherwise None.
     """
 
-    inputs: Inputs  # normalised
+    inputs: Inputs  # the normalised observations, as the network's inputs
     choice: Array  # the action, before it is scaled and clipped
-    log_prob: Array  # under the policy that acted
+    log_prob: Array  # the action's log-probability under the policy that collected it
     advantage: Array
     value_target: Array
-    memory: Array | None = None  # [1, env, size]: as each sequence began
+    # the recurrent state at the start of each sequence, [1, env, size], or None for a feedforward
+    # network
+    memory: Array | None = None
     ended: Array | None = None
 
 
@@ -34,10 +36,10 @@ def ppo_loss(
     """Compute the clipped objective, with the value loss and the entropy bonus.
 
     Args:
-        weights: the weights to differentiate by.
+        weights: the network's weights, with respect to which the loss is differentiated.
         network: the actor and the critic.
         samples: one minibatch.
-        config: holds the clipping range and the coefficients.
+        config: the config that gives the clipping range and the loss coefficients.
 
     Returns:
         The mean loss over the samples, and a dict of its scalar parts and diagnostics.

@@ -16,14 +16,15 @@ from jaxwh.reports.warehouse.odometer import Odometer
 
 
 def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 1000) -> Assessment:
-    """Play the episodes that `evaluate` would in a warehouse, and measure each.
+    """Run the same episodes as `evaluate` in a warehouse, and measure each one.
 
     Args:
-        env: a warehouse env, for one robot or a fleet. It may be wrapped, but not in action repeat.
+        env: a warehouse env, for one robot or a fleet. It may have wrappers, but not
+            `ActionRepeat`.
         params: its params, shared or with a value for each episode.
         policy: the policy that acts.
         key: the key that `evaluate` would be given.
-        episodes: how many to play. A fleet's episode is one shift.
+        episodes: the number of episodes. A fleet's episode is one shift.
 
     Returns:
         The assessment, which for a fleet is a `FleetAssessment`.

@@ -80,23 +80,24 @@ def size_fleet(
     progress: Callable[[str], None] = lambda words: None,
     **settings: Any,
 ) -> Sizing:
-    """Work shifts with fleets of several sizes under each policy, as `jaxwh fleet` does.
+    """Simulate shifts with fleets of several sizes under each policy, as `jaxwh fleet` does.
 
     Args:
-        sources: run folders, baselines, or results of `Run.from_policy`. A lone robot's policy
-            drives every robot.
+        sources: run folders, baselines, or results of `Run.from_policy`. A single-robot policy is
+            used for every robot of the fleet.
         sizes: the numbers of robots to try.
-        minutes: the length of a shift.
-        episodes: shifts for each size. By default, enough for 256 robots, and from 8 to 128.
+        minutes: the length of a shift, in simulated minutes.
+        episodes: the number of shifts for each size. The default is enough for 256 robots in total,
+            but at least 8 and at most 128.
         seed: the seed of the shifts.
-        progress: is called with a line of text as each size and policy begins.
-        **settings: options and params for them all, such as `map`.
+        progress: a function that is called with a line of text as each size and policy begins.
+        **settings: options and params that apply to every policy's env, such as `map`.
 
     Returns:
         The assessment of each policy at each size.
 
     Raises:
-        InputError: if the runs' own settings would put them in different worlds.
+        InputError: if the runs' own settings give them different robots, floors or traffic.
     """
     if isinstance(sources, str | os.PathLike | Run) or not 1 <= len(sources) <= MAX_POLICIES:
         raise InputError(f"give a list of from 1 to {MAX_POLICIES} runs or baselines")

@@ -48,16 +48,19 @@ class Floor:
 
     bounds: Rect
     structure: Structure
-    entrance: Any  # a `Rect` that the robot's centre starts in, clear of structure and lanes
-    docks: Any  # float32 [docks, 2]
+    # the `Rect` in which the robot's centre starts; it is clear of the structure and the lanes
+    entrance: Any
+    docks: Any  # the (x, y) position of each dock, float32 [docks, 2]
     lanes: Lanes
-    pallets: tuple[Rect, ...] = ()  # low enough for people and drivers to see over
+    # the pallets' rectangles; pallets are low enough for people and drivers to see over
+    pallets: tuple[Rect, ...] = ()
     # The radius of the robot's turning circle, which the routes are planned for.
     radius: float = dataclasses.field(default=ROBOT_RADIUS, kw_only=True)
-    # The structure and the keep-out zones together, if there are any zones.
+    # The union of the structure and the keep-out zones, or None if there are no zones.
     barred: Any = dataclasses.field(default=None, kw_only=True)
 
-    # On a user's map, lanes meet at any angle, and the robot may start on one.
+    # Whether the floor comes from a map. Lanes then meet at any angle, and the robot may start on
+    # one.
     mapped: ClassVar[bool] = False
 
     def keeps_out(self, body: Body) -> Array:
@@ -75,9 +78,9 @@ class Floor:
 
     @functools.cached_property
     def trip_lengths(self) -> tuple[float, float]:
-        """The straight-line metres of the shortest trip, and a lower bound for the longest.
+        """The shortest trip's straight-line length, and a lower bound on the longest's, in metres.
 
-        The second is for the longest trip that can be sampled however short the time limit is.
+        The lower bound is for the longest trip that can be sampled however short the time limit is.
         """
         x, y, half_x, half_y = self.entrance
         gaps = np.hypot(*np.maximum(abs(self.docks - (x, y)) - (half_x, half_y), 0).T)
@@ -140,8 +143,8 @@ class Floor:
 
         Args:
             dock: the dock's index.
-            x: the robot's x, a scalar in metres.
-            y: its y.
+            x: the robot's x coordinate, a scalar in metres.
+            y: the robot's y coordinate, a scalar in metres.
 
         Returns:
             The heading to follow, in radians in the map's frame, and a safe fraction of the top
@@ -154,8 +157,8 @@ class Floor:
 
         Args:
             dock: the dock's index.
-            x: the robot's x, a scalar in metres.
-            y: its y.
+            x: the robot's x coordinate, a scalar in metres.
+            y: the robot's y coordinate, a scalar in metres.
             metres: how far along the route to go. It must be a positive Python number.
 
         Returns:

@@ -85,8 +85,9 @@ def rack_hall(
             lie 2.5 m of floor that the traffic keeps off.
         rack_lengths: the lengths of the racks between the cross-aisles, in metres. There is one
             fewer than there are cross-aisles, and at most 8.
-        entrance: its position along the west wall, from 0 in the south to 1 in the north.
-        docks: the position of each dock along the east wall, likewise.
+        entrance: the entrance's position along the west wall, from 0 in the south to 1 in the
+            north.
+        docks: the position of each dock along the east wall, on the same scale.
         pallets: up to 4 pallets, each as zero-based indices `(aisle, bay)`. A pallet stands against
             the rack there.
 

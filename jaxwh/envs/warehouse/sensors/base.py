@@ -43,7 +43,7 @@ class Scene(NamedTuple):
             limit: the maximum range, in metres.
 
         Returns:
-            The metres [...] to the first hit on each ray, at most `limit`.
+            The distance to the first hit on each ray, [...] in metres, at most `limit`.
         """
         # Compute the per-object values once, or XLA would recompute them for every ray.
         people, trucks = compute_once((discs(self.pedestrians), boxes(self.forklifts)))

@@ -26,17 +26,18 @@ _ROUNDING = 0.01  # rad: a field of view of 6.28 is a full circle
 class Lidar(Sensor):
     """A planar lidar. It observes `lidar`, float32 [num_beams], in metres from the sensor.
 
-    Each beam reads the nearest hit in its sector. The sectors divide the field of view equally,
-    counter-clockwise. In a full circle the first is centred straight behind the lidar.
+    The field of view is divided into equal sectors, one for each beam, in counter-clockwise order.
+    Each beam reads the nearest hit in its sector. If the field of view is a full circle, the first
+    sector is centred straight behind the lidar.
 
     Attributes:
         num_beams: the number of beams, from 1 to 4,096.
-        fov: the field of view, in radians.
+        fov: the field of view, in radians, up to 2 pi.
         x: the mount's position ahead of the point that the robot turns about, in metres.
-        y: its position to the left of that point, in metres.
-        yaw: its rotation from the robot's heading, in radians counter-clockwise.
-        min_range: the lowest reading, in metres. Anything nearer reads as this.
-        max_range: the default of the param `lidar_range`, in metres.
+        y: the mount's position to the left of that point, in metres.
+        yaw: the lidar's rotation from the robot's heading, in radians counter-clockwise.
+        min_range: the minimum range, in metres. A nearer obstacle reads as this range.
+        max_range: the maximum range, in metres. It is the default of the param `lidar_range`.
         rays_per_beam: the number of rays cast evenly across each sector, from 1 to 32.
     """
 
@@ -74,7 +75,7 @@ class Lidar(Sensor):
 
     @property
     def angles(self) -> np.ndarray:
-        """[num_beams]: the middle of each sector, in radians from the robot's heading."""
+        """The centre of each sector, [num_beams], in radians from the robot's heading."""
         offset = 0.0 if self.fov == math.tau else 0.5
         steps = self.fov * (np.arange(self.num_beams) + offset) / self.num_beams
         return self.yaw - self.fov / 2 + steps
@@ -86,12 +87,12 @@ class Lidar(Sensor):
 
     @property
     def visible_angle(self) -> float:
-        """The radians that its beams see at long range: `fov`, less any gaps between `scanners`."""
+        """The angle in view at long range, in radians: `fov`, less any gaps between `scanners`."""
         return self.fov * float(self.covers(self.angles, self.max_range).mean())
 
     @property
     def scanners(self) -> tuple["Lidar", ...]:
-        """The devices behind the scan: this lidar, or those that it merges."""
+        """The physical lidars that produce the scan: this one, or those that it merges."""
         return (self,)
 
     def covers(self, angles: np.ndarray, start: Any) -> np.ndarray:
@@ -99,10 +100,12 @@ class Lidar(Sensor):
 
         Args:
             angles: [n], directions from the mount, in radians from the robot's heading.
-            start: a positive number or [n], the metres from which on the ground must be in view.
+            start: the distance in metres beyond which a direction must be in view, as a positive
+                number or an array [n].
 
         Returns:
-            bool [n], which for a single lidar is true throughout.
+            A bool array [n], true for each direction that is in view. For a single lidar, every
+            entry is true.
         """
         return np.ones(len(angles), bool)
 
@@ -127,7 +130,7 @@ class Lidar(Sensor):
             limit: the maximum range, in metres.
 
         Returns:
-            The metres [n] to each ray's first hit, with no noise.
+            The distance to each ray's first hit, [n] in metres, with no noise.
         """
         x, y, (sin, cos) = robot.x, robot.y, sincos(robot.heading)
         if self.x or self.y:

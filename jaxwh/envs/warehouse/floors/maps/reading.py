@@ -16,10 +16,11 @@ _MAX_YAML_BYTES, _MAX_GRID_BYTES = 2**16, 2 * MAX_CELLS
 
 
 def read_map(source: str | os.PathLike[str]) -> Plan:
-    """Read a ROS `.yaml`, a Moving AI `.map` or a typed `.txt`.
+    """Read a map: a ROS `.yaml` file, a Moving AI `.map` file or a floor plan typed in a `.txt`.
 
     Args:
-        source: the path of the file. A string that contains a line break is itself a typed plan.
+        source: the path of the file. A string that contains a line break is read as the text of a
+            floor plan.
 
     Returns:
         The floor plan, which the `map` option accepts.
