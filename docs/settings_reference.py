@@ -1,6 +1,5 @@
 """Write settings-reference.md from the schema: python docs/settings_reference.py"""
 
-import re
 from pathlib import Path
 
 import jaxwh
@@ -56,8 +55,8 @@ def sections():
 
 
 def sentence(text):
-    """A bare unit, such as `kg`, stays as it is."""
-    if re.match(r"(m|kg|N|rad)\b|train,|ppo,|$", text):
+    """A text that starts with a setting's value keeps its lower case."""
+    if not text or text.startswith("ppo,"):
         return text
     return f"{text[0].upper()}{text[1:].rstrip('.')}."
 

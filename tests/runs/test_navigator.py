@@ -15,6 +15,7 @@ from small_run import configured
 import jaxwh
 from jaxwh.config.parse import parse_values
 from jaxwh.core.errors import InputError
+from jaxwh.core.registry import default_settings
 
 NAME, KEY = "pretrained:navigator", jax.random.key(0)
 # Two rooms, and between them a door of 0.8 m.
@@ -40,7 +41,9 @@ def test_it_is_small_and_names_no_machines_folder(navigator):
 
 def test_it_has_its_presets_settings_but_for_those_that_the_makefile_changes(navigator):
     preset = configured("WarehouseLidar-v0", preset="navigator").flat()
-    ours, recipe = navigator.config.flat(), (Path(__file__).parents[2] / "Makefile").read_text()
+    # A setting that is newer than the run has its default.
+    ours = default_settings("WarehouseLidar-v0") | navigator.config.flat()
+    recipe = (Path(__file__).parents[2] / "Makefile").read_text()
     given = dict(re.findall(r"((?:ppo|aids)\.\w+)=(\S+)", recipe))
     assert parse_values(given.items(), ours) == {name: ours[name] for name in given}
     going_on = {"init_from", "ppo.total_steps", "aids.shaping_weight", "aids.penalty_anneal"}
