@@ -199,8 +199,12 @@ BRAX = _ppo(
     initial_std=0.5,
 )
 BRAX_PENDULUM = BRAX | _ppo(total_steps=1_000_000, num_envs=256, hidden_sizes=(64, 64))
-PLAYGROUND = BRAX | _ppo(gamma=0.995, num_steps=64, entropy_coef=0.003)
-PLAYGROUND_BALANCE = PLAYGROUND | _ppo(total_steps=3_000_000, num_envs=256, hidden_sizes=(64, 64))
+# Most of Playground's episodes last exactly 1,000 steps, so all the environments are in the same
+# phase. A long rollout includes more of the phases.
+PLAYGROUND = BRAX | _ppo(total_steps=20_000_000, num_envs=128, num_steps=250, entropy_coef=0.003)
+# With a decision on every step, some seeds learn to balance and then lose it again.
+PLAYGROUND_BALANCE = PLAYGROUND | {"aids.action_repeat": 4}
+PLAYGROUND_BALANCE |= _ppo(total_steps=10_000_000, num_steps=125, hidden_sizes=(64, 64), gamma=0.96)
 JUMANJI = _ppo(
     total_steps=10_000_000,
     num_envs=256,
