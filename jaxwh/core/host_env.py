@@ -16,6 +16,7 @@ from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from jaxwh.core import atari, naming
+from jaxwh.core.constructors import with_keywords
 from jaxwh.core.environment import Environment, EnvParams
 from jaxwh.core.errors import GUIDE, INT32_MAX, InputError, unknown_name
 from jaxwh.core.extras import import_extra, missing_extra
@@ -286,10 +287,7 @@ def from_gymnasium_id(name: str) -> Callable[..., HostEnv]:
         changed = tuple(sorted((k, x) for k, x in options.items() if x != defaults[k]))
         return (AtariEnv if is_atari else HostEnv)(name, changed)
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [inspect.Parameter(k, keyword, default=x) for k, x in defaults.items()]
-    build.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return build
+    return with_keywords(build, defaults)
 
 
 def _first_frame(env: gymnasium.Env[Any, Any], name: str) -> np.ndarray:

@@ -251,10 +251,6 @@ def unwrap_policy(env: Environment, policy: Policy, inner: Any = None) -> Memory
         A policy for `inner`. Its recurrent state holds any stacked frames and repeated action.
     """
     result, shared = with_memory(one_agents_policy(policy)), isinstance(policy, SharedPolicy)
-    while isinstance(env, Wrapper) and _depth(env) > _depth(inner):  # a learner may hold a copy
+    while isinstance(env, Wrapper) and env is not inner:
         result, env = env.inner_policy(result, () if shared else env.agent_shape), env.env
     return policy.replace(policy=result) if isinstance(policy, SharedPolicy) else result
-
-
-def _depth(env: Any) -> int:
-    return 1 + _depth(env.env) if isinstance(env, Wrapper) else 0

@@ -19,6 +19,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core import spaces
+from jaxwh.core.constructors import with_keywords
 from jaxwh.core.environment import Environment, EnvParams, EnvState
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.sparse import Gathering
@@ -162,10 +163,7 @@ def with_options(
         options = {name: tuple(x) if isinstance(x, list) else x for name, x in options.items()}
         return shared(tuple(sorted((k, x) for k, x in options.items() if x != defaults[k])))
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [inspect.Parameter(name, keyword, default=x) for name, x in defaults.items()]
-    build.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return build
+    return with_keywords(build, defaults)
 
 
 def argument_defaults(function: Callable[..., Any]) -> dict[str, Any]:
