@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 import jaxwh
+from jaxwh.envs.warehouse.types import Hit
 
 ROBOT, PERSON, FORKLIFT = 0.3, 0.25, (0.8, 0.45)
 
@@ -96,3 +97,17 @@ def cast(env, state, angles, limit, mount=0j):
         entry = middle - np.sqrt(middle**2 - abs(centre) ** 2 + PERSON**2)
     hits = np.hstack([np.where((u >= 0) & (u <= 1), t, np.nan), entry])
     return np.where(hits >= 0, hits, np.inf).min(1, initial=limit)
+
+
+def expected_hit(body, floor, state, gap=gap_between):
+    """The `Hit` that the polygon `body` should report in one environment's `state`."""
+    fixed, racks = gap(body, fixtures(floor)) <= 0, len(floor.structure.racks)
+    people = points(state.pedestrians.x, state.pedestrians.y)
+    touched = {
+        Hit.PEDESTRIAN: distance_to_polygon(people, body) <= PERSON,
+        Hit.FORKLIFT: gap(body, forklifts(state)) <= 0,
+        Hit.PALLET: fixed[racks:],
+        Hit.RACK: fixed[:racks],
+        Hit.WALL: distance_to_polygon(body, corners(*floor.bounds)) >= 0,
+    }
+    return next((kind for kind, x in touched.items() if x.any()), Hit.NOTHING)

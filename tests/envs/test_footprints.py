@@ -129,19 +129,7 @@ def test_contact_agrees_with_brute_force():
     got, expected = np.asarray(jax.jit(jax.vmap(hit))(states)), []
     for index, body in enumerate(placed(footprint, states.robot)):
         one = floor_plan.instance(states, index)
-        floor, people = env.floors[one.layout], points(one.pedestrians.x, one.pedestrians.y)
-        fixed, racks = (
-            gap_between(body, floor_plan.fixtures(floor)) <= 0,
-            len(floor.structure.racks),
-        )
-        touched = {
-            Hit.PEDESTRIAN: distance_to_polygon(people, body) <= PERSON,
-            Hit.FORKLIFT: gap_between(body, floor_plan.forklifts(one)) <= 0,
-            Hit.PALLET: fixed[racks:],
-            Hit.RACK: fixed[:racks],
-            Hit.WALL: distance_to_polygon(body, corners(*floor.bounds)) >= 0,
-        }
-        expected.append(next((kind for kind, x in touched.items() if x.any()), Hit.NOTHING))
+        expected.append(floor_plan.expected_hit(body, env.floors[one.layout], one, gap_between))
     np.testing.assert_array_equal(got, expected)
     assert np.bincount(got)[: Hit.PEDESTRIAN + 1].min() >= 2
 

@@ -58,23 +58,8 @@ def test_a_rectangles_contact_agrees_with_brute_force(layouts):
     got, expected = np.asarray(jax.jit(jax.vmap(hit))(states)), []
     for index in range(len(got)):
         one = floor_plan.instance(states, index)
-        body, floor = (
-            corners(one.robot.x, one.robot.y, 0.55, 0.3, one.robot.heading),
-            env.floors[one.layout],
-        )
-        fixed, racks = (
-            gap_between(body, floor_plan.fixtures(floor)) <= 0,
-            len(floor.structure.racks),
-        )
-        people = points(one.pedestrians.x, one.pedestrians.y)
-        touched = {
-            Hit.PEDESTRIAN: distance_to_polygon(people, body) <= PERSON,
-            Hit.FORKLIFT: gap_between(body, floor_plan.forklifts(one)) <= 0,
-            Hit.PALLET: fixed[racks:],
-            Hit.RACK: fixed[:racks],
-            Hit.WALL: distance_to_polygon(body, corners(*floor.bounds)) >= 0,
-        }
-        expected.append(next((kind for kind, x in touched.items() if x.any()), Hit.NOTHING))
+        body = corners(one.robot.x, one.robot.y, 0.55, 0.3, one.robot.heading)
+        expected.append(floor_plan.expected_hit(body, env.floors[one.layout], one))
     np.testing.assert_array_equal(got, expected)
     assert np.bincount(got)[: Hit.PEDESTRIAN + 1].min() >= 5
 
