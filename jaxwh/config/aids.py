@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +27,12 @@ from jaxwh.wrappers.mixture import SplitByMixture
 from jaxwh.wrappers.reciprocal import Reciprocal, has_entry
 
 # Those that change what the network reads, so that trained weights are fitted to them.
+OBSERVATION_AIDS: tuple[str, ...]
 OBSERVATION_AIDS = "aids.reciprocal", "aids.features", "aids.frame_stack", "aids.frame_differences"
+OBSERVATION_AIDS += ("aids.any_robot",)
+# Named as an `EnvSpec` names its parts, so that the warehouse is imported only when they are used.
+_ANY_ROBOT = "jaxwh.navigation.any_robot:AnyRobot"
+_RANDOM_ROBOTS = "jaxwh.navigation.random_robots:RandomRobots"
 
 
 def _empty() -> Any:
@@ -64,6 +70,12 @@ class Aids:
     mix_share: float = 0.5  # the fraction of the episodes that use the options in `aids.mix`
     features: bool = False  # whether the network also reads the env's `observation_features`
     log_costs: bool = False  # whether to log each of the env's costs, as `info/cost/NAME`
+    # whether the network reads the navigator's features and acts through its speed limiter, so that
+    # it can drive any warehouse robot; it needs an action repeat of 4
+    any_robot: bool = False
+    # whether each training episode has a random robot and random habits for the people; it needs
+    # `aids.any_robot`
+    random_robots: bool = False
 
     def __post_init__(self) -> None:
         for name in ("randomize", "penalties", "mix"):
@@ -72,6 +84,10 @@ class Aids:
         check_count("frame_stack", self.frame_stack)
         for name in ("shaping_anneal", "penalty_anneal", "mix_share"):
             check_number(name, getattr(self, name), 0, 1)
+        if self.random_robots and not self.any_robot:
+            raise InputError("aids.random_robots needs aids.any_robot=true")
+        if self.any_robot and self.features:
+            raise InputError("aids.any_robot has features of its own; set aids.features=false")
 
     def wrap(self, env: Any, config: LearnerConfig, mixed: Any = None) -> Any:
         """Apply the wrappers.
@@ -92,6 +108,11 @@ class Aids:
                 "register it with Gymnasium's wrappers instead"
             )
         agents = config.num_envs * math.prod(agent_shape(env))
+        repeat = self.action_repeat
+        if self.random_robots:  # which takes a whole decision in each step
+            randomized = pkgutil.resolve_name(_RANDOM_ROBOTS)
+            env, mixed = (x if x is None else randomized(x, repeat) for x in (env, mixed))
+            repeat = 1
         if mixed is not None:
             env = Mixture(env, mixed, self.mix_share)
         if names := [name.strip() for name in self.log_info.split(",") if name.strip()]:
@@ -102,17 +123,18 @@ class Aids:
             env = RandomParams(env, self.randomize)
         if self.penalties:
             steps = round(self.penalty_anneal * config.total_steps / agents)
+            steps //= self.action_repeat // repeat
             env = Penalties(env, self.penalties, min(steps, INT32_MAX))
-        if self.action_repeat > 1:
-            env = ActionRepeat(
-                env, self.action_repeat, config.mask_actions and has_action_mask(env)
-            )
+        if repeat > 1:
+            env = ActionRepeat(env, repeat, config.mask_actions and has_action_mask(env))
         if self.shaping_weight or self.final_shaping_weight:
             decisions = config.total_steps / (agents * self.action_repeat)
             anneal_steps = min(max(round(self.shaping_anneal * decisions), 1), INT32_MAX)
             env = ProgressShaping(env, self.shaping_weight, self.final_shaping_weight, anneal_steps)
         if mixed is not None:
             env = SplitByMixture(env)
+        if self.any_robot:
+            env = pkgutil.resolve_name(_ANY_ROBOT)(env)
         if self.features:
             env = WithFeatures(env)
         if has_entry(env, self.reciprocal):

@@ -177,7 +177,8 @@ class RunConfig:
 
     def for_acting(self) -> Self:
         """A copy without what only training needs, which may be missing here or slow to build."""
-        return self.replace(hook=None, aids=dataclasses.replace(self.aids, mix={}))
+        aids = dataclasses.replace(self.aids, mix={}, random_robots=False)
+        return self.replace(hook=None, aids=aids)
 
     @functools.cached_property
     def _mixed_env(self) -> Any:

@@ -31,6 +31,17 @@ def sincos(angle: Array) -> tuple[Array, Array]:
     return compute_once((jnp.where(opposite, -sin, sin), jnp.where(opposite, -cos, cos)))
 
 
+def arctan2(y: Array, x: Array) -> Array:
+    """The angle of the float32 vector (x, y), in [-pi, pi] and within 2e-5 radians."""
+    steep = jnp.abs(y) > jnp.abs(x)
+    t = jnp.abs(jnp.where(steep, x, y)) / (jnp.abs(jnp.where(steep, y, x)) + 1e-30)
+    t2 = t * t  # t <= 1, where formula 4.4.47 of Abramowitz and Stegun holds
+    angle = t * (0.999866 + t2 * (-0.3302995 + t2 * (0.180141 + t2 * (-0.085133 + t2 * 0.0208351))))
+    angle = jnp.where(steep, math.pi / 2 - angle, angle)
+    angle = jnp.where(x < 0, math.pi - angle, angle)
+    return jnp.where(y < 0, -angle, angle)
+
+
 def wrap_angle(angle: Array) -> Array:
     """Wrap an angle in radians to [-pi, pi]."""
     return angle - 2 * math.pi * jnp.floor(angle * (0.5 / math.pi) + 0.5)

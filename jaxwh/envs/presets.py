@@ -144,38 +144,35 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
 )
 
-# The first run of `make navigator`. With a higher collision penalty it avoids gaps that it could
-# pass.
-NAVIGATOR = _CAREFUL | _ppo(
-    total_steps=220_000_000,
+# The first run of `make navigator`.
+NAVIGATOR = _ppo(
+    total_steps=100_000_000,
+    num_envs=1024,
+    num_steps=32,
+    num_epochs=2,
+    num_minibatches=8,
     hidden_sizes=(128, 128),
-    memory_size=64,
+    activation="relu",
     learning_rate=1.5e-3,
-    entropy_decay=0.6,
+    learning_rate_decay=0.5,
+    entropy_coef=0.003,
+    gae_lambda=0.85,
+    initial_std=0.4,
+    critic_sees_state=True,
     critic_state_size=32,
 )
 NAVIGATOR |= {
     "waypoint": 1.2,
+    "aids.any_robot": True,
+    "aids.random_robots": True,
+    "aids.action_repeat": 4,
     "aids.mix": {"layouts": "buildings", "num_pedestrians": 8, "num_forklifts": 2},
-    "aids.mix_share": 0.75,
-    "aids.features": True,
-    "aids.randomize": {
-        "lidar_noise": (0, 0.03),
-        "wheel_slip": (0, 0.15),
-        "action_delay": (0, 2),
-        "lidar_visible_angle": (4.6, 8),
-    },
-    "aids.shaping_weight": 10.0,
-    "aids.final_shaping_weight": 6.0,
-    "aids.shaping_anneal": 0.1,
-    "aids.penalties": {
-        "collision": 250,
-        "person_hit": 750,
-        "close_pass": 0.7,
-        "standing": 0.2,
-        "time": 0.05,
-    },
-    "aids.penalty_anneal": 0.6,
+    "aids.mix_share": 0.35,
+    "aids.randomize": {"lidar_noise": (0, 0.025), "wheel_slip": (0, 0.1), "action_delay": (0, 2)},
+    "aids.shaping_weight": 5.0,
+    "aids.final_shaping_weight": 5.0,
+    "aids.penalties": {"collision": 150, "person_hit": 100, "close_pass": 1.0, "time": 0.1},
+    "aids.penalty_anneal": 0.1,
 }
 
 

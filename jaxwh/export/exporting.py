@@ -1,6 +1,7 @@
 """Write a run's policy as an ONNX file, once onnxruntime has been seen to agree with JAX on it."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Form, plain_form
 from jaxwh.export.ros import check_ros_inputs, ros_form, shape_metadata
+from jaxwh.navigation.sampling import LEAST_VIEW
 from jaxwh.runs.run import Baseline, OwnPolicy, Run, load
 from jaxwh.wrappers import WithState, Wrapper
 from jaxwh.wrappers.action_repeat import split_action_repeat
@@ -85,9 +87,11 @@ def export_onnx(
     period = held * float(env.step_seconds(params) or 1)
     protective_stop = ros if protective_stop is None else protective_stop
     drawn = {} if isinstance(run, Baseline) else run.config.aids.randomize
+    if getattr(policy, "reads_surroundings", False):
+        drawn = {"lidar_visible_angle": (LEAST_VIEW, math.tau)}
     if ros:
         check_ros_inputs(env, params)
-        field = _protective_field(env, params, period) if protective_stop else None
+        field = _protective_field(env, params, period, policy) if protective_stop else None
         form = ros_form(policy, env, params, drawn, field)
     else:
         if protective_stop:
@@ -126,9 +130,10 @@ def _shows_state(env: Any) -> bool:
     return isinstance(env, WithState) or (isinstance(env, Wrapper) and _shows_state(env.env))
 
 
-def _protective_field(env: Any, params: Any, period: float) -> safety.ProtectiveField:
+def _protective_field(env: Any, params: Any, period: float, policy: Any) -> safety.ProtectiveField:
     try:
-        return safety.ProtectiveField.of(env, params, period=period)
+        slow_down = not safety.slows_itself(policy)
+        return safety.ProtectiveField.of(env, params, period=period, slow_down=slow_down)
     except InputError as error:
         raise InputError(
             f"{error}; to export without one, give --no-protective-stop (protective_stop=False)"

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import MemoryPolicy
-from jaxwh.envs.warehouse.safety import ProtectiveField, outline_ranges
+from jaxwh.envs.warehouse.safety.field import ProtectiveField, outline_ranges
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.sensors.own import goal_reading
 from jaxwh.envs.warehouse.sensors.scans import off_axis, sectors, surroundings, visible_angles
@@ -85,17 +85,19 @@ def ros_form(
         scan, covered = sectors(ranges, angles, lidar, limit, visible)
         usable = covered & jnp.isfinite(goal).all() & jnp.isfinite(velocity).all()
         seen = goal_reading(goal[0], goal[1])
-        obs = {
+        obs: dict[str, Any] = {
             "lidar": jnp.clip(scan, least, limit),
             "goal": jnp.minimum(seen, np.array([1, 1, farthest], np.float32)),
             "wheel_speeds": jnp.stack(drive.wheel_speeds(velocity[0], velocity[1], params)),
             "last_action": memory[-2:],
         }
+        around = surroundings(ranges, angles, lidar, limit)
+        if getattr(policy, "reads_surroundings", False):
+            obs["surroundings"] = around
         action, remembered = packed.act(memory[: sizes[0]], obs)
         space = drive.action_space(chassis, params)
         action = jnp.clip(action, space.low, space.high)
         if field:
-            around = surroundings(ranges, angles, lidar, limit)
             safe, queue = field.guard(around, obs["wheel_speeds"], action, memory[sizes[0] : -2])
             # The first entry, which marks an episode as begun, also reports that the stop acted.
             begun = jnp.where((safe != action).any(keepdims=True), 2.0, 1.0)

@@ -98,7 +98,7 @@ class Evaluator:
 
     @functools.cached_property
     def _learner(self) -> Any:
-        return self._config.trainer()[0]
+        return self._config.for_acting().trainer()[0]
 
     def scores(self, update: int, state: TrainState) -> Row:
         """The entries to add to the metrics of `update`, which are none unless a score is due."""
@@ -114,11 +114,12 @@ class Evaluator:
             return {}
         policy = unwrap_policy(learner.env, learner.policy(state), config.env())
         row = {EVAL_STEPS: point} if point else {}
+        own = adapted(policy, config, *config.made)
         if not self._held_out:
-            return row | self._scored(EVAL, *config.made, policy)
+            return row | self._scored(EVAL, *config.made, own)
         env, params = self._held_out
-        moved = shared_policy(env, one_agents_policy(adapted(policy, config, env)))
-        row |= self._scored(EVAL_TRAIN, *config.made, policy)
+        moved = shared_policy(env, one_agents_policy(adapted(policy, config, env, params)))
+        row |= self._scored(EVAL_TRAIN, *config.made, own)
         return row | self._scored(EVAL, env, params, moved)
 
     def _scored(self, prefix: str, env: Any, params: Any, policy: Any) -> Row:

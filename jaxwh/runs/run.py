@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import pkgutil
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,6 +37,9 @@ from jaxwh.runs.checkpoint import Progress, restore, weights_sha256
 from jaxwh.wrappers import unwrap_policy
 from jaxwh.wrappers.action_repeat import wrap_inside_action_repeat
 from jaxwh.wrappers.base import ObservationMappedPolicy
+
+# Named as an `EnvSpec` names its parts, so that the warehouse is imported only when it is needed.
+_CHECK_TRAINED_RANGE = "jaxwh.navigation.trained_range:check_trained_range"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -145,7 +149,7 @@ class OwnPolicy(Run):
         # The state that `WithState` shows may change its shape, as it does for a baseline.
         task = own_policy.config_of(task_env(self.config.env()), self.config.made[1])
         check_fits(task, task_env(env), params, adapter)
-        policy = adapted(self.policy, self.config, env) if adapter else self.policy
+        policy = adapted(self.policy, self.config, env, params) if adapter else self.policy
         if not self.controls_all_agents:
             policy = shared_policy(env, one_agents_policy(policy))
         return dataclasses.replace(self, env=env, params=params, policy=policy)
@@ -214,10 +218,12 @@ def open_run(
     settings: Mapping[str, Any] | None = None,
 ) -> Run:
     """`load`, without its warnings on the state of the folder."""
-    path = record.locate(path)
+    name, path = os.fspath(path), record.locate(path)
     config = folder.read_config(path)
     learner = _acting_learner(config)
     env, params = env_with_settings(config, settings) if settings else config.made
+    if settings and config.aids.any_robot:
+        pkgutil.resolve_name(_CHECK_TRAINED_RANGE)(name, config.made, (env, params), settings)
     state, progress = open_checkpoint(path, config, checkpoint)
     policy = unwrap_policy(learner.env, learner.policy(state, deterministic), config.env())
     return Run(
@@ -225,7 +231,7 @@ def open_run(
         config=config,
         env=env,
         params=params,
-        policy=shared_policy(env, one_agents_policy(adapted(policy, config, env))),
+        policy=shared_policy(env, one_agents_policy(adapted(policy, config, env, params))),
         trained_steps=progress.steps,
         trained_decisions=progress.decisions,
         weights_sha256=weights_sha256(state.agent),
@@ -249,14 +255,18 @@ def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[A
     return env, params
 
 
-def adapted(policy: Any, config: RunConfig, env: Any) -> Any:
-    """A policy that was trained under `config`, made to read the observations of `env`."""
+def adapted(policy: Any, config: RunConfig, env: Any, params: Any) -> Any:
+    """A policy that was trained under `config`, made to act in `env` under `params`."""
+    if config.aids.any_robot:
+        return wrap_inside_action_repeat(policy, lambda x: x.fitted_to(env, params))
     if (adapter := _adapter(config, env)) is None:
         return policy
     return wrap_inside_action_repeat(policy, lambda x: ObservationMappedPolicy(x, adapter))
 
 
 def _adapter(config: RunConfig, env: Any) -> Any:
+    if config.aids.any_robot:
+        return None
     return rules_of(env).observation_adapter(*config.made, config.aids.randomize)
 
 
@@ -291,7 +301,23 @@ def check_fits(config: RunConfig, env: Any, params: Any, adapter: Any = None) ->
         adapter: a function that the observations go through before the policy reads them.
     """
     trained_on = config.env()
+    before = rules_of(trained_on).observation_meaning(config.made[1])
+    now = rules_of(env).observation_meaning(params)
+    if config.aids.any_robot:  # which translates all the rest
+        before = {"waypoint": before["waypoint"]}
+    else:
+        _check_spaces(trained_on, env, adapter)
+    for name in (before.keys() & now.keys()) - set(getattr(adapter, "reconciled_settings", ())):
+        seen = config.aids.randomize.get(name)
+        if not seen[0] <= now[name] <= seen[1] if seen else before[name] != now[name]:
+            warnings.warn(
+                f"this policy was trained with {name}={before[name]!r}, and now observes with "
+                f"{now[name]!r}",
+                stacklevel=4,
+            )
 
+
+def _check_spaces(trained_on: Any, env: Any, adapter: Any) -> None:
     def observed(env: Any, adapter: Any = None) -> Any:
         obs = observation_shapes(env)
         return jax.tree.map(lambda x: x.shape, jax.eval_shape(adapter, obs) if adapter else obs)
@@ -308,12 +334,3 @@ def check_fits(config: RunConfig, env: Any, params: Any, adapter: Any = None) ->
     old, new = rules_of(trained_on), rules_of(env)
     if (before := old.action_meaning()) and (now := new.action_meaning()) not in ("", before):
         raise InputError(f"this policy gives {before}, but this robot takes {now}")
-    before, now = old.observation_meaning(config.made[1]), new.observation_meaning(params)
-    for name in (before.keys() & now.keys()) - set(getattr(adapter, "reconciled_settings", ())):
-        seen = config.aids.randomize.get(name)
-        if not seen[0] <= now[name] <= seen[1] if seen else before[name] != now[name]:
-            warnings.warn(
-                f"this policy was trained with {name}={before[name]!r}, and now observes with "
-                f"{now[name]!r}",
-                stacklevel=4,
-            )

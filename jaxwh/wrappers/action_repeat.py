@@ -17,8 +17,13 @@ from jaxwh.core.info import simulator_steps, summed_entries
 from jaxwh.core.masks import has_action_mask, is_allowed
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.spaces.parts import map_parts
+from jaxwh.core.sparse import Gathering, sparse_cond
 from jaxwh.core.trees import select, zeros_from
 from jaxwh.wrappers.base import Wrapper
+
+# A costly policy is run only for the episodes that are due a decision, in a batch of at least this
+# size, and for this fraction of the batch at a time.
+_GATHERING = Gathering(min_batch=64, passes=8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,6 +118,11 @@ def wrap_inside_action_repeat(
     return wrap(policy)
 
 
+@jax.jit  # so that it is traced once, and not for each of `sparse_cond`'s branches
+def _decide(policy: MemoryPolicy, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
+    return policy.act(key, memory, obs)
+
+
 class _ActionRepeatPolicy(struct.PyTreeNode):
     """Decides on every `repeat`-th step of an episode, and repeats that action in between.
 
@@ -131,6 +141,10 @@ class _ActionRepeatPolicy(struct.PyTreeNode):
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
         phase, restarted, held, inner = memory
+        if getattr(self.policy, "is_costly", False):  # one robot's, so it has no agents or mask
+            args = self.policy, key, inner, obs
+            decided = sparse_cond(phase == 0, _decide, args, (held, inner), *_GATHERING)
+            return decided[0], ((phase + 1) % self.env.repeat, restarted, *decided)
         action, updated = self.policy.act(key, inner, obs)
         action = map_parts(lambda part, x: jnp.asarray(x, part.dtype), self._space, action)
         held = select(restarted, action, held) if self.agents else held

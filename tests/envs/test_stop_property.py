@@ -77,7 +77,9 @@ def play(robot, held, delay, guarded=True):
     empty = {"layouts": "fixed", "num_pedestrians": 0, "num_forklifts": 0}
     env, params = jaxwh.make("WarehouseLidar-v0", robot=robot, action_delay=delay, **empty)
     chassis, lidar, space = env.chassis, env.scanner, env.action_space(params)
-    policy = jaxwh.protective_stop(env, params, lambda _, obs: obs["wish"], period=held * DT)
+    policy = jaxwh.protective_stop(
+        env, params, lambda _, obs: obs["wish"], period=held * DT, slow_down=False
+    )
 
     def wish(kind, key, time, scan):
         """Random at two rates, at full power, or aimed at the nearest thing: ahead, sidelong or

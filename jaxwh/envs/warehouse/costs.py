@@ -12,8 +12,8 @@ from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.bodies import boxes, discs
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-_COMFORT = 0.5  # m between outlines
-_STANDING = 0.1  # m/s
+COMFORT = 0.5  # m between outlines
+STANDING = 0.1  # m/s
 
 
 class Costs(NamedTuple):
@@ -36,12 +36,11 @@ def step_costs(
     traffic: list[Any] = [discs(scene.pedestrians), boxes(scene.forklifts)]
     traffic += [] if scene.robots is None else [scene.robots]
     closeness = sum(
-        (greater(1 - _gaps(robot, chassis, shapes) / _COMFORT, 0.0) ** 2).sum()
-        for shapes in traffic
+        (greater(1 - _gaps(robot, chassis, shapes) / COMFORT, 0.0) ** 2).sum() for shapes in traffic
     )
     return Costs(
         time=1.0,
-        standing=speed < _STANDING,
+        standing=speed < STANDING,
         collision=hit != int(Hit.NOTHING),
         person_hit=hit == int(Hit.PEDESTRIAN),
         close_pass=speed * closeness,

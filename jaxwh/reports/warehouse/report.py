@@ -183,7 +183,7 @@ def _coverage(run: Run, key: Array, layouts: list[int]) -> list[Html]:
     parts = [tag("p", note, "" if len(saved) > 1 else " This run has one checkpoint.")]
     for update in sorted({saved[0], saved[-1]}):
         then = open_run(run.path, deterministic=False, checkpoint=update)
-        policy = adapted(then.policy, run.config, run.env)
+        policy = adapted(then.policy, run.config, run.env, run.params)
         pictures = maps.coverage(run.env, run.params, policy, key, layouts)
         captions = (
             f"Layout {layout}, after {then.total_trained_steps:,} steps" for layout in layouts

@@ -120,7 +120,7 @@ def as_surroundings(scan: Array, lidar: Lidar, params: Any) -> Surroundings:
     Args:
         scan: [num_beams], the observation `lidar`.
         lidar: the lidar that gave it.
-        params: the env's params, not traced.
+        params: the env's params.
 
     Returns:
         The free range along each beam, and unmeasured directions for the lidar's blind side.
@@ -133,7 +133,7 @@ def as_surroundings(scan: Array, lidar: Lidar, params: Any) -> Surroundings:
     return Surroundings(
         np.append(lidar.angles, blind),
         jnp.pad(scan, (0, len(blind))),
-        jnp.asarray(np.pad(measured, (0, len(blind)))),
+        jnp.pad(jnp.asarray(measured), (0, len(blind))),
         min(lidar.sector * (1 + 1 / lidar.rays_per_beam) / 2, _MOST_SPREAD),
     )
 

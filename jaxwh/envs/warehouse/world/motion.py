@@ -1,6 +1,6 @@
 """One step of everything that moves. It knows nothing of goals, rewards or termination."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -61,6 +61,26 @@ class World(NamedTuple):
             return drive.drive(robot, action, params, grip, chassis)
 
         robots = for_each_robot(driven, self.robots, actions, numbers)
+        people, trucks = self.moved_traffic(words, time, floor, params, chassis)
+        # The traffic's decisions are discontinuous, and have no useful gradient.
+        robots, people, trucks = compute_once((robots, *jax.lax.stop_gradient((people, trucks))))
+
+        robots, hit = for_each_robot(
+            lambda a, b: contact.with_fixtures(a, b, chassis, floor, params), self.robots, robots
+        )
+        hit = contact.with_robots(robots, hit, chassis) if several else hit
+        hit = for_each_robot(
+            lambda a, b: contact.with_traffic(a, b, people, trucks, chassis), robots, hit
+        )
+        return World(robots, people, trucks), compute_once(hit)
+
+    def moved_traffic(
+        self, words: random.Words, time: Array, floor: Floor, params: WarehouseParams, chassis: Any
+    ) -> tuple[Pedestrians, Forklifts]:
+        """Return the people and the forklifts after the step that `step` takes with this key.
+
+        Of `chassis`, only the method `body` is used.
+        """
         walking = random.threefry(words, (0, PEDESTRIANS))
         surroundings = chassis.body(self.robots), self.forklifts, floor, params
         people: Pedestrians
@@ -79,14 +99,4 @@ class World(NamedTuple):
             floor,
             params,
         )
-        # The traffic's decisions are discontinuous, and have no useful gradient.
-        robots, people, trucks = compute_once((robots, *jax.lax.stop_gradient((people, trucks))))
-
-        robots, hit = for_each_robot(
-            lambda a, b: contact.with_fixtures(a, b, chassis, floor, params), self.robots, robots
-        )
-        hit = contact.with_robots(robots, hit, chassis) if several else hit
-        hit = for_each_robot(
-            lambda a, b: contact.with_traffic(a, b, people, trucks, chassis), robots, hit
-        )
-        return World(robots, people, trucks), compute_once(hit)
+        return people, trucks

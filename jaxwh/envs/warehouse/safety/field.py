@@ -1,28 +1,23 @@
-"""A protective stop: the robot moves only onto ground that its scan has measured as free.
-
-A command passes only if the robot could follow it until the next decision, and then brake to a
-standstill, without leaving that ground. Braking is therefore always safe, because it continues
-a motion that an earlier decision has checked.
-"""
+"""The protective field: the ground that a robot covers before it can stand still."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
-from jaxwh.core.agents import SharedPolicy, agent_shape, one_agents_policy
 from jaxwh.core.errors import InputError, check_number
 from jaxwh.core.fusion import compute_once
-from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
 from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.geometry import Ray, Scalar, greater, into_frame, lesser
+from jaxwh.envs.warehouse.perception.model import GRIP, RobotModel
+from jaxwh.envs.warehouse.safety.watch import Watch
 from jaxwh.envs.warehouse.sensors import Lidar
-from jaxwh.envs.warehouse.sensors.scans import Surroundings, as_surroundings, off_axis
+from jaxwh.envs.warehouse.sensors.scans import Surroundings, off_axis
 from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.types import DT, WarehouseParams
 from jaxwh.envs.warehouse.world import drive
@@ -32,7 +27,6 @@ MARGIN = 0.15  # m beyond the stopping distance
 _SIDE_MARGIN = 0.03  # m
 _SLACK = 0.01  # m, for rounding and for the edge of a field of view that grazes the body
 _ROUNDING, _FAR = 1e-5, 1e3  # m
-_GRIP = 4.0  # m/s^2: the most braking that it counts on, whatever the motors allow
 _STANDING = 0.02  # m/s
 _GENTLE = 1.0  # m: the radius of the tightest curve that counts as nearly straight
 _LONGEST_BRAKING = 60.0  # s
@@ -40,28 +34,6 @@ _VIEW_EDGE = math.radians(8)  # by which a real scan may fall short of the decla
 # What is tried in turn, as factors on the command's speed and turn rate: the command, two slower
 # ones on the same curve, its turn alone, and for a body that cannot always turn, no turn.
 _ALTERNATIVES = np.array([(1, 1), (0.5, 0.5), (0.2, 0.2), (0, 1), (0.5, 0)], np.float32)
-
-
-def protective_stop(
-    env: Any, params: Any, policy: Policy, margin: float = MARGIN, period: float | None = None
-) -> MemoryPolicy:
-    """Wrap a policy, so that the robot brakes before it leaves the space that its scan shows free.
-
-    Args:
-        env: a warehouse env with its lidar on.
-        params: its params, which all parallel environments share, or None for its defaults.
-        policy: the policy to guard, for one robot or for a whole fleet.
-        margin: the distance that must be free beyond the stopping distance, in metres.
-        period: the time between calls of the policy, in seconds. The default is one step of `env`.
-
-    Returns:
-        A policy that gives `policy`'s action if that is safe, and otherwise a slower action, a
-        turn on the spot or a stop.
-    """
-    field = ProtectiveField.of(env, params, margin, period)
-    inner = with_memory(one_agents_policy(policy))
-    stopping = _Stopping(inner, field, math.prod(agent_shape(env)))
-    return policy.replace(policy=stopping) if isinstance(policy, SharedPolicy) else stopping
 
 
 def outline_ranges(chassis: Chassis, lidar: Lidar, angles: np.ndarray) -> Array:
@@ -111,10 +83,16 @@ class ProtectiveField:
     margin: float  # m
     held_steps: int  # from one decision to the next
     braking_steps: int  # from top speed to a standstill
+    slow_down: bool
 
     @classmethod
     def of(
-        cls, env: Any, params: Any, margin: float = MARGIN, period: float | None = None
+        cls,
+        env: Any,
+        params: Any,
+        margin: float = MARGIN,
+        period: float | None = None,
+        slow_down: bool = True,
     ) -> "ProtectiveField":
         """Make the field of an env's robot. The arguments are those of `protective_stop`."""
         bare = getattr(env, "unwrapped", None)
@@ -135,7 +113,7 @@ class ProtectiveField:
 
         params = jax.tree.map(lambda x: np.asarray(x).item(), params.replace(layout_weights=None))
         braking, turn_braking = drive.accelerations(bare.chassis, params)
-        seconds = max(params.top_speed, params.reverse_speed) / min(braking, _GRIP)
+        seconds = max(params.top_speed, params.reverse_speed) / min(braking, GRIP)
         if bare.chassis.takes_cmd_vel and not bare.chassis.is_disc:
             seconds = max(seconds, params.top_turn_rate / turn_braking)
         if seconds > _LONGEST_BRAKING:
@@ -143,13 +121,20 @@ class ProtectiveField:
                 f"a protective stop needs a robot that can brake within {_LONGEST_BRAKING:g} s, "
                 f"and this one takes {seconds:.3g} s"
             )
-        steps = (max(math.ceil(x / DT - 1e-4), 1) for x in (period, seconds))
-        return cls(bare.chassis, bare.scanner, params, margin, *steps)
+        held_steps, braking_steps = (max(math.ceil(x / DT - 1e-4), 1) for x in (period, seconds))
+        return cls(bare.chassis, bare.scanner, params, margin, held_steps, braking_steps, slow_down)
 
     @property
     def memory_size(self) -> int:
-        """The length of the vector that records the commands still on their way to the wheels."""
-        return 3 * self.params.action_delay
+        """The length of the memory: the commands on their way to the wheels, and the `Watch`'s."""
+        return 3 * self.params.action_delay + self._watch.size
+
+    @functools.cached_property
+    def _watch(self) -> Watch:
+        model, lidar = RobotModel.of(self.chassis, self.lidar, self.params), self.lidar
+        is_partial = min(lidar.fov, self.params.lidar_visible_angle) < math.tau - 0.01
+        remembers = is_partial and not self.chassis.is_disc and len(lidar.scanners) == 1
+        return Watch(model, self.held_steps * DT, self.slow_down, remembers)
 
     def guard(
         self, around: Surroundings, wheels: Array, action: Array, memory: Array
@@ -169,18 +154,24 @@ class ProtectiveField:
         speed, turn = drive.velocity(wheels[0], wheels[1], params)
         speed = jnp.where(jnp.abs(speed) < _STANDING, 0.0, speed)  # real odometry is never zero
         # Each row is an action and a flag. Where none is recorded, the robot keeps its velocity.
-        queue = memory.reshape(params.action_delay, 3)
+        queue, watched = jnp.split(memory, [3 * params.action_delay])
         pending = [
             jnp.where(row[2] > 0, row[:2], drive.as_action(speed, turn, chassis, params))
-            for row in queue
+            for row in queue.reshape(params.action_delay, 3)
         ]
         space = drive.action_space(chassis, params)
         wanted = drive.as_cmd_vel(jnp.clip(action, space.low, space.high), chassis, params)
+        sight = self._watch.look(watched, around, (speed, turn))
+        if self.slow_down:
+            is_fast = wanted[0] > sight.speed_limit
+            wanted = lesser(wanted[0], sight.speed_limit), wanted[1]
+            slowed = drive.as_action(*wanted, chassis, params)
+            action = jnp.where(is_fast & jnp.isfinite(action).all(), slowed, action)
         factors = _ALTERNATIVES[:-1] if chassis.is_disc else _ALTERNATIVES
         speeds = wanted[0] * factors[:, 0]
         options = drive.as_action(speeds, wanted[1] * factors[:, 1], chassis, params)
         now = drive.wheel_speeds(speed, turn, params)
-        safe = self._stays_clear(around, self._predict(now, pending, options))
+        safe = self._stays_clear(around, sight.remembered, self._predict(now, pending, options))
 
         # A robot that is going faster than an alternative brakes fully instead.
         usable = safe & (jnp.abs(speed) <= jnp.abs(speeds) + _STANDING / 2)
@@ -191,10 +182,12 @@ class ProtectiveField:
             chosen = jnp.where(usable[index], options[:, index], chosen)
         # An action that is not a number stays one, and does not pass for a stop.
         chosen = jnp.where(safe[0] | ~jnp.isfinite(action).all(), action, chosen)
-        if self.memory_size:
-            row = jnp.append(jnp.clip(chosen, space.low, space.high), 1.0)
-            memory = jnp.concatenate([memory, *[row] * self.held_steps])[-self.memory_size :]
-        return chosen, memory
+        valid = jnp.clip(chosen, space.low, space.high)
+        if queue.size:
+            queue = jnp.concatenate([queue, *[jnp.append(valid, 1.0)] * self.held_steps])
+            queue = queue[-3 * params.action_delay :]
+        commands = [drive.as_cmd_vel(x, chassis, params) for x in (*pending, valid)]
+        return chosen, jnp.concatenate([queue, self._watch.memory(sight, (speed, turn), commands)])
 
     def _predict(self, now: tuple[Array, Array], pending: list[Array], options: Array) -> _Poses:
         """The poses [2, options, steps] on the way to a standstill, for each action [2, options].
@@ -204,7 +197,7 @@ class ProtectiveField:
         """
         chassis, params, count = self.chassis, self.params, options.shape[1]
         limits = {
-            name: np.array([value, min(value, _GRIP)], np.float32)[:, None, None]
+            name: np.array([value, min(value, GRIP)], np.float32)[:, None, None]
             for name in ("acceleration", "wheel_acceleration")
             for value in [getattr(params, name)]
         }
@@ -243,14 +236,14 @@ class ProtectiveField:
         x, y = compute_once((jnp.cumsum(chord * cos, 2), jnp.cumsum(chord * sin, 2)))
         return _Poses(x, y, *sincos(heading)[::-1])
 
-    def _stays_clear(self, around: Surroundings, poses: _Poses) -> Array:
+    def _stays_clear(self, around: Surroundings, remembered: Array | None, poses: _Poses) -> Array:
         """bool [options]: whether the robot stays on measured, free ground in all the poses."""
         chassis, lidar, angles = self.chassis, self.lidar, around.angles
         outline, hidden = outline_ranges(chassis, lidar, angles), self._out_of_view(angles)
         if len(lidar.scanners) > 1:
             around, hidden = self._with_blind_spots(around, hidden)
 
-        def clears(body: Chassis, unmeasured: Array) -> Array:
+        def clears(body: Chassis, unmeasured: Array, around: Surroundings = around) -> Array:
             ranges, spread = jnp.where(around.measured, around.ranges, _FAR), around.spread
             if not body.is_disc:
                 # Its corners fit between two rays, where only the nearer range is known to be free.
@@ -270,9 +263,18 @@ class ProtectiveField:
 
         if not chassis.is_disc and not hidden.any():
             return clears(chassis, outline)
-        # A body with corners swings them through the part that its lidar never sees. It therefore
-        # keeps its whole turning circle clear, so that nothing fixed gets in there unseen.
-        safe = clears(Chassis((chassis.radius,)), self._kept_clear(angles, hidden))
+        # A body with corners swings them through the part that its lidar never sees. Its turning
+        # circle must not advance into that part, and what is already inside is remembered.
+        circle, kept_clear = Chassis((chassis.radius,)), self._kept_clear(angles, hidden)
+        if remembered is not None:
+            in_view = around._replace(ranges=jnp.full_like(around.ranges, _FAR))
+            known = hidden & ~around.measured & (remembered < kept_clear + 2 * _SIDE_MARGIN)
+            ranges = jnp.where(known, remembered, around.ranges)
+            both = around._replace(ranges=ranges, measured=around.measured | known)
+            unmeasured = jnp.where(hidden, kept_clear, outline)
+            return clears(circle, kept_clear, in_view) & clears(chassis, unmeasured, both)
+        # Otherwise it keeps the whole circle clear, so that nothing fixed gets in there unseen.
+        safe = clears(circle, kept_clear)
         return safe if chassis.is_disc else safe & clears(chassis, outline + _FAR * hidden)
 
     def _kept_clear(self, angles: np.ndarray, hidden: np.ndarray) -> Array:
@@ -326,33 +328,3 @@ class ProtectiveField:
         # The scan starts at the lidar's end of the strip, or if it is merged, at the axle's.
         inwards = dx * (2 * self.lidar.x - x) < 1e-6
         return np.where(inwards, np.minimum(to_side, to_end), 0).astype(np.float32)
-
-
-class _Stopping(struct.PyTreeNode):
-    """`policy`, guarded by `field`. Only an action delay gives it a memory of its own."""
-
-    policy: MemoryPolicy
-    field: ProtectiveField = struct.field(pytree_node=False)
-    robots: int = struct.field(pytree_node=False)
-
-    def init(self, key: Array) -> Any:
-        memory, size = self.policy.init(key), self.field.memory_size
-        return (memory, jnp.zeros((self.robots, size), jnp.float32)) if size else memory
-
-    def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
-        field, queues = self.field, jnp.zeros((self.robots, 0))
-        if field.memory_size:
-            memory, queues = memory or self.init(key)
-        action, memory = self.policy.act(key, memory, obs)
-        action, obs = jnp.asarray(action), obs.get("obs", obs)
-
-        def guard(scan: Array, *rest: Array) -> tuple[Array, Array]:
-            return field.guard(as_surroundings(scan, field.lidar, field.params), *rest)
-
-        inputs = jnp.asarray(obs["lidar"]), jnp.asarray(obs["wheel_speeds"]), action
-        if action.ndim > 1:  # one policy drives the whole fleet
-            action, after = jax.vmap(guard)(*inputs, queues)
-        else:
-            action, after = guard(*inputs, queues[0])
-        after = jnp.broadcast_to(after, queues.shape)
-        return action, (memory, after) if field.memory_size else memory

@@ -1,0 +1,1 @@
+"""What the navigator and the protective stop infer from a sequence of scans and velocities."""
