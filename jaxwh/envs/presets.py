@@ -146,16 +146,16 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
 
 # The first run of `make navigator`.
 NAVIGATOR = _ppo(
-    total_steps=100_000_000,
+    total_steps=120_000_000,
     num_envs=1024,
     num_steps=32,
     num_epochs=2,
-    num_minibatches=8,
-    hidden_sizes=(128, 128),
+    num_minibatches=16,
+    hidden_sizes=(192, 128, 64),
     activation="relu",
-    learning_rate=1.5e-3,
+    learning_rate=1.2e-3,
     learning_rate_decay=0.5,
-    entropy_coef=0.003,
+    entropy_coef=0.008,
     gae_lambda=0.85,
     initial_std=0.4,
     critic_sees_state=True,
@@ -171,8 +171,8 @@ NAVIGATOR |= {
     "aids.randomize": {"lidar_noise": (0, 0.025), "wheel_slip": (0, 0.1), "action_delay": (0, 2)},
     "aids.shaping_weight": 5.0,
     "aids.final_shaping_weight": 5.0,
-    "aids.penalties": {"collision": 150, "person_hit": 100, "close_pass": 1.0, "time": 0.1},
-    "aids.penalty_anneal": 0.1,
+    "aids.penalties": {"collision": 300, "person_hit": 250, "close_pass": 1.0, "time": 0.1},
+    "aids.penalty_anneal": 0.7,
 }
 
 
