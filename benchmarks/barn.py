@@ -188,8 +188,8 @@ def main(
     for file in files:
         world = World(jaxwh.read_map(file), simulator, unmapped, padding)
         results[file.stem] = trip = simulator.drive(session, world)
-        outcome = f"{trip.ending} after {seconds_taken(trip):.1f} s, score {score(trip):.3f}"
-        print(f"{file.stem}: {outcome}", flush=True)
+        seconds = seconds_taken(trip) if trip.ending == trips.ARRIVED else trip.steps * DT
+        print(f"{file.stem}: {trip.ending} at {seconds:.1f} s, score {score(trip):.3f}", flush=True)
     endings = [trip.ending for trip in results.values()]
     times = [seconds_taken(trip) for trip in results.values() if trip.ending == trips.ARRIVED]
     average = f", in {np.mean(times):.1f} s on average" if times else ""
