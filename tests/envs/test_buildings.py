@@ -144,7 +144,7 @@ def test_the_cache_gives_the_very_buildings_and_never_those_of_other_code(tmp_pa
     built, fresh = [], building_site(1, ROBOT)
     monkeypatch.setenv("JAXWH_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(
-        buildings, "building_site", lambda seed, radius: built.append(seed) or fresh
+        buildings, "building_site", lambda seed, *robot: built.append(seed) or fresh
     )
     build()
     for ours, theirs in zip(numbers(build()), numbers(fresh), strict=True):

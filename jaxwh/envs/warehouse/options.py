@@ -155,7 +155,7 @@ class WarehouseOptions(Environment):
     @property
     def floors(self) -> FloorSet:
         """The floors that episodes are sampled from. A state is on `floors[state.layout]`."""
-        radius = self.chassis.radius
+        radius, outline = self.chassis.radius, self.chassis.outline
         if self.generator is not None:
             return for_radius(generated_set(self.generator, self.layouts), radius)
         if not self.is_mapped:
@@ -164,9 +164,11 @@ class WarehouseOptions(Environment):
         from jaxwh.envs.warehouse.floors.maps.floors import floor_set
 
         if self.map is None:
-            return building_set(layouts.BUILDINGS[self.layouts], radius)
+            seeds = layouts.BUILDINGS[self.layouts]
+            # For a disc, this shares its cache entry with a call that gives only the radius.
+            return building_set(seeds, radius, outline) if outline else building_set(seeds, radius)
         return floor_set(
-            *(getattr(self, name) for name in MAP_OPTIONS), radius, bool(self.agent_shape)
+            *(getattr(self, name) for name in MAP_OPTIONS), radius, bool(self.agent_shape), outline
         )
 
     @property

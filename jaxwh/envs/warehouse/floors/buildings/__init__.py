@@ -17,6 +17,8 @@ from jaxwh.envs.warehouse.floors.lanes import Lanes
 from jaxwh.envs.warehouse.floors.maps.grid import Grid
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.obstructions import Obstructions, place_obstructions
+from jaxwh.envs.warehouse.floors.maps.passage_routes import PassageLattice, PassageRoutes
+from jaxwh.envs.warehouse.floors.maps.passages import Outline
 from jaxwh.envs.warehouse.floors.maps.plan import Frame
 from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes
 from jaxwh.envs.warehouse.floors.maps.site import Planner, Site, build_site
@@ -27,11 +29,12 @@ from jaxwh.envs.warehouse.geometry import Rect
 __all__ = ["building_set", "generate_building"]
 
 _GOALS = 6  # per building; few, since every goal needs a table over the whole floor
-_PARTS_OF_A_SITE = Site, Rect, Grid, Frame, Lanes, Trips, LatticeRoutes, Lattice, Obstructions
+_PARTS_OF_ROUTES = LatticeRoutes, Lattice, PassageRoutes, PassageLattice
+_PARTS_OF_A_SITE = Site, Rect, Grid, Frame, Lanes, Trips, Obstructions, *_PARTS_OF_ROUTES
 
 
 @functools.lru_cache(maxsize=4)
-def building_set(seeds: range, radius: float) -> SiteSet:
+def building_set(seeds: range, radius: float, outline: Outline = ()) -> SiteSet:
     """Build the floors of several generated buildings, with their routes.
 
     The routes take a minute to find, so they are cached on disk. The cache key covers everything
@@ -40,6 +43,7 @@ def building_set(seeds: range, radius: float) -> SiteSet:
     Args:
         seeds: the seeds of the buildings.
         radius: the radius of the circle that the robot turns in, in metres.
+        outline: the corners of a robot that is not a disc, in metres in its own frame.
 
     Returns:
         A sequence with a floor for each seed.
@@ -47,15 +51,15 @@ def building_set(seeds: range, radius: float) -> SiteSet:
 
     def build() -> dict[str, np.ndarray]:
         with ThreadPoolExecutor(4) as pool:  # SciPy's searches let other threads run
-            return pack(tuple(pool.map(functools.partial(building_site, radius=radius), seeds)))
+            return pack(tuple(pool.map(lambda seed: building_site(seed, radius, outline), seeds)))
 
     package = Path(__file__).parents[4]
     source = [source_digest(package / name) for name in ("core", "envs/warehouse")]
-    key = seeds, radius, source, np.__version__, scipy.__version__, platform.machine()
+    key = seeds, radius, outline, source, np.__version__, scipy.__version__, platform.machine()
     return SiteSet(unpack(cached_arrays("buildings", repr(key), build), _PARTS_OF_A_SITE), ())
 
 
-def building_site(seed: int, radius: float) -> Site:
+def building_site(seed: int, radius: float, outline: Outline = ()) -> Site:
     """Build the floor of one generated building.
 
     Odd seeds get a different global planner's routes, so that a policy does not rely on the habits
@@ -66,7 +70,12 @@ def building_site(seed: int, radius: float) -> Site:
     assert plan.resolution is not None
     try:
         site = build_site(
-            plan, plan.resolution, radius, num_goals=_GOALS, planner=planner if seed % 2 else None
+            plan,
+            plan.resolution,
+            radius,
+            num_goals=_GOALS,
+            planner=planner if seed % 2 else None,
+            outline=outline,
         )
     except InputError as error:
         raise InputError(f"this robot is too large for the buildings: {error}") from None

@@ -34,10 +34,18 @@ class Clearance:
         metres[free] = self._tree.query(points[free], distance_upper_bound=OPEN)[0]
         return np.minimum(metres, OPEN)
 
-    def along(self, start: np.ndarray, end: np.ndarray) -> float:
-        """Return a lower bound on the clearance along a line segment."""
+    def nearest(self, points: np.ndarray) -> np.ndarray:
+        """Return the point [n, 2] of the outline that is nearest to each of `points` [n, 2]."""
+        return self._tree.data[self._tree.query(points)[1]]
+
+    def within(self, point: np.ndarray, metres: float) -> np.ndarray:
+        """Return the points [n, 2] of the outline that are within `metres` of `point`."""
+        return self._tree.data[self._tree.query_ball_point(point, metres)]
+
+    def along(self, start: np.ndarray, end: np.ndarray, step: float = _LINE_STEP) -> float:
+        """Return a lower bound on the clearance along a line segment, from samples `step` apart."""
         length = math.dist(start, end)
-        steps = math.ceil(length / _LINE_STEP)
+        steps = math.ceil(length / step)
         least = self.at(start + np.arange(steps + 1)[:, None] / steps * (end - start)).min()
         return float(between(least, length / steps))
 

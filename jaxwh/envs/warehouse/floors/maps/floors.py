@@ -6,6 +6,7 @@ from typing import Any
 from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.floors.floor_set import FloorSet
 from jaxwh.envs.warehouse.floors.maps.options import DEFAULT_CELL
+from jaxwh.envs.warehouse.floors.maps.passages import Outline
 from jaxwh.envs.warehouse.floors.maps.plan import Plan
 from jaxwh.envs.warehouse.floors.maps.plan_set import PlanSet
 from jaxwh.envs.warehouse.floors.maps.site import build_site
@@ -18,7 +19,7 @@ _GOALS_IN_ALL, _FEWEST_GOALS = 1024, 4  # so that up to 32 maps each get the ful
 
 
 def floor_set(plan: Plan | PlanSet, *options: Any) -> FloorSet:
-    """Build floors from the values of `tidy_options`, the robot's radius and `return_trips`."""
+    """Build floors from the values of `tidy_options`, `radius`, `return_trips` and `outline`."""
     return _floor_set(getattr(plan, "names", ()), plan, *options)  # equal sets may differ in names
 
 
@@ -32,16 +33,16 @@ def _floor_set(
     keepout: Plan | None,
     radius: float,
     return_trips: bool = False,
+    outline: Outline = (),
 ) -> FloorSet:
+    build = functools.partial(build_site, return_trips=return_trips, outline=outline)
     if isinstance(plan, Plan):
-        return FloorSet(
-            [build_site(plan, cell, radius, entrance, docks, keepout, return_trips=return_trips)]
-        )
+        return FloorSet([build(plan, cell, radius, entrance, docks, keepout)])
     sites, entries = [], 0
     goals = max(min(GOALS, _GOALS_IN_ALL // len(plan.plans)), _FEWEST_GOALS)
     for each in plan.plans:
         size = each.resolution or cell or DEFAULT_CELL
-        sites.append(build_site(each, size, radius, num_goals=goals, return_trips=return_trips))
+        sites.append(build(each, size, radius, num_goals=goals))
         if (entries := entries + sites[-1].routes.to_go.size) > MAX_ROUTE_ENTRIES:
             raise InputError(
                 f"{plan}: the routes on the first {len(sites):,} already take over "

@@ -44,6 +44,11 @@ class Lattice:
         return self.corner + self.spacing * self.places
 
     @property
+    def on_line(self) -> np.ndarray:
+        """bool [nodes]: which are on the centre line of a passage. A plain lattice has none."""
+        return np.zeros(len(self), bool)
+
+    @property
     def fits(self) -> float:
         """The least clearance of a node."""
         return self.radius + _SLACK
@@ -56,12 +61,25 @@ class Lattice:
     @property
     def area(self) -> float:
         """The area that the nodes cover, in square metres."""
-        return len(self) * self.spacing**2
+        return int(np.count_nonzero(~self.on_line)) * self.spacing**2
 
-    def joined_to(self, point: np.ndarray) -> "Lattice":
-        """Return the connected component of the node nearest to `point`."""
-        regions = self.regions()
-        return self.part(regions == regions[((self.points - point) ** 2).sum(1).argmin()])
+    def place_of(self, points: np.ndarray) -> np.ndarray:
+        """Return the column and row [..., 2] of the place nearest to each point [..., 2]."""
+        places = np.rint((points - self.corner) / self.spacing).astype(np.int32)
+        return np.clip(places, 0, np.array(self.shape[::-1], np.int32) - 1)
+
+    def without_passages(self) -> "Lattice":
+        """Return the lattice without its nodes that are `on_line`."""
+        return self
+
+    def joined_to(self, other: "Lattice") -> "Lattice":
+        """Return the connected components that hold those of `other`, which covers less floor."""
+        regions, points = (
+            self.regions(),
+            other.points[np.unique(other.regions(), return_index=True)[1]],
+        )
+        nodes = [((self.points - point) ** 2).sum(1).argmin() for point in points]
+        return self.part(np.isin(regions, regions[nodes]))
 
     def part(self, kept: np.ndarray) -> "Lattice":
         """Return the lattice with only the nodes where `kept` is true."""

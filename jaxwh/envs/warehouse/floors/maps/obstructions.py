@@ -105,6 +105,8 @@ def _gap_to_forklift(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
 def _leaves_a_way(routes: LatticeRoutes, near: np.ndarray, gap: np.ndarray) -> bool:
     """Return whether the outer nodes of `near` stay connected around the obstruction."""
     lattice = routes.lattice
+    if (gap[lattice.on_line[near]] < lattice.radius + _SPARE).any():  # a passage has no way past
+        return False
     column, row = (lattice.places[near] - lattice.places[near].min(0)).T
 
     def parts(free: np.ndarray) -> np.ndarray:

@@ -33,18 +33,23 @@ class Region:
         """Return the nearest node to each marked point [n, 2], or raise if one is unreachable."""
         if not len(points):
             return np.zeros(0, int)
-        places, nearby = np.stack(self.grid.frame.to_grid(*points.T), -1), self.lattice.points
+        places, on_line = np.stack(self.grid.frame.to_grid(*points.T), -1), self.lattice.on_line
+        nearby = self.lattice.points[~on_line]  # these come first, so they keep their numbers
         room, (gap, nodes) = self.clearance.at(places), KDTree(nearby).query(places)
         physical = (self.from_structure or self.clearance).at(places)
         shares = np.linspace(0, 1, 128)[:, None, None]  # of the way to the node
         way = self.clearance.at((places + shares * (nearby[nodes] - places)).reshape(-1, 2))
         walled_off, entering = (way.reshape(len(shares), -1) == 0).any(0), mark == "the entrance"
+        unreached = (gap > _DOCK_REACH) | walled_off
+        in_passage = KDTree(self.lattice.points[on_line]).query(places)[0] < np.minimum(room, gap)
         faults = {
             "is inside a rack or wall, or off the known floor": physical == 0,
             "is in a keep-out zone": room == 0,
+            "is in a passage too narrow for the robot to turn in": in_passage
+            & (unreached | (entering & (room < self.lattice.fits))),
             "is too near a rack or wall for the robot": (physical < self.lattice.fits) & entering,
             "is too near a keep-out zone for the robot": (room < self.lattice.fits) & entering,
-            "is out of the robot's reach": (gap > _DOCK_REACH) | walled_off,
+            "is out of the robot's reach": unreached,
         }
         for fault, at in faults.items():
             if at.any():
@@ -72,13 +77,15 @@ def choose_region(
 
     # Grey cells that count as free can surround a building, and be larger than it.
     regions = lattice.regions()
-    areas = np.bincount(regions, known + 1e-3, minlength=2) * lattice.spacing**2
+    areas = (
+        np.bincount(regions, (known + 1e-3) * ~lattice.on_line, minlength=2) * lattice.spacing**2
+    )
     largest, second = np.argsort(-areas, stable=True)[:2]
     kept, notes = regions == largest, list[str]()
     if not spans(kept):
         raise InputError(
-            f"it has no aisle wide enough for the robot, which is {2 * lattice.radius:.3g} m "
-            f"across, at {grid.cell:g} m to a cell"
+            "it has no aisle wide enough for the robot, which turns in a circle "
+            f"{2 * lattice.radius:.3g} m across, at {grid.cell:g} m to a cell"
         )
     if len(entrances):
         kept = regions == regions[whole.nodes("the entrance", entrances[:1])]

@@ -16,10 +16,10 @@ from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.plan import Frame
 
-_STEERING = 0.7  # m ahead on the route that `bearing` aims at
+STEERING = 0.7  # m ahead on the route that `bearing` aims at
 # Near a narrow gap: m ahead, and a fraction of top speed.
 _CAREFUL_STEERING, _CAREFUL_PACE = 0.25, 0.3
-_CAREFUL_WITHIN = 1.2  # m before a narrow gap
+CAREFUL_WITHIN = 1.2  # m before a narrow gap
 
 
 class Placement(NamedTuple):
@@ -44,7 +44,7 @@ class RouteLookups:
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
         """Return the nearest node's distance to the dock, corrected for the point's offset."""
         node, entry = self._locate(dock, x, y)
-        aim_x, aim_y = self._position(lookup(self.tables.ahead(_STEERING), entry))
+        aim_x, aim_y = self._position(lookup(self.tables.ahead(STEERING), entry))
 
         def to_aim(x: Array, y: Array) -> Array:
             return jnp.sqrt((aim_x - x) ** 2 + (aim_y - y) ** 2 + 1e-12)
@@ -52,7 +52,7 @@ class RouteLookups:
         return lookup(self.tables.to_go, entry) + to_aim(x, y) - to_aim(*self._position(node))
 
     def bearing(self, dock: Array, x: Array, y: Array) -> Array:
-        aim_x, aim_y = self.waypoint(dock, x, y, _STEERING)
+        aim_x, aim_y = self.waypoint(dock, x, y, STEERING)
         return jnp.arctan2(aim_y - y, aim_x - x)
 
     def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
@@ -62,7 +62,7 @@ class RouteLookups:
         the gap allows.
         """
         (_, entry), tables = self._locate(dock, x, y), self.tables
-        near, far = (lookup(table, entry) for table in (tables.careful, tables.ahead(_STEERING)))
+        near, far = (lookup(table, entry) for table in (tables.careful, tables.ahead(STEERING)))
         aim_x, aim_y = self._position(jnp.where(near < 0, far, near))
         return jnp.arctan2(aim_y - y, aim_x - x), jnp.where(near < 0, 1.0, _CAREFUL_PACE)
 
@@ -116,24 +116,30 @@ class LatticeRoutes(RouteLookups):
 
     def ahead(self, metres: float) -> np.ndarray:
         """Return [docks * nodes]: the point that is `metres` along the route from each node."""
-        rows, measure = [], self.to_go if self.along is None else self.along
-        for number, (to_go, onward) in enumerate(zip(measure, self.onward, strict=True)):
-            jumps, node = [onward], onward  # of 1, 2, 4... moves, to bisect with
-            while 2 ** len(jumps) * self.lattice.spacing < metres:
-                jumps.append(jumps[-1][jumps[-1]])
-            for jump in reversed(jumps):
-                node = np.where(to_go - to_go[jump[node]] <= metres, jump[node], node)
+        rows = []
+        for number, onward in enumerate(self.onward):
+            node = self._aims(number, onward, metres)
             rows.append(np.where(onward[node] == node, len(onward) + number, node))
         # Half the size where it can be, since each compilation copies these tables.
         small = len(self.lattice) + len(self.docks) <= 2**16
         return np.concatenate(rows).astype(np.uint16 if small else np.int32)
+
+    def _aims(self, dock: int, onward: np.ndarray, metres: float) -> np.ndarray:
+        """Return int [nodes]: the node that is `metres` from each, by the moves `onward`."""
+        to_go = (self.to_go if self.along is None else self.along)[dock]
+        jumps, node = [onward], onward  # of 1, 2, 4... moves, to bisect with
+        while 2 ** len(jumps) * self.lattice.spacing < metres:
+            jumps.append(jumps[-1][jumps[-1]])
+        for jump in reversed(jumps):
+            node = np.where(to_go - to_go[jump[node]] <= metres, jump[node], node)
+        return node
 
     def careful(self) -> np.ndarray:
         """Like `ahead`, for nodes with a narrow gap just ahead on their route, and -1 elsewhere."""
         spacing, rows = self.lattice.spacing, []
         for number, onward in enumerate(self.onward):
             node, tight = np.arange(len(onward)), self.lattice.clearance < self.lattice.squeeze
-            for _ in range(round(_CAREFUL_WITHIN / spacing)):
+            for _ in range(round(CAREFUL_WITHIN / spacing)):
                 tight = tight | tight[onward]
             for _ in range(max(int(_CAREFUL_STEERING / spacing), 1)):
                 node = onward[node]

@@ -18,6 +18,8 @@ from jaxwh.envs.warehouse.floors.maps.keepout import with_keepout
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice, check_area, lay_lattice
 from jaxwh.envs.warehouse.floors.maps.networks import lay_networks
 from jaxwh.envs.warehouse.floors.maps.obstructions import Obstructions
+from jaxwh.envs.warehouse.floors.maps.passage_routes import lined_up, with_passages
+from jaxwh.envs.warehouse.floors.maps.passages import Outline, find_passages
 from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan, Point
 from jaxwh.envs.warehouse.floors.maps.regions import choose_region, outdoors_note
 from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes, find_routes, true_lengths
@@ -126,6 +128,7 @@ def build_site(
     num_goals: int = trips.GOALS,
     planner: Planner | None = None,
     return_trips: bool = False,
+    outline: Outline = (),
 ) -> Site:
     """Work out a plan's routes, trips and traffic lanes for a robot.
 
@@ -139,6 +142,8 @@ def build_site(
         num_goals: how many goals to sample if there are no docks.
         planner: a route planner to use in place of the default one.
         return_trips: whether the entrances also serve as docks, if there are any other docks.
+        outline: the corners of a robot that is not a disc, in metres in its own frame. Its routes
+            may then lead straight through gaps that are too narrow for it to turn in.
 
     Returns:
         The floor.
@@ -150,7 +155,7 @@ def build_site(
     )
     goals = np.concatenate([goals, entrances]) if return_trips and len(goals) else goals
     try:
-        return _site(plan, cell, entrances, goals, keepout, radius, num_goals, planner)
+        return _site(plan, cell, entrances, goals, keepout, radius, outline, num_goals, planner)
     except InputError as error:
         raise InputError(f"{plan.name}: {error}") from None
 
@@ -162,6 +167,7 @@ def _site(
     docks: np.ndarray,
     keepout: Plan | None,
     radius: float,
+    outline: Outline,
     num_goals: int,
     planner: Planner | None,
 ) -> Site:
@@ -173,15 +179,17 @@ def _site(
     everywhere = lay_lattice(grid, clearance, radius)
     barred = None if keepout is None else with_keepout(grid, keepout)
     if barred is None:
-        region = choose_region(plan, grid, clearance, everywhere, entrances)
-        walkable = region.lattice
+        allowed = with_passages(everywhere, find_passages(everywhere, clearance, outline))
+        region = choose_region(plan, grid, clearance, allowed, entrances)
+        walkable = region.lattice.without_passages()  # traffic would block the passages
     else:
         if barred.blocked.all():
             raise InputError(f"{keepout} keeps the robot out of all of it; are its zones black?")
         room = Clearance(barred)
         allowed = lay_lattice(barred, room, radius)
+        allowed = with_passages(allowed, find_passages(allowed, room, outline))
         region = choose_region(plan, barred, room, allowed, entrances, clearance)
-        walkable = everywhere.joined_to(region.lattice.points[0])  # traffic knows no zones
+        walkable = everywhere.joined_to(region.lattice.without_passages())  # traffic knows no zones
     lattice, notes = region.lattice, region.notes
     starts, goals = region.nodes("the entrance", entrances), region.nodes("the dock", docks)
     if len(docks) > (most := min(MAX_DOCKS, _MAX_ROUTE_ENTRIES // len(lattice))):
@@ -195,7 +203,7 @@ def _site(
     if barred is not None and np.array_equal(barred.blocked, grid.blocked):
         notes += (f"{keepout} keeps the robot out of none of it; check its origin and resolution",)
     cost = ground.cost if planner is None else planner.cost(lattice)
-    routes = find_routes(lattice, cost, grid.frame, docks.astype(np.float32), goals)
+    routes = lined_up(find_routes(lattice, cost, grid.frame, docks.astype(np.float32), goals))
     if planner is not None:
         routes = dataclasses.replace(routes, along=true_lengths(routes) / planner.lookahead)
     if len(entrances):

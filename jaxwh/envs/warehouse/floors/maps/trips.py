@@ -74,6 +74,7 @@ def survey(lattice: Lattice, known: np.ndarray) -> Ground:
     if main.mean() < 0.25:  # most of this floor is narrow gaps
         wide = main = np.ones_like(wide)
     cheap &= wide
+    main = main & ~lattice.on_line
     roomy = next(x for x in (cheap & main & known, cheap & main, main) if x.any())
 
     # The farthest node from anywhere is one end of the longest route, or nearly.
