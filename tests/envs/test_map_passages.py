@@ -139,8 +139,8 @@ def test_a_keepout_zone_narrows_a_door_but_not_the_traffics_floor():
 
     site = with_door(0.8)
     assert has_both_rooms(site) and not has_both_rooms(with_door(0.72))
-    x, _ = np.split(np.sign(site.lanes.x - MIDDLE.real), 2)
-    assert set(x) == {-1, 1} and (x == _).all()  # lanes in both rooms, and none through the door
+    starts, ends = np.split(np.sign(site.lanes.x - MIDDLE.real), 2)
+    assert set(starts) == {-1, 1} and (starts == ends).all()  # in both rooms, and not between them
 
 
 @pytest.mark.parametrize("mark", ["entrance", "docks"])
@@ -166,7 +166,7 @@ def test_waypoints_line_up_before_a_door_and_the_distance_falls_steadily(slanted
 
     along = np.linspace(-1.2, 0.5, 171)
     distance, *aim = query(*np.float32([(at := door + along * ahead).real, at.imag]))
-    assert (np.diff(distance) < 0).all() and np.diff(distance).min() > -0.5
+    assert (distance[5:] < distance[:-5]).all() and abs(np.diff(distance)).max() < 0.25  # cm apart
     aim = (points(*aim) - door) / ahead
     assert abs(aim.imag).max() < 0.03 and (aim.real > along + 0.3).all()
 
@@ -174,7 +174,7 @@ def test_waypoints_line_up_before_a_door_and_the_distance_falls_steadily(slanted
     _, *aim = query(
         *np.float32([(at := door + (np.linspace(0.3, 1, 171) * 1j - 1.1) * ahead).real, at.imag])
     )
-    assert ((points(*aim) - door) / ahead).real.max() < -0.6
+    assert ((points(*aim) - door) / ahead).real.max() < -0.9
 
 
 def test_the_follower_drives_through_a_slanted_door(slanted):

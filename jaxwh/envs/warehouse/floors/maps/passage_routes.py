@@ -16,6 +16,7 @@ from jaxwh.envs.warehouse.floors.routes import MARGIN_COST
 # The cost of a metre inside a passage, and on its centre line outside. The second is below that of
 # open floor, so that routes join the line early and leave it late.
 _INSIDE_COST, _LEAD_COST = 4.0, 0.8
+_LINE_UP = 0.7  # m around a passage's mouth where the floor beside its centre line is costly
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,7 +46,15 @@ class PassageLattice(Lattice):
         return Lattice(**_fields(self)).part(~self.on_line)
 
     def priced(self, cost: np.ndarray) -> sparse.csr_array:
-        """Like `Lattice.priced`, except that the centre lines have costs of their own."""
+        """Like `Lattice.priced`, with costs that keep routes to the centre lines."""
+        cost, tree = cost.copy(), KDTree(self.points)
+        for number in np.unique(self.line[self.on_line]):
+            line = self.line == number
+            tips, mouths = self.points[line][[0, -1]], self.points[line & self.inside][[0, -1]]
+            # This stops short of the line's tip, which may be in the middle of an aisle.
+            radii = np.linalg.norm(tips - mouths, axis=-1) - self.spacing
+            for near in tree.query_ball_point(mouths, np.clip(radii, 0, _LINE_UP)):
+                cost[near] = np.maximum(cost[near], MARGIN_COST)
         own = np.where(self.inside, _INSIDE_COST, _LEAD_COST)
         return super().priced(np.where(self.on_line, own, cost))
 

@@ -17,7 +17,6 @@ from scipy.spatial.distance import cdist
 
 from jaxwh.envs.warehouse.floors.maps.clearance import Clearance, between
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
-from jaxwh.envs.warehouse.floors.maps.roadmap import to_line
 
 Outline = tuple[tuple[float, float], ...]  # a footprint's corners in the robot's frame
 
@@ -72,12 +71,21 @@ class _Search:
         seeds, angles = self._gaps()
         covered = np.zeros(len(seeds), bool)
         for number, (seed, angle) in enumerate(zip(seeds, angles, strict=True)):
-            if covered[number] or (line := self._widest_line(seed, angle)) is None:
-                continue
-            if (passage := self._along(*line)) is not None:
-                start, end = passage.points[np.flatnonzero(passage.inside)[[0, -1]] + (-1, 1)]
-                covered |= to_line(seeds, start, end) < self.least
+            if not covered[number] and (passage := self._through(seed, angle)) is not None:
+                covered |= (
+                    cdist(seeds, passage.points[passage.inside]).min(1) < self.lattice.spacing
+                )
                 yield passage
+
+    def _through(self, point: np.ndarray, angle: float) -> Passage | None:
+        """Return the passage through a gap, if there is one."""
+        # A line that aims at a spot with barely room to turn can miss it, so aim at a roomier one.
+        for room in (self.turning, self.turning + self.step, self.turning + 2 * self.step):
+            if (line := self._widest_line(point, angle, room)) is None:
+                break
+            if (passage := self._along(*line)) is not None:
+                return passage
+        return None
 
     def _gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the middles [n, 2] of narrow gaps, and the angle [n] that leads through each.
@@ -102,15 +110,17 @@ class _Search:
         dx, dy = (far - near)[kept].T
         return middles[kept], np.arctan2(dx, -dy)
 
-    def _widest_line(self, point: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray] | None:
-        """Fit the widest clear strip that leads through a gap to open floor on both sides.
+    def _widest_line(
+        self, point: np.ndarray, angle: float, room: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Fit the widest clear strip that leads through a gap to a clearance of `room` each way.
 
         It returns a point on the strip's centre line and its direction, or None if there is none.
         """
         for turns in _TURNS:
             angles = angle + turns
             ahead = np.stack([np.cos(angles), np.sin(angles)], -1)
-            front, back = (self._to_open_floor(point, sign * ahead) for sign in (1, -1))
+            front, back = (self._to_open_floor(point, sign * ahead, room) for sign in (1, -1))
             if not (short := front + back <= self.longest + 2 * self.lattice.spacing).any():
                 return None
             angles, ahead, front, back = (x[short] for x in (angles, ahead, front, back))
@@ -127,11 +137,11 @@ class _Search:
             point, angle = point + (high + low)[best] / 2 * left[best], angles[best]
         return point, ahead[best]
 
-    def _to_open_floor(self, point: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        """Return roughly the metres [n] in directions [n, 2] to where the robot can turn."""
+    def _to_open_floor(self, point: np.ndarray, directions: np.ndarray, room: float) -> np.ndarray:
+        """Return roughly the metres [n] in directions [n, 2] to a node with this much `room`."""
         metres = np.arange(self.step, self.longest, self.step)
         column, row = self.lattice.place_of(point + metres[:, None, None] * directions).T
-        return np.where(self.room[row, column] >= self.turning, metres, np.inf).min(1)
+        return np.where(self.room[row, column] >= room, metres, np.inf).min(1)
 
     def _along(self, point: np.ndarray, direction: np.ndarray) -> Passage | None:
         """Return the passage on exactly this line, or None if the robot cannot drive it."""
@@ -139,7 +149,8 @@ class _Search:
         points = point + self.step * np.arange(-count, count + 1)[:, None] * direction
         room = self.clearance.at(points)
         turns = np.flatnonzero(room >= lattice.fits)
-        lengths, nodes = self.nodes.query(points[turns], 16, 0, 2, 2.3 * lattice.spacing)
+        reach = 2.3 * lattice.spacing  # as far as the lattice's own moves
+        lengths, nodes = self.nodes.query(points[turns], 16, distance_upper_bound=reach)
         rows, columns = np.nonzero(np.isfinite(lengths) & (lengths >= self.step))
         own, nodes, lengths = turns[rows], nodes[rows, columns], lengths[rows, columns]
         safe = between(np.minimum(room[own], lattice.clearance[nodes]), lengths) > lattice.radius
@@ -183,7 +194,7 @@ def _needed(lattice: Lattice, passages: list[Passage]) -> Iterator[Passage]:
     taken = np.zeros((0, 2))
     for passage in passages:
         inside = passage.points[passage.inside]
-        if (cdist(inside, taken) < passage.clearance.min()).any():
+        if (cdist(inside, taken) < 2 * lattice.spacing).any():
             continue
         places, (one, other) = lattice.places[passage.ends], joined[regions[passage.ends]]
         low, high = np.maximum(places.min(0) - margin, 0), places.max(0) + margin + 1
