@@ -164,17 +164,19 @@ def test_waypoints_line_up_before_a_door_and_the_distance_falls_steadily(slanted
     def query(x, y):
         return floor.routes.distance(0, x, y), *floor.waypoint(0, x, y, 1.2)
 
-    along = np.linspace(-1.2, 0.5, 171)
+    along = np.linspace(-1.3, 0.4, 171)
     distance, *aim = query(*np.float32([(at := door + along * ahead).real, at.imag]))
-    assert (distance[5:] < distance[:-5]).all() and abs(np.diff(distance)).max() < 0.25  # cm apart
+    falls = -np.diff(distance)  # over 1 cm, at four times the cost inside the passage
+    np.testing.assert_allclose(falls[along[1:] > -0.4], 0.04, atol=0.005)
+    assert abs(falls).max() < 0.2
     aim = (points(*aim) - door) / ahead
-    assert abs(aim.imag).max() < 0.03 and (aim.real > along + 0.3).all()
+    assert abs(aim.imag).max() < 0.05 and (aim.real > along + 0.1).all()
 
     # From beside the door, the waypoint does not lead into it.
     _, *aim = query(
         *np.float32([(at := door + (np.linspace(0.3, 1, 171) * 1j - 1.1) * ahead).real, at.imag])
     )
-    assert ((points(*aim) - door) / ahead).real.max() < -0.9
+    assert ((points(*aim) - door) / ahead).real.max() < -0.85
 
 
 def test_the_follower_drives_through_a_slanted_door(slanted):

@@ -55,8 +55,11 @@ class PassageLattice(Lattice):
             radii = np.linalg.norm(tips - mouths, axis=-1) - self.spacing
             for near in tree.query_ball_point(mouths, np.clip(radii, 0, _LINE_UP)):
                 cost[near] = np.maximum(cost[near], MARGIN_COST)
-        own = np.where(self.inside, _INSIDE_COST, _LEAD_COST)
-        return super().priced(np.where(self.on_line, own, cost))
+        return super().priced(self.with_line_costs(cost))
+
+    def with_line_costs(self, cost: np.ndarray | float) -> np.ndarray:
+        """Return the cost of a metre [nodes], which is `cost` except on the centre lines."""
+        return np.where(self.on_line, np.where(self.inside, _INSIDE_COST, _LEAD_COST), cost)
 
 
 def with_passages(lattice: Lattice, passages: list[Passage]) -> Lattice:
@@ -122,6 +125,11 @@ class PassageRoutes(LatticeRoutes):
         usual = super().careful()
         lined = np.concatenate(near) | (np.tile(self.lattice.on_line, len(near)) & (usual >= 0))
         return np.where(lined, self.ahead(STEERING), usual).astype(np.int32)
+
+    def slopes(self) -> np.ndarray:
+        slopes = super().slopes()
+        slopes[: len(self.lattice)] = self.lattice.with_line_costs(1.0)
+        return slopes
 
     def _aims(self, dock: int, onward: np.ndarray, metres: float) -> np.ndarray:
         lattice, (committed, held) = self.lattice, self._on_course(onward)

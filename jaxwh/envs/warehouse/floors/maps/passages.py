@@ -72,9 +72,8 @@ class _Search:
         covered = np.zeros(len(seeds), bool)
         for number, (seed, angle) in enumerate(zip(seeds, angles, strict=True)):
             if not covered[number] and (passage := self._through(seed, angle)) is not None:
-                covered |= (
-                    cdist(seeds, passage.points[passage.inside]).min(1) < self.lattice.spacing
-                )
+                gaps = cdist(seeds, passage.points[passage.inside]).min(1)
+                covered |= gaps < self.lattice.spacing
                 yield passage
 
     def _through(self, point: np.ndarray, angle: float) -> Passage | None:

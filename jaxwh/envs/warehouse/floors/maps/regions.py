@@ -77,9 +77,8 @@ def choose_region(
 
     # Grey cells that count as free can surround a building, and be larger than it.
     regions = lattice.regions()
-    areas = (
-        np.bincount(regions, (known + 1e-3) * ~lattice.on_line, minlength=2) * lattice.spacing**2
-    )
+    weights = (known + 1e-3) * ~lattice.on_line
+    areas = np.bincount(regions, weights, minlength=2) * lattice.spacing**2
     largest, second = np.argsort(-areas, stable=True)[:2]
     kept, notes = regions == largest, list[str]()
     if not spans(kept):

@@ -49,7 +49,11 @@ class RouteLookups:
         def to_aim(x: Array, y: Array) -> Array:
             return jnp.sqrt((aim_x - x) ** 2 + (aim_y - y) ** 2 + 1e-12)
 
-        return lookup(self.tables.to_go, entry) + to_aim(x, y) - to_aim(*self._position(node))
+        to_go = lookup(self.tables.to_go, entry)
+        if self.tables.slopes is None:
+            return to_go + to_aim(x, y) - to_aim(*self._position(node))
+        slope = lookup(self.tables.slopes, self.placement.first_point + node)
+        return to_go + slope * (to_aim(x, y) - to_aim(*self._position(node)))
 
     def bearing(self, dock: Array, x: Array, y: Array) -> Array:
         aim_x, aim_y = self.waypoint(dock, x, y, STEERING)
@@ -147,6 +151,10 @@ class LatticeRoutes(RouteLookups):
             rows.append(np.where(tight, node, -1))
         return np.concatenate(rows, dtype=np.int32)
 
+    def slopes(self) -> np.ndarray:
+        """Return float32 [points]: how far `distance` falls per metre driven, near each point."""
+        return np.ones(len(self.lattice) + len(self.docks), np.float32)
+
     def points(self, axis: int) -> np.ndarray:
         """Return the x (`axis` 0) or y (`axis` 1) of every point, in the map's frame."""
         nodes = self.frame.to_map(*self.lattice.points.T)[axis]
@@ -189,6 +197,12 @@ class RouteTables:
     @functools.cached_property
     def points(self) -> list[Table]:
         return [joined(routes.points(axis) for routes in self._maps) for axis in (0, 1)]
+
+    @functools.cached_property
+    def slopes(self) -> Table | None:
+        """None if no map has a passage, since every slope is then 1."""
+        needed = any(routes.lattice.on_line.any() for routes in self._maps)
+        return joined(routes.slopes() for routes in self._maps) if needed else None
 
     @functools.cached_property
     def to_go(self) -> Table:
