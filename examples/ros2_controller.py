@@ -6,6 +6,8 @@ Points in the plane are complex numbers, x + iy, so multiplying by exp(i yaw) ro
 
 import cmath
 import collections
+import contextlib
+import functools
 import itertools
 import json
 import math
@@ -23,7 +25,9 @@ NO_ROOM = "there is no room to turn to the goal's heading"
 INVALID_PATH = "the path is empty or not finite"
 INVALID_ODOM = "the robot's pose or velocity is not finite"
 INVALID_SCAN = "the scan covers less than the policy needs"
-WRONG_MOUNT = "the lidar is not upright at the x, y and yaw that the model was exported for"
+INVALID_MASK = "the keep-out mask's size, resolution or origin is not valid"
+IN_ZONE = "the robot touches a keep-out zone, and has no move that leads out of it"
+WRONG_MOUNT = "the lidar is not mounted as the model needs"  # followed by the cause and the remedy
 WRONG_COUNT = "there must be one scan for each of the model's lidars, or a single merged scan"
 
 LEAST_RANGE = 0.02  # m; Hokuyo's lidars write error codes below this
@@ -33,6 +37,10 @@ CLEARANCE = 0.03  # m round a body that turns on the spot
 BEARINGS = np.linspace(0, math.tau, 720, endpoint=False)  # of the rays of a merged scan
 WIDENING = np.arange(-8, 9)  # bearings round an unmeasured one; the model never ignores 8 degrees
 TOO_NEAR = 0.1  # m from its lidar at which a return that is too near to measure is merged
+VIEW_EDGE = math.radians(8)  # by which a scan may fall short of a field of view, as in the model
+OVERHANG = 0.05  # m by which a lidar may be outside the footprint
+LETHAL = 100  # the value of a mask's cell that Nav2's keep-out filter makes an obstacle
+PROBE = 0.02  # m: the step that shows whether a direction leads out of a keep-out zone
 
 
 def seconds(message):
@@ -54,6 +62,46 @@ def corners(footprint):
         return np.array([], complex)
     corner = complex(*map(float, sides)) / 2
     return np.array([corner, -corner.conjugate(), -corner, corner.conjugate()])
+
+
+def outside(outline, points):
+    """The metres by which each point is beyond the farthest side of a convex `outline`."""
+    sides = np.roll(outline, -1) - outline
+    return ((outline - np.asarray(points)[..., None]) * abs(sides) / sides).imag.max(-1)
+
+
+def is_upside_down(mount):
+    """Whether a lidar's Transform has its z axis pointing down, so that it scans clockwise."""
+    return math.hypot(mount.rotation.z, mount.rotation.w) < 0.1
+
+
+def is_level(mount):
+    """Whether a lidar's Transform is upright or upside down."""
+    return math.hypot(mount.rotation.x, mount.rotation.y) < 0.1 or is_upside_down(mount)
+
+
+def view_of(scan, mount):
+    """A lidar's x, y, yaw and field of view, from its LaserScan and its Transform.
+
+    The yaw is that of the middle of the view, which need not be the scan's angle 0.
+    """
+    place, yaw = planar(mount.translation, mount.rotation)
+    fov = abs(scan.angle_increment) * len(scan.ranges)
+    if fov > math.tau - DROPOUT:
+        return place.real, place.imag, yaw, math.tau
+    middle = scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1) / 2
+    yaw += -middle if is_upside_down(mount) else middle
+    return place.real, place.imag, (yaw + math.pi) % math.tau - math.pi, fov
+
+
+def robot_file_entry(lidars):
+    """The line of a robot file that describes lidars, each given as x, y, yaw and field of view."""
+    entries = [
+        f"{{x: {x:.3f}, y: {y:.3f}, yaw: {math.degrees(yaw):.1f} deg, "
+        f"fov: {math.degrees(fov):.1f} deg}}"
+        for x, y, yaw, fov in lidars
+    ]
+    return f"lidar: {entries[0]}" if len(entries) == 1 else f"lidars: [{', '.join(entries)}]"
 
 
 def measurements(scan):
@@ -105,21 +153,21 @@ def wide_gaps(seen, fov, step):
     return (edges[:-1] + widths / 2)[wide], widths[wide] / 2
 
 
-def crosses_a_gap(reach, scan, lidar):
-    """Whether the line from the origin to `reach`, along each of `BEARINGS`, enters a wide gap."""
+def crosses_a_gap(near, reach, scan, lidar):
+    """Whether the line from `near` to `reach` metres along each of `BEARINGS` enters a wide gap."""
     (ranges, angles), (x, y, yaw, fov) = scan, lidar
     step = angles[1] - angles[0] if len(angles) > 1 else 0
     middles, halves = wide_gaps(angles[~np.isnan(ranges)], fov, np.nan_to_num(step))
     if not len(middles):
         return False
     # Seen from the lidar, a line covers the angles between its two ends.
-    start, end = (r * np.exp(1j * BEARINGS) - complex(x, y) for r in (LEAST_RANGE, reach))
+    start, end = (r * np.exp(1j * BEARINGS) - complex(x, y) for r in (near, reach))
     half = np.angle(end * start.conj()) / 2
     apart = (np.angle(start) + half - yaw - middles[:, None] + math.pi) % math.tau - math.pi
     return (abs(apart) < abs(half) + halves[:, None]).any(0)
 
 
-def merged(scans, lidars):
+def merged(scans, lidars, near=LEAST_RANGE, blind=False):
     """The ranges along `BEARINGS` from the robot's origin.
 
     Each is the nearest return in its direction. A direction that falls between two neighbouring
@@ -130,6 +178,8 @@ def merged(scans, lidars):
     Args:
         scans: each lidar's ranges and angles.
         lidars: each one's x, y, yaw and field of view.
+        near: the metres along each bearing within which a gap does not matter.
+        blind: whether each bearing is unmeasured, whatever returns it has.
     """
     count = len(BEARINGS)
     nearest, spans = np.full(count, np.inf), np.zeros(2 * count, int)
@@ -150,25 +200,161 @@ def merged(scans, lidars):
     beside = np.minimum(nearest[hit[after - 1]], nearest[hit[after % len(hit)]])
     spanned = spans.cumsum().reshape(2, count).any(0)
     result = np.where(nearest < np.inf, nearest, np.where(spanned, beside, np.nan))
-    reach, unmeasured = np.where(np.isfinite(result), result, 1e3), np.zeros(count, bool)
+    reach = np.maximum(np.where(np.isfinite(result), result, 1e3), near)
+    unmeasured = np.zeros(count, bool) | blind
     for scan, lidar in zip(scans, lidars, strict=True):
-        unmeasured |= crosses_a_gap(reach, scan, lidar)
+        unmeasured |= crosses_a_gap(near, reach, scan, lidar)
     # A gap can look narrower from the origin than from its lidar.
     unmeasured[(np.flatnonzero(unmeasured)[:, None] + WIDENING) % count] = True
     return np.where(unmeasured & (result != -np.inf), np.nan, result)
 
 
+def in_view(lidars, points):
+    """Whether each point is in the field of view of any of the lidars."""
+    seen = np.zeros(points.shape, bool)
+    for x, y, yaw, fov in lidars:
+        seen |= abs(np.angle((points - complex(x, y)) * cmath.exp(-1j * yaw))) <= fov / 2 + 1e-3
+    return seen
+
+
 def blind_spots(lidars, radius):
     """The `BEARINGS` in which none of several lidars sees the ground at `radius`, or far away."""
-    points, seen = np.outer([radius, 1e3], np.exp(1j * BEARINGS)), False
-    for x, y, yaw, fov in lidars:
-        seen |= abs(np.angle((points - complex(x, y)) * cmath.exp(-1j * yaw))) <= fov / 2
+    seen = in_view(lidars, np.outer([radius, 1e3], np.exp(1j * BEARINGS)))
     return BEARINGS[~seen.all(0)] if lidars else BEARINGS[:0]
 
 
 def as_list(messages):
     """A list of messages, given one or several."""
     return list(messages) if type(messages) in (list, tuple) else [messages]
+
+
+class KeepoutMask:
+    """The keep-out zones of a Nav2 filter mask, to be merged into scans as if they were walls.
+
+    Places and yaws are in the mask's frame. The ground beyond the mask is in no zone.
+
+    Args:
+        cells: [rows, columns], with the values of an OccupancyGrid. Those of 100 are the zones.
+            Row 0 is the one at the origin, which is the bottom row of a map's image.
+        resolution: the side of a cell, in metres.
+        origin: the place of the outer corner of cell [0, 0].
+        yaw: the direction in which the columns count up.
+
+    Raises:
+        ValueError: if those do not describe a grid.
+    """
+
+    def __init__(self, cells, resolution, origin=0j, yaw=0.0):
+        self.zones = np.asarray(cells) >= LETHAL
+        if self.zones.ndim != 2 or not (
+            resolution > 0 and cmath.isfinite(resolution + origin + yaw)
+        ):
+            raise ValueError(INVALID_MASK)
+        self.origin, self.axis = origin, cmath.rect(resolution, yaw)
+        # The zones' outlines as straight edges, each with its zone on the left.
+        padded, edges = np.pad(self.zones, 1), []
+        for grid, along, across in (padded, 1, 1j), (padded.T, 1j, 1):
+            for entering in True, False:
+                border = grid[1:] > grid[:-1] if entering else grid[1:] < grid[:-1]
+                line, place = np.nonzero(border[:, 1:] != border[:, :-1])
+                ends = (line * across + place * along).reshape(-1, 2)
+                edges.append(ends if entering == (along == 1) else ends[:, ::-1])
+        self.edges = origin + self.axis * np.concatenate(edges)
+        x, y = self.edges.real, self.edges.imag
+        self.bounds = x.min(1), x.max(1), y.min(1), y.max(1)
+
+    @classmethod
+    def from_message(cls, grid):
+        """The mask in a nav_msgs/OccupancyGrid."""
+        info = grid.info
+        cells = np.asarray(grid.data).reshape(info.height, info.width)
+        return cls(cells, info.resolution, *planar(info.origin.position, info.origin.orientation))
+
+    def contains(self, places):
+        """Whether each place is in a zone."""
+        at = (np.asarray(places) - self.origin) / self.axis
+        row, column = np.floor([at.imag, at.real]).astype(int)
+        on = (row >= 0) & (row < len(self.zones)) & (column >= 0) & (column < self.zones.shape[1])
+        return on & self.zones[row * on, column * on] if self.zones.size else on
+
+    def edges_near(self, place, reach):
+        """The starts and the ends, relative to `place`, of at least the edges within `reach`."""
+        left, right, bottom, top = self.bounds
+        near = (left <= place.real + reach) & (right >= place.real - reach)
+        near &= (bottom <= place.imag + reach) & (top >= place.imag - reach)
+        return (self.edges[near] - place).T
+
+    def cast(self, place, directions, reach):
+        """The metres from `place` at which each ray first enters a zone, or inf beyond `reach`."""
+        start, end = self.edges_near(place, reach)
+        facing = (start.conj() * end).imag < 0
+        start, end, count = start[facing], end[facing], len(directions)
+        # An edge is tested only against the rays between its ends, which run clockwise.
+        order = np.argsort(turns := directions % math.tau)
+        turns = np.r_[turns[order], turns[order] + math.tau]
+        low = (np.angle(end) - 1e-9) % math.tau
+        first = np.searchsorted(turns, low)
+        counts = np.searchsorted(turns, low + np.angle(start / end) + 2e-9) - first
+        edge = np.repeat(np.arange(len(start)), counts)
+        ray = order[(np.arange(len(edge)) + (first + counts - counts.cumsum())[edge]) % count]
+        sides = (end - start).conj()
+        slant = np.maximum((sides[edge] * np.exp(1j * directions)[ray]).imag, 1e-300)
+        # The limits keep a ray that runs along an edge from meeting it beyond its ends.
+        metres = np.clip(
+            (sides * start).imag[edge] / slant,
+            abs(self.nearest_points(start, end))[edge],
+            np.maximum(abs(start), abs(end))[edge],
+        )
+        nearest = np.full(count, np.inf)
+        np.minimum.at(nearest, ray, metres)
+        return np.where(nearest <= reach, nearest, np.inf)
+
+    def merge(self, ranges, angles, place, yaw, reach):
+        """A scan in which each measurement is the nearer of itself and the edge of a zone.
+
+        A ray that is NaN, 0 or negative is left as it is, because the ground between the lidar and
+        the zone has not been measured. From inside a zone, every other ray is -inf.
+
+        Args:
+            ranges, angles: [n], the scan as the model takes it.
+            place, yaw: the lidar's pose.
+            reach: the metres within which zones matter, which is the model's `lidar_range`.
+        """
+        ranges, directions = np.asarray(ranges, float), np.asarray(angles, float) + yaw
+        if not (cmath.isfinite(place) and np.isfinite(directions).all()):
+            return np.full(len(ranges), np.nan)
+        if self.contains(place):
+            return np.where(ranges > 0, -np.inf, ranges)
+        # To the model, a range of 0 would mean no echo.
+        return np.minimum(ranges, np.maximum(self.cast(place, directions, reach), 1e-3))
+
+    def clearance(self, places):
+        """The metres from each of some nearby places to the zones, negative for one inside."""
+        if not len(self.edges):
+            return np.full(len(places), np.inf)
+        reach, spread = 1.0, 2 * abs(places - places[0]).max()
+        while not len((near := self.edges_near(places[0], reach))[0]):
+            reach *= 2
+        reach = abs(self.nearest_points(*near)).min() + spread + 1e-6
+        start, end = self.edges_near(places[0], reach)[:, None] - (places - places[0])[:, None]
+        metres = abs(self.nearest_points(start, end)).min(1)
+        return np.where(self.contains(places), -metres, metres)
+
+    def touches(self, place, yaw, outline, radius):
+        """Whether a zone overlaps a convex `outline`, or if that is empty, a disc of `radius`."""
+        start, end = self.edges_near(place, radius) * cmath.exp(-1j * yaw)
+        overlaps = abs(self.nearest_points(start, end)) < radius
+        if len(outline):  # two convex shapes overlap unless a side of one separates them
+            sides = (np.roll(outline, -1) - outline).conj()
+            within = [((x[:, None] - outline) * sides).imag > 0 for x in (start, end)]
+            across = ((outline - start[:, None]) * (end - start).conj()[:, None]).imag
+            overlaps &= (within[0] | within[1]).all(1) & (across.min(1) * across.max(1) < 0)
+        return bool(overlaps.any() or self.contains(place))
+
+    @staticmethod
+    def nearest_points(start, end):
+        """The point of each segment that is nearest to 0."""
+        return start + (end - start) * (start / (start - end)).real.clip(0, 1)
 
 
 class Route:
@@ -226,7 +412,8 @@ class Controller:
 
     A path stays valid until it is replaced, or set to None. For a robot with several lidars, `scan`
     is a list with each one's newest message, in the order of the robot file. It may also be one
-    scan that has already been merged in the robot's frame.
+    scan that has already been merged in the robot's frame. Set `keepout` to the OccupancyGrid of
+    Nav2's keep-out filter, if there is one.
 
     Args:
         model: a file from `jaxwh export --ros`.
@@ -235,6 +422,7 @@ class Controller:
         xy_goal_tolerance: metres from the path's end that count as there; by default the
             distance at which the policy was trained to deliver.
         yaw_goal_tolerance: radians from the heading of the path's last pose.
+        require_keepout: whether the robot stands still until `keepout` is set.
     """
 
     def __init__(
@@ -246,6 +434,7 @@ class Controller:
         tf_timeout=1.0,
         xy_goal_tolerance=None,
         yaw_goal_tolerance=0.25,
+        require_keepout=False,
     ):
         self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         facts = self.session.get_modelmeta().custom_metadata_map
@@ -263,11 +452,15 @@ class Controller:
         self.timeouts = {"scan": scan_timeout, "odom": odom_timeout, "tf": tf_timeout}
         self.mount = [float(facts[f"lidar_{name}"]) for name in ("x", "y", "yaw")]
         self.fov, self.has_stop = float(facts["lidar_fov"]), facts["protective_stop"] == "true"
-        self.corners = corners(facts["footprint"])
+        self.least_fov = float(facts.get("least_fov", self.fov))
+        self.reach, self.corners = float(facts["lidar_range"]), corners(facts["footprint"])
+        self.radius = abs(self.corners).max(initial=0) or float(facts["footprint"]) / 2
         self.lidars = json.loads(facts.get("lidars", "[]"))  # x, y, yaw and fov, if it has several
         self.blind = blind_spots(self.lidars, abs(self.corners).max(initial=0))
         self.blank = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
-        self.scan = self._odom = None
+        self.scan = self._odom = self.keepout = None
+        self.require_keepout = require_keepout
+        self.coverage = functools.lru_cache(64)(self._coverage)
         self.track = collections.deque(maxlen=1000)  # the time, place and yaw of recent odometry
         self.sent = collections.deque(maxlen=100)  # the time and speed of recent commands
         self.forget_path()
@@ -288,63 +481,97 @@ class Controller:
         if cmath.isfinite(place + yaw):
             self.track.append((time, place, yaw))
 
+    @property
+    def keepout(self):
+        """The keep-out mask's OccupancyGrid, or None. It stays valid until it is replaced."""
+        return self._keepout
+
+    @keepout.setter
+    def keepout(self, message):
+        self._keepout, self.mask, self.leaving_zone = message, None, False
+        if message is not None:
+            with contextlib.suppress(ValueError):  # `command` reports it, and stops the robot
+                self.mask = KeepoutMask.from_message(message)
+
     def forget_path(self):
         """Drop the path and the progress along it, so that even the same path starts afresh."""
         self.path = self.route = self.followed = self.here = None
         self.memory, self.at_goal = self.blank, False
 
-    def command(self, now, transform=None, mount=None):
+    def command(self, now, transform=None, mount=None, mask_transform=None):
         """Decide what the robot does until the next call.
 
         Args:
             now: the time, on the clock of the messages' stamps.
             transform: a TransformStamped of the robot in the path's frame. A path in the frame of
                 `odom` needs none.
-            mount: a TransformStamped of the scan's frame in the robot's, to check. For a list of
-                scans, a list of them.
+            mount: a TransformStamped of the scan's frame in the robot's. For a list of scans, a
+                list of them. Without it, the lidar is taken to be where the model expects it.
+            mask_transform: a TransformStamped of the robot in the frame of `keepout`. A mask in
+                the frame of `odom` or of the path needs none.
 
         Returns:
             `((m/s, rad/s), reason)`. The reason says why the robot stands still, or is "".
         """
         while self.sent and self.sent[-1][0] >= now:  # the clock was reset
             self.sent.pop()
-        command, reason = self.decide(now, transform, mount)
+        command, reason = self.decide(now, transform, mount, mask_transform)
         self.sent.append((now, command[0]))
         return command, reason
 
-    def decide(self, now, transform, mount):
+    def decide(self, now, transform, mount, mask_transform):
         """As `command`, without recording the result."""
         memory, self.memory = self.memory, self.blank  # after a fault, the policy starts afresh
         if self.path is not None and not len(self.path.poses):
             return STOP, INVALID_PATH
         scans = as_list(self.scan) or [None]
-        mounts = [lidar[:3] for lidar in self.lidars] if len(scans) > 1 else [self.mount]
-        if len(scans) != len(mounts):
+        found = [x and x.transform for x in as_list(mount)] + [None] * len(scans)
+        found, several = found[: len(scans)], len(scans) > 1
+        expected = [lidar[:3] for lidar in self.lidars] if several else [self.mount]
+        if len(scans) != len(expected) and (self.lidars or mount is None):
             return STOP, WRONG_COUNT
-        messages = {"odom": self.odom, "path": self.path}
-        if self.path and self.odom and self.path.header.frame_id != self.odom.header.frame_id:
-            messages["tf"] = transform
-        for name, message in [*(("scan", scan) for scan in scans), *messages.items()]:
+        messages = [*(("scan", scan) for scan in scans), ("odom", self.odom), ("path", self.path)]
+        located = {}  # for the path's frame and the mask's, the message that has the robot's pose
+        if self.path and self.odom:
+            if self.keepout is not None:
+                located[self.keepout.header.frame_id] = mask_transform
+            located[self.path.header.frame_id] = transform
+            messages += [("tf", x) for k, x in located.items() if k != self.odom.header.frame_id]
+            located[self.odom.header.frame_id] = self.odom
+        if self.require_keepout:
+            messages.append(("keep-out mask", self.keepout))
+        for name, message in messages:
             if message is None:
                 return STOP, f"no {name}"
             if name in self.timeouts and not self.is_fresh(name, message, now):
                 return STOP, f"stale {name}"
-        for found, expected in zip(as_list(mount), mounts, strict=False):
-            if found is not None and not self.is_mounted_as_trained(found.transform, expected):
-                return STOP, f"{WRONG_MOUNT}, {expected}"
+        if self.keepout is not None and self.mask is None:
+            return STOP, INVALID_MASK
+        views = None  # the real lidars, if they are not the model's
+        if not expected or not all(map(self.is_mounted_as_trained, found, expected)):
+            if None in found:
+                return STOP, "no tf"
+            views = [view_of(*each) for each in zip(scans, found, strict=True)]
+            if problem := self.mount_problem(found, views, expected):
+                return STOP, f"{WRONG_MOUNT}: {problem}"
 
-        here, yaw = planar(*self._pose(self.odom))
+        here, yaw = planar(*self._pose(located[self.path.header.frame_id]))
         velocity = self.odom.twist.twist.linear.x, self.odom.twist.twist.angular.z
-        if "tf" in messages:
-            here, yaw = planar(transform.transform.translation, transform.transform.rotation)
-        if not (self.track and np.isfinite([here, yaw, *velocity]).all()):
+        poses = [sum(planar(*self._pose(x))) for x in located.values()]
+        if not (self.track and np.isfinite([*poses, *velocity]).all()):
             return STOP, INVALID_ODOM
         self.here = here
         if not self.take_path():
             return STOP, INVALID_PATH
         velocity = self.present_speed(now, velocity[0]), velocity[1]
-        seen = [self.present_scan(*each, now, velocity) for each in zip(scans, mounts, strict=True)]
-        ranges, angles = (merged(seen, self.lidars), BEARINGS) if len(seen) > 1 else seen[0]
+        track = self.recent_poses(now, velocity)
+        ranges, angles = self.model_scan(scans, found, views, expected, track)
+        if self.mask is not None:
+            pose = self.present_pose(located[self.keepout.header.frame_id], track)
+            lidar = pose[0] + complex(*self.mount[:2]) * cmath.exp(1j * pose[1])
+            # A zone that the robot touches would hold it fast, as a wall through its body would.
+            if not self.must_leave_zone(*pose, lidar):
+                ranges = self.mask.merge(ranges, angles, lidar, pose[1] + self.mount[2], self.reach)
         target = self.route.advance(here, self.lookahead, self.tolerance)
         # Once there, it stays there while it brakes and turns, unless it overshoots.
         away = abs(self.route.points[-1] - here)
@@ -356,6 +583,10 @@ class Controller:
         goal = (target - here) * cmath.exp(-1j * yaw)
         # Training ended at `dock_radius`. Any nearer, the policy alone would circle the goal.
         docking = remaining < self.dock_radius
+        if self.leaving_zone:
+            if (heading := self.way_out(*pose, cmath.phase(goal))) is None:
+                return STOP, IN_ZONE
+            goal, docking = cmath.rect(self.lookahead or 1.0, heading), True
         if docking and abs(cmath.phase(goal)) > DOCKING_ANGLE:
             return self.turn_by(cmath.phase(goal), velocity[0], ranges, angles)
         inputs = {
@@ -379,6 +610,10 @@ class Controller:
         most = max(DOCKING_SPEED, 0 if docking else math.sqrt(self.acceleration * remaining))
         if speed > most:
             speed, turn = command = most, turn * most / speed
+        if self.leaving_zone and speed:
+            headings = np.array([0, turn * self.period]) + (speed < 0) * math.pi
+            if self.gains(*pose, headings).min() <= 0:
+                return STOP, IN_ZONE
         if abs(speed) >= 0.01 or abs(turn) >= 0.05:
             return command, ""
         return command, BLOCKED if self.memory[0, 0] == 2 else WAITING
@@ -393,11 +628,67 @@ class Controller:
 
     def is_mounted_as_trained(self, mount, expected=None):
         """Whether a lidar's Transform has the x, y and yaw in the model, or those `expected`."""
+        if mount is None:
+            return True
         expected = expected or self.mount
-        place, yaw = planar(mount.translation, q := mount.rotation)
+        place, yaw = planar(mount.translation, mount.rotation)
         turned = abs(math.remainder(yaw - expected[2], math.tau))
         shifted = abs(place - complex(*expected[:2]))
-        return shifted < 0.05 and turned < 0.05 and math.hypot(q.x, q.y) < 0.1
+        return shifted < 0.05 and turned < 0.05 and is_level(mount)
+
+    def mount_problem(self, mounts, views, expected):
+        """Why the model cannot drive with lidars that are not its own, and what to do; or "".
+
+        Args:
+            mounts: each real lidar's Transform.
+            views: each one's x, y, yaw and field of view.
+            expected: the x, y and yaw of each of the model's.
+        """
+        if not np.isfinite(views).all():
+            return "its transform or the angles of its scan are not finite"
+        if not all(map(is_level, mounts)):
+            return "it is tilted, and it must scan a level plane"
+        remedy = f"add `{robot_file_entry(views)}` to the robot file, and export again"
+        if self.lidars:
+            return f"it expects x, y and yaw of {expected}; check the scans' order, or {remedy}"
+        places = np.array([complex(x, y) for x, y, *_ in views])
+        beyond = outside(self.corners, places) if len(self.corners) else abs(places) - self.radius
+        if beyond.max() > OVERHANG:
+            return "it is outside the footprint; correct its tf, or export with a larger footprint"
+        *_, enough = self.coverage(self.rounded(views))
+        return "" if enough else f"it does not see ground that the model must see; {remedy}"
+
+    @staticmethod
+    def rounded(views):
+        """The views as a key for `coverage`, which a scan's jitter seldom changes."""
+        return tuple(tuple(round(float(x), 3) for x in view) for view in views)
+
+    def _coverage(self, views):
+        """What real lidars see of the `BEARINGS` from the model's lidar.
+
+        Returns:
+            The metres along each bearing to just beyond the body, whether any ground from there on
+            is out of view, and whether the model can drive with the rest.
+        """
+        origin, headings = complex(*self.mount[:2]), BEARINGS + self.mount[2]
+        rays = np.exp(1j * headings)
+        if len(self.corners):
+            sides = (np.roll(self.corners, -1) - self.corners).conj()
+            closing = np.maximum(-(rays[:, None] * sides).imag, 1e-12)
+            near = (np.maximum(((origin - self.corners) * sides).imag, 1e-9) / closing).min(1)
+        else:
+            along = origin / rays
+            near = np.sqrt(np.maximum(self.radius**2 - along.imag**2, 0)) - along.real
+        near = np.maximum(near, 0) + LEAST_RANGE
+        blind = ~in_view(views, origin + rays * np.geomspace(near, 1e3, 48)).all(0)
+        # The stop relies on all of the model's view to protect the corners and the flanks. Only a
+        # disc with a central lidar can do without the ground behind its axle.
+        half = math.pi if self.fov >= math.tau else self.fov / 2 - VIEW_EDGE
+        needed = abs(np.angle(np.exp(1j * BEARINGS))) <= half
+        if not len(self.corners) and not origin:
+            half = max(self.least_fov / 2 - VIEW_EDGE, math.pi / 2 + WIDENING[-1] * BEARINGS[1])
+            needed &= abs(np.angle(rays)) <= half
+        return near, blind, not (blind & needed).any()
 
     def take_path(self):
         """Follow `path`, keeping the progress if its points are unchanged. False if invalid."""
@@ -425,24 +716,89 @@ class Controller:
             speed += min(max(wanted - speed, -change), change)
         return max(measured, speed, key=abs)
 
-    def present_scan(self, scan, mount, now, velocity):
-        """A scan's ranges and angles, corrected for the robot's motion since each ray.
-
-        At 5.5 Hz and 1.5 m/s, a ray can be half a metre out of date when it is used.
-        """
-        ranges, angles = measurements(scan)
+    def recent_poses(self, now, velocity):
+        """The robot's recent times, places and yaws in the odometry's frame, up to the present."""
         time, place, yaw = self.track[-1]  # which is out of date too, so extrapolate from it
         travel, turned = max(now - time, 0) * np.array(velocity)
         present = max(now, time), place + travel * cmath.exp(1j * (yaw + turned / 2)), yaw + turned
         times, places, yaws = map(np.array, zip(*self.track, present, strict=True))
+        return times, places, np.unwrap(yaws)
+
+    def present_pose(self, message, track):
+        """The robot's pose in an Odometry or a TransformStamped, moved on by its motion since."""
+        (place, yaw), (times, places, yaws) = planar(*self._pose(message)), track
+        then, facing = (np.interp(seconds(message), times, x) for x in (places, yaws))
+        return place + (places[-1] - then) * cmath.exp(1j * (yaw - facing)), yaw + yaws[-1] - facing
+
+    def model_scan(self, scans, found, views, expected, track):
+        """The ranges and angles that the model's lidar would measure now.
+
+        Args:
+            scans: each real lidar's LaserScan.
+            found: each one's Transform, or None.
+            views: each one's x, y, yaw and field of view, or None if they are the model's own.
+            expected: the x, y and yaw of each of the model's.
+            track: the result of `recent_poses`.
+        """
+        seen = []
+        for scan, mount, lidar in zip(scans, found, views or expected, strict=True):
+            ranges, angles = measurements(scan)
+            if mount is not None and is_upside_down(mount):
+                angles = -angles
+            if views:  # whose yaws are those of the middles of the scans
+                angles = angles + planar(mount.translation, mount.rotation)[1] - lidar[2]
+            seen.append(self.present_scan(scan, ranges, angles, lidar, track))
+        if not views:
+            return (merged(seen, self.lidars), BEARINGS) if len(seen) > 1 else seen[0]
+        origin, facing, lidars = complex(*self.mount[:2]), self.mount[2], []
+        for x, y, yaw, fov in views:
+            place = (complex(x, y) - origin) * cmath.exp(-1j * facing)
+            lidars.append((place.real, place.imag, yaw - facing, fov))
+        near, blind, _ = self.coverage(self.rounded(views))
+        return merged(seen, lidars, near, blind), BEARINGS
+
+    @staticmethod
+    def present_scan(scan, ranges, angles, mount, track):
+        """A scan's ranges and angles, corrected for the robot's motion since each ray.
+
+        At 5.5 Hz and 1.5 m/s, a ray can be half a metre out of date when it is used.
+        """
         cast = seconds(scan) + scan.time_increment * np.arange(len(ranges))
-        yaws = np.unwrap(yaws) + mount[2]
+        times, places, yaws = track
+        yaws = yaws + mount[2]
         places = places + complex(*mount[:2]) * np.exp(1j * (yaws - mount[2]))
         places, yaws = (places - places[-1]) * cmath.exp(-1j * yaws[-1]), yaws - yaws[-1]
         if not np.isfinite([cast, angles]).all():
             return np.full(len(ranges), np.nan), angles
         then = np.interp(cast, times, places), np.interp(cast, times, yaws)
         return seen_from_here(ranges, angles, *then), angles
+
+    def must_leave_zone(self, place, yaw, lidar):
+        """Whether the robot touches a keep-out zone, or has done and has no room to turn yet."""
+        if self.mask.touches(place, yaw, self.corners, self.radius) or self.mask.contains(lidar):
+            self.leaving_zone = True
+        elif self.leaving_zone:
+            cramped = self.mask.clearance(np.array([place]))[0] < self.radius + 2 * CLEARANCE
+            self.leaving_zone = cramped and self.way_out(place, yaw, 0.0) is not None
+        return self.leaving_zone
+
+    def gains(self, place, yaw, headings):
+        """The clearance from the zones that each metre gains, along `headings` from `yaw`."""
+        metres = self.mask.clearance(place + np.r_[0, PROBE * np.exp(1j * (yaw + headings))])
+        return (metres[1:] - metres[0]) / PROBE
+
+    def way_out(self, place, yaw, wanted):
+        """The heading nearest to `wanted` that leads well away from the zones, or None.
+
+        Both headings are in radians from `yaw`.
+        """
+        headings = wanted + BEARINGS[::10]
+        gains = self.gains(place, yaw, headings)
+        if gains.max() < 0.1:
+            return None
+        good = headings[gains >= 0.6 * gains.max()]
+        # The present heading settles a near tie, so that the robot does not turn to and fro.
+        return math.remainder(good[(np.cos(good - wanted) + np.cos(good) / 2).argmax()], math.tau)
 
     def turn_to_goal(self, yaw, velocity, ranges, angles):
         """The command and the reason, for a robot that has reached the end of its path."""
@@ -478,10 +834,12 @@ class Controller:
             return False
         points = complex(*self.mount[:2]) + ranges * np.exp(1j * (angles + self.mount[2]))
         points = points[np.isfinite(points)] * np.exp(-1j * np.linspace(0, angle, 64))[:, None]
-        sides = np.roll(self.corners, -1) - self.corners
-        outside = ((self.corners - points[..., None]) * abs(sides) / sides).imag.max(-1)
-        return (outside >= np.minimum(outside[0] - 1e-6, CLEARANCE)).all()
+        room = outside(self.corners, points)
+        return (room >= np.minimum(room[0] - 1e-6, CLEARANCE)).all()
 
     @staticmethod
-    def _pose(odom):
-        return odom.pose.pose.position, odom.pose.pose.orientation
+    def _pose(message):
+        """The position and the orientation in an Odometry or a TransformStamped."""
+        if hasattr(message, "transform"):
+            return message.transform.translation, message.transform.rotation
+        return message.pose.pose.position, message.pose.pose.orientation

@@ -2,9 +2,9 @@
 
 python examples/ros2_node.py --ros-args -p model:=policy.onnx
 
-It serves the action `follow_path`, reads `scan` and `odom`, and publishes `cmd_vel_nav`. It is
-written for Jazzy or later and tested on mocks. It has not run under ROS, or driven a real robot.
-docs/export.md lists its parameters, and what to change in Nav2's launch file.
+It serves the action `follow_path`, reads `scan`, `odom` and `keepout_filter_mask`, and publishes
+`cmd_vel_nav`. It is written for Jazzy or later and tested on mocks. It has not run under ROS, or
+driven a real robot. docs/export.md lists its parameters, and what to change in Nav2's launch file.
 """
 
 import contextlib
@@ -16,11 +16,11 @@ import ros2_controller as reasons
 from geometry_msgs.msg import Twist, TwistStamped
 from nav2_msgs import srv
 from nav2_msgs.action import FollowPath
-from nav_msgs.msg import Odometry, Path
+from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from rclpy import task
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.node import Node
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
 from ros2_controller import STOP, Controller, as_list
@@ -33,11 +33,13 @@ CONTROLLER_PARAMETERS = {
     "tf_timeout": 1.0,
     "xy_goal_tolerance": 0.0,  # the model's own
     "yaw_goal_tolerance": 0.25,
+    "require_keepout": False,
 }
 NODE_PARAMETERS = {
     "model": "policy.onnx",
     "base_frame": "base_link",
     "scan_topics": ["scan"],  # one for each of the robot's lidars, or one that is already merged
+    "keepout_topic": "keepout_filter_mask",  # as in Nav2's sample parameters; "" ignores zones
     "cmd_vel_topic": "cmd_vel_nav",  # the input of Nav2's velocity smoother
     "stamped": True,  # TwistStamped, or else Twist
     "path_topic": "",  # paths to follow without the action
@@ -48,7 +50,7 @@ NODE_PARAMETERS = {
 }
 NO_MOUNT = "no tf for the lidar"
 # Reasons to stand still for which only the lack of progress aborts a goal.
-NOT_FAULTS = "", reasons.BLOCKED, reasons.WAITING, reasons.BRAKING, reasons.NO_ROOM
+NOT_FAULTS = "", reasons.BLOCKED, reasons.WAITING, reasons.BRAKING, reasons.NO_ROOM, reasons.IN_ZONE
 ERROR_CODES = dict.fromkeys(("no tf", "stale tf", NO_MOUNT), "TF_ERROR") | dict.fromkeys(
     ("no scan", "stale scan", "no odom", "stale odom"), "CONTROLLER_TIMED_OUT"
 )
@@ -78,6 +80,13 @@ class PolicyNode(Node):
             take = functools.partial(self.take_scan, index)
             self.create_subscription(LaserScan, topic, take, qos_profile_sensor_data)
         self.create_subscription(Odometry, "odom", self.take_odom, qos_profile_sensor_data)
+        if topic := self.settings["keepout_topic"]:
+            latched = QoSProfile(  # the mask is published once, perhaps before this node starts
+                depth=1,
+                durability=DurabilityPolicy.TRANSIENT_LOCAL,
+                reliability=ReliabilityPolicy.RELIABLE,
+            )
+            self.create_subscription(OccupancyGrid, topic, self.take_keepout, latched)
         if topic := self.settings["path_topic"]:
             self.create_subscription(Path, topic, self.take_path, 1)
         self.server = ActionServer(
@@ -100,6 +109,11 @@ class PolicyNode(Node):
     def take_odom(self, odom):
         """Keep the newest odometry."""
         self.controller.odom = odom
+
+    def take_keepout(self, mask):
+        """Keep out of the zones of the newest mask."""
+        self.controller.keepout = mask
+        self.get_logger().info(f"received a keep-out mask in the frame '{mask.header.frame_id}'")
 
     def take_path(self, path):
         """Follow a path from `path_topic`, unless a goal is active."""
@@ -152,7 +166,9 @@ class PolicyNode(Node):
             return STOP, "no path"
         transform = self.locate(base, path.header.frame_id)
         mounts = [x and self.locate(x.header.frame_id, base) for x in as_list(self.controller.scan)]
-        command, reason = self.controller.command(self.now(), transform, mounts)
+        mask = self.controller.keepout
+        on_mask = mask and self.locate(base, mask.header.frame_id)
+        command, reason = self.controller.command(self.now(), transform, mounts, on_mask)
         return (STOP, NO_MOUNT) if None in mounts and reason in NOT_FAULTS else (command, reason)
 
     def supervise(self, reason):

@@ -259,3 +259,35 @@ def test_the_command_prints_a_robot_file_with_the_sources(read, tmp_path, capsys
     assert main(["robot", str(tmp_path / "nav2_params.yaml")]) == 0
     printed = capsys.readouterr().out
     assert "# velocity_smoother.max_decel[0]" in printed and read(printed) == CART
+
+
+def test_a_robot_file_adds_to_a_nav2_file_and_overrides_it(read, tmp_path):
+    read(FILE)
+    (file := tmp_path / "cart.yaml").write_text("base: nav2_params.yaml\nlidar: {x: 0.4, fov: 4}")
+    robot = as_robot(file)
+    assert robot == dataclasses.replace(CART, lidar=jaxwh.Lidar(x=0.4, fov=4))
+    assert "velocity_smoother" in robot.sources["top_speed"] and "lidar" not in robot.sources
+    file.write_text(robot.text)  # as a run keeps it, with no need of its base
+    assert "base" not in robot.text and as_robot(file) == robot
+    file.write_text("base: nav2_params.yaml\nradius: 0.6\ntop_speed: 0.5")
+    robot = as_robot(file)
+    assert (robot.footprint, robot.radius, robot.wheel_track) == (None, 0.6, 1.0)
+    assert limits(robot) == (0.5, *limits(CART)[1:])
+
+
+@pytest.mark.parametrize(
+    ("base", "cause"),
+    [
+        ("absent.yaml", "No such file"),
+        ("cart.yaml", "it must be a Nav2 parameter file"),
+        ("../nav2_params.yaml", "it must be in the robot file's folder"),
+        ("link.yaml", "it must be in the robot file's folder"),
+    ],
+)
+def test_a_base_is_a_nav2_file_in_the_robot_files_folder(read, tmp_path, base, cause):
+    read(FILE)
+    (folder := tmp_path / "robot").mkdir()
+    (folder / "link.yaml").symlink_to(tmp_path / "nav2_params.yaml")
+    (folder / "cart.yaml").write_text(f"base: {base}")
+    with pytest.raises(ValueError, match=f"its base, {base}: {cause}"):
+        as_robot(folder / "cart.yaml")

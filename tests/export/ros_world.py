@@ -1,5 +1,6 @@
 """Stand-ins for ROS messages, and a small NumPy world in which a controller drives a robot."""
 
+import array
 import cmath
 import math
 from types import SimpleNamespace as Fields
@@ -47,6 +48,20 @@ def path(points, heading=None, frame="odom"):
     return Fields(header=header(START, frame), poses=poses)
 
 
+def placed(time, place, yaw, frame="base_link"):
+    """A TransformStamped."""
+    at = pose(place, yaw)
+    moved = Fields(translation=at.position, rotation=at.orientation)
+    return Fields(header=header(time, frame), transform=moved)
+
+
+def occupancy_grid(cells, resolution, origin=0j, yaw=0.0, frame="odom"):
+    height, width = np.shape(cells)
+    info = Fields(resolution=resolution, width=width, height=height, origin=pose(origin, yaw))
+    data = array.array("b", np.int8(cells).tobytes())  # as rclpy gives it
+    return Fields(header=header(0, frame), info=info, data=data)
+
+
 class World:
     """A robot among round posts, with a lidar that casts its rays one after another.
 
@@ -64,13 +79,20 @@ class World:
     def places(self):
         return np.array([place for _, place, _ in self.poses])
 
+    @property
+    def mount(self):
+        return self.controller.mount
+
+    def command(self):
+        return self.controller.command(self.time)
+
     def sense(self):
         """Give the controller the odometry, and the last scan that is complete."""
         first = (self.time // self.sweep - 1) * self.sweep if self.sweep else self.time
         cast = first + self.sweep * np.arange(len(self.angles)) / len(self.angles)
         times, *tracks = map(np.array, zip(*self.poses[-60:], strict=True))
         places, yaws = (np.interp(cast, times, track) for track in tracks)
-        x, y, mounted = self.controller.mount
+        x, y, mounted = self.mount
         lidar = places + complex(x, y) * np.exp(1j * yaws)
         posts = (self.posts[:, None] - lidar) * np.exp(-1j * (yaws + mounted + self.angles))
         hit = (abs(posts.imag) < 0.25) & (posts.real > 0) & (posts.real < 12)
@@ -95,7 +117,7 @@ class World:
         self.controller.path = route
         for _ in range(round(seconds / self.controller.period)):
             self.sense()
-            command, reason = self.controller.command(self.time)
+            command, reason = self.command()
             assert reason or any(command), "it stands still without saying why"
             self.reasons.append(reason)
             self.move(command)

@@ -12,11 +12,12 @@ from unittest.mock import MagicMock, patch
 import numpy as np
 import onnxruntime
 import pytest
-from ros_world import START, World, header, laser_scan, odometry, path, pose
+from ros_world import START, World, header, laser_scan, occupancy_grid, odometry, path, placed, pose
 from toys import always
 
 import jaxwh
 from jaxwh.core.policy import with_memory
+from jaxwh.envs.warehouse.robot_file import as_robot
 from jaxwh.envs.warehouse.safety import ProtectiveField
 from jaxwh.export import exporting
 from jaxwh.export.converting import convert
@@ -284,6 +285,176 @@ def test_it_names_an_input_that_it_cannot_use(navigator):
     assert world.controller.command(world.time) == (ros.STOP, ros.INVALID_ODOM)
 
 
+# Keep-out zones.
+
+
+def zone(left, right, bottom=-4, top=4, **options):
+    """A mask that is all one zone."""
+    cells = np.full((round((top - bottom) / 0.05), round((right - left) / 0.05)), 100)
+    return occupancy_grid(cells, 0.05, complex(left, bottom), **options)
+
+
+def zoned(model, mask, kind=World, **options):
+    world = kind(ros.Controller(model), **options)
+    world.controller.keepout = mask
+    return world
+
+
+class LateLocalisation(World):
+    """The map is turned and shifted from the odometry, and its transform is 0.8 s old."""
+
+    SHIFT, TURN = 5 - 2j, 2.0
+
+    def command(self):
+        time, place, yaw = self.poses[max(len(self.poses) - 33, 1)]
+        robot = placed(time, self.SHIFT + place * cmath.exp(1j * self.TURN), yaw + self.TURN, "map")
+        return self.controller.command(self.time, mask_transform=robot)
+
+
+def test_it_stops_short_of_a_zone_that_is_one_cell_thick_in_any_frame(charger):
+    kind = LateLocalisation
+    corner = kind.SHIFT + (4 - 4j) * cmath.exp(1j * kind.TURN)
+    turned = occupancy_grid(np.full((160, 1), 100), 0.05, corner, kind.TURN, "map")
+    worlds = zoned(charger, zone(4, 4.05), braking=1.0), zoned(charger, turned, kind, braking=1.0)
+    for world in worlds:
+        assert world.drive(path(STRAIGHT), 6) == ros.BLOCKED
+        assert 0.3 + 0.1 < 4 - world.places.real.max() < 0.3 + 0.5
+    assert worlds[0].place == pytest.approx(worlds[1].place, abs=0.01)
+
+
+def test_the_navigator_drives_around_a_zone_on_its_path(navigator):
+    world = zoned(navigator, zone(3, 3.5, -0.5, 0.1))
+    assert world.drive(path([0, 7]), 10) == ros.ARRIVED
+    x, y = abs(world.places.real - 3.25) - 0.25, abs(world.places.imag + 0.2) - 0.3
+    assert np.hypot(np.maximum(x, 0), np.maximum(y, 0)).min() > 0.3
+
+
+@pytest.mark.parametrize("edge", [0.2, -0.4], ids=["touching", "inside"])
+@pytest.mark.parametrize("end", [-3, -1 + 3j])
+def test_it_drives_out_of_a_zone(navigator, edge, end):
+    world = zoned(navigator, zone(edge, 4))
+    assert world.drive(path([0, end]), 14) == ros.ARRIVED and world.places.real.max() < 0.005
+
+
+@pytest.mark.parametrize("mask", [zone(0.1, 0.15), zone(-0.4, 4)], ids=["a line", "an area"])
+def test_it_goes_no_farther_into_a_zone(navigator, charger, mask):
+    for model in navigator, charger:
+        world = zoned(model, mask)
+        world.drive(path(STRAIGHT), 4)
+        assert world.places.real.max() < 0.005 and world.places.real.min() < -0.05
+
+
+def test_a_rectangle_does_not_swing_its_corners_into_a_zone(spinner):
+    def reason(edge):
+        return zoned(spinner, zone(-4, 4, edge, 2)).drive(path([0], 1.5), 3)
+
+    assert (reason(0.45), reason(0.65)) == (ros.NO_ROOM, ros.ARRIVED)
+
+
+def test_it_stands_still_without_a_mask_that_it_can_use(charger):
+    short, unplaced = zone(4, 5), zone(4, 5, yaw=math.nan)
+    short.data.pop()
+    for mask, reason in (
+        (short, ros.INVALID_MASK),
+        (unplaced, ros.INVALID_MASK),
+        (zone(4, 5, frame="map"), "no tf"),
+        (occupancy_grid(np.zeros((0, 0)), 0.05), ""),
+    ):
+        assert zoned(charger, mask).drive(path(STRAIGHT), 0.2) == reason
+    world = World(ros.Controller(charger, require_keepout=True))
+    assert world.drive(path(STRAIGHT), 0.2) == "no keep-out mask"
+
+
+# Lidars that are not the model's.
+
+
+class OtherLidars(World):
+    """Each lidar is a place, a yaw, the first and last angle in degrees, and whether it hangs."""
+
+    mount = None
+
+    def __init__(self, model, lidars, posts=(), **options):
+        super().__init__(ros.Controller(model), posts, **options)
+        self.lidars = lidars
+
+    def sense(self):
+        scans, self.transforms = [], []
+        for at, yaw, first, last, hangs in self.lidars:
+            angles = np.radians(np.arange(first, last + 0.5))
+            self.mount, self.angles = (at.real, at.imag, yaw), -angles if hangs else angles
+            super().sense()
+            scans.append(scan := self.controller.scan)
+            scan.angle_min, scan.angle_increment = angles[0], math.radians(1)
+            self.transforms.append(mount := placed(START, at, yaw))
+            if hangs:  # rolled by half a turn
+                q = mount.transform.rotation
+                mount.transform.rotation = Fields(x=q.w, y=q.z, z=0.0, w=0.0)
+        self.controller.scan = scans
+
+    def command(self):
+        return self.controller.command(self.time, mount=self.transforms)
+
+
+CORNERS = [(0.5 + 0.25j, math.pi / 4, -135, 135, False), (-0.5 - 0.25j, -2.356, -135, 135, True)]
+
+
+@pytest.mark.parametrize(
+    "lidars", [[(0.2 - 0.1j, 1.0, 0, 359, False)], [(-0.4 + 0j, -2.0, -180, 179, True)], CORNERS]
+)
+def test_the_model_gets_the_scan_that_its_own_lidar_would_give(spinner, lidars):
+    posts = np.array([2 + 0.3j, 1.5j, -1.8 - 0.5j, 0.3 - 1.2j])
+    world = OtherLidars(spinner, lidars, posts)
+    world.controller.session = session = MagicMock(wraps=world.controller.session)
+    assert world.drive(path(STRAIGHT), 0.2) == ""
+    inputs, seen = session.run.call_args.args[1], (posts - 0.3) * cmath.exp(1j)
+    towards = abs(np.angle(seen[:, None] * np.exp(-1j * inputs["angles"]))).argmin(1)
+    np.testing.assert_allclose(inputs["ranges"][0, towards], abs(seen) - 0.25, atol=0.015)
+    assert (inputs["ranges"] > 0.9).all() and (inputs["ranges"] > 11).mean() > 0.6
+
+
+def test_with_another_mount_it_stops_short_of_a_post_even_if_that_gives_no_echo(charger):
+    def dark(ranges, _):
+        return np.where(np.isfinite(ranges), np.nan, ranges)
+
+    for spoil, away in (None, 4), (dark, 1.5):
+        world = OtherLidars(
+            charger, [(0.25 + 0j, 0, 0, 359, False)], [away], spoil=spoil, braking=1
+        )
+        assert world.drive(path(STRAIGHT), 6) == ros.BLOCKED
+        assert 0.55 + 0.1 < away - world.places.real.max() < (2 if spoil else 0.55 + 0.5)
+
+
+def test_a_disc_drives_with_a_lidar_that_does_not_see_behind_it(navigator):
+    world = OtherLidars(navigator, [(0.08 + 0j, 0, -145, 145, False)], [3 + 0.2j])
+    world.controller.session = session = MagicMock(wraps=world.controller.session)
+    assert world.drive(path([0, 6]), 9) == ros.ARRIVED and abs(world.places - 3 - 0.2j).min() > 0.55
+    # From a bearing of 136.2 degrees on, the ground next to the body is out of view.
+    ranges, aside = session.run.call_args.args[1]["ranges"][0], abs(np.arange(720) / 2 - 180)
+    assert not ranges[aside < 180 - 137].any() and ranges[aside > 180 - 130].all()
+
+
+def test_a_lidar_that_sees_too_little_is_refused_with_the_line_for_a_robot_file(
+    navigator, spinner, tmp_path
+):
+    for model, lidars in (navigator, [(0.2 + 0j, 0.0, 0, 179, True)]), (spinner, CORNERS[:1] * 2):
+        reason = OtherLidars(model, lidars).drive(path(STRAIGHT), 0.2)
+        assert reason.startswith(ros.WRONG_MOUNT)
+        (file := tmp_path / "robot.yaml").write_text("radius: 0.6\n" + reason.split("`")[1])
+        scanners = as_robot(file).lidar.scanners
+        for got, (at, yaw, first, last, _) in zip(scanners, lidars, strict=True):
+            middle, fov = yaw - math.radians(first + last) / 2, math.radians(last - first + 1)
+            expected = pytest.approx((at.real, at.imag, middle, fov), abs=2e-3)
+            assert (got.x, got.y, got.yaw, got.fov) == expected
+
+
+def test_a_lidar_that_is_tilted_or_off_the_robot_is_refused(spinner):
+    world = OtherLidars(spinner, [(0.4j, 0, 0, 359, False)])
+    assert "outside the footprint" in world.drive(path(STRAIGHT), 0.2)
+    world.sense()
+    world.transforms[0].transform.rotation = Fields(x=0.0, y=0.2, z=0.0, w=0.98)
+    assert "tilted" in world.command()[1]
+
+
 # The node.
 
 
@@ -386,7 +557,8 @@ def test_the_node_offers_what_nav2_expects_of_a_controller_server(navigator):
     assert stack.base.create_publisher.call_args.args[:2] == (twist_stamped, "cmd_vel_nav")
     _, name, serve = stack.base.create_service.call_args.args
     assert name == "local_costmap/clear_entirely_local_costmap" and serve(None, "it") == "it"
-    assert [x.args[1] for x in stack.base.create_subscription.call_args_list] == ["scan", "odom"]
+    topics = [x.args[1] for x in stack.base.create_subscription.call_args_list]
+    assert topics == ["scan", "odom", "keepout_filter_mask"]
     other = Stack(navigator, stamped=False, cmd_vel_topic="cmd_vel", scan_timeout=2.0)
     twist = other.ros["geometry_msgs.msg"].Twist
     assert other.base.create_publisher.call_args.args[:2] == (twist, "cmd_vel")
@@ -431,6 +603,19 @@ def test_a_goal_that_cannot_be_followed_is_aborted_with_nav2s_error_code(navigat
     assert code(STRAIGHT, spoil=wedge(0.0, 0, 90), said="covers less") == Result.PATIENCE_EXCEEDED
     boxed_in = {"spoil": wedge(0.33, 0, 181), "seconds": 11, "said": "no progress"}
     assert code(STRAIGHT, **boxed_in) == Result.FAILED_TO_MAKE_PROGRESS
+
+
+def test_the_node_keeps_out_of_the_zones_of_a_latched_mask(navigator):
+    stack = Stack(navigator)
+    qos, (*_, take, latched) = stack.ros["rclpy.qos"], stack.base.create_subscription.call_args.args
+    assert latched is qos.QoSProfile.return_value and qos.QoSProfile.call_args.kwargs == {
+        "depth": 1,
+        "durability": qos.DurabilityPolicy.TRANSIENT_LOCAL,
+        "reliability": qos.ReliabilityPolicy.RELIABLE,
+    }
+    take(zone(-8, -7, -20, 20, frame="map"))
+    stack.send(STRAIGHT), stack.spin(4)
+    assert 0.5 < stack.world.places.real.max() < 2 - 0.3
 
 
 def test_the_node_follows_a_topic_if_asked_to(navigator):

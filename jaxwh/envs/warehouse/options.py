@@ -73,6 +73,8 @@ class WarehouseOptions(Environment):
     # the number of roamers, from 0 to 64; these are people, in addition to the pedestrians, who
     # cross the floor in any direction and follow no lanes
     num_roamers: int = dataclasses.field(default=0, kw_only=True)
+    # whether the lidar reads the edges of keep-out zones as if they were walls
+    keepout_in_scan: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "robot", as_robot(self.robot))
@@ -82,6 +84,8 @@ class WarehouseOptions(Environment):
         if isinstance(self.waypoint, bool):
             raise InputError("waypoint is how many metres ahead it lies, such as 1.2; 0 is none")
         check_number("waypoint", self.waypoint, 0, MAX_WAYPOINT)
+        if not isinstance(self.keepout_in_scan, bool):
+            raise InputError(f"keepout_in_scan must be True or False, not {self.keepout_in_scan!r}")
         layouts.check_name(self.layouts)
         for name, value in (self._part_options() | self._map_options()).items():
             object.__setattr__(self, name, value)

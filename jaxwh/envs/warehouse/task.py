@@ -18,7 +18,7 @@ from jaxwh.envs.warehouse.costs import Costs
 from jaxwh.envs.warehouse.floors.generator import MAX_DIAGONAL
 from jaxwh.envs.warehouse.options import WarehouseOptions
 from jaxwh.envs.warehouse.rewards import Delivery, RobotStep
-from jaxwh.envs.warehouse.sensors import Goal, Odometry, Scene, Sensor
+from jaxwh.envs.warehouse.sensors import Goal, Lidar, Odometry, Scene, Sensor
 from jaxwh.envs.warehouse.types import (
     DT,
     Hit,
@@ -103,7 +103,11 @@ class DeliveryTask(WarehouseOptions):
         self, key: Array | None, robot: RobotState, scene: Scene, params: Any
     ) -> dict[str, Array]:
         """One robot's observation. Without a `key`, the built-in sensors add no noise."""
-        readings = [sensor.read(key, robot, scene, params) for sensor in self.sensors]
+        scanned = scene._replace(sees_keepout=self.keepout_in_scan)
+        readings = [
+            sensor.read(key, robot, scanned if isinstance(sensor, Lidar) else scene, params)
+            for sensor in self.sensors
+        ]
         for part, sensor in enumerate(self.extra_sensors, _FIRST_EXTRA_SENSOR):
             own_key = random.fold_in(jax.random.key(0) if key is None else key, part)
             readings.append(_checked(sensor, sensor.read(own_key, robot, scene, params), params))

@@ -10,12 +10,13 @@ from typing import Any
 from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.yaml_text import Pairs, load_yaml
 from jaxwh.envs.warehouse.robot_file import nav2, ros_parameters
-from jaxwh.envs.warehouse.robots import NAMED, Robot
+from jaxwh.envs.warehouse.robots import NAMED, Robot, escaped
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.world.footprints import as_points
 
 MAX_BYTES = 2**18
-_TEXTS, _COUNTS = ("name", "action"), ("num_beams", "rays_per_beam")
+_TEXTS, _COUNTS = ("name", "action", "base"), ("num_beams", "rays_per_beam")
+_FOOTPRINTS = {"radius", "length", "width", "footprint"}
 _ANGLES = "fov", "yaw", "top_turn_rate", "turn_acceleration"
 _DEGREES = re.compile(r"\s*(°|deg|degrees)(/s|/s\^?2|/s²)?$", re.IGNORECASE)
 
@@ -39,26 +40,54 @@ def as_robot(source: Any) -> Robot | None:
             raise InputError(f"{unknown_name('robot', name, NAMED)} A file's name ends in .yaml")
         return NAMED[name.lower()]
     try:
-        if path.stat().st_size > MAX_BYTES or not path.is_file():
-            raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
-        document = load_yaml(path)
+        document = _load(path)
         if parameters := ros_parameters.entries(document):
             return nav2.nav2_robot(parameters, path.stem)
         fields = _fields(document, Robot, "it")
-        if not {"radius", "length", "width", "footprint"} & fields.keys():
+        sources: dict[str, str] = {}
+        if "base" in fields:
+            base = _base(path, fields.pop("base"))
+            replaced = {*fields, *(_FOOTPRINTS if _FOOTPRINTS & fields.keys() else ())}
+            sources = {k: x for k, x in base.sources.items() if k not in replaced}
+            fields |= {k: getattr(base, k) for k in sources if k not in nav2.NOT_GIVEN}
+        if not _FOOTPRINTS & fields.keys():
             raise InputError(
                 "it has no footprint; give a radius, a length and a width, or a polygon as "
                 "footprint: [[x, y], ...]"
             )
         if {"lidar", "lidars"} <= fields.keys():
             raise InputError("give lidar or lidars, not both")
-        return Robot(name=fields.pop("name", "") or path.stem, **fields)
+        return Robot(name=fields.pop("name", "") or path.stem, **fields).with_sources(sources)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def _load(path: Path) -> Any:
+    if path.stat().st_size > MAX_BYTES or not path.is_file():
+        raise InputError(f"it must be a file of at most {MAX_BYTES:,} bytes")
+    return load_yaml(path)
+
+
+def _base(path: Path, name: str) -> Robot:
+    """The robot of the Nav2 parameter file that the robot file at `path` names as its `base`."""
+    try:
+        if not name.isprintable():
+            raise InputError("it is not a file's name")
+        folder = Path(os.path.realpath(path)).parent
+        # A run folder from elsewhere holds a robot file, which must not read files outside it.
+        if not (file := Path(os.path.realpath(folder / name))).is_relative_to(folder):
+            raise InputError("it must be in the robot file's folder, or in a folder below that")
+        if not (parameters := ros_parameters.entries(_load(file))):
+            raise InputError("it must be a Nav2 parameter file")
+        return nav2.nav2_robot(parameters, file.stem)
+    except (InputError, OSError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"its base, {escaped(name):.200}: {cause}") from None
+
+
 def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
     known, fields = [field.name for field in dataclasses.fields(kind) if field.init], {}
+    known += ["base"] if kind is Robot else []
     if not isinstance(pairs, Pairs):
         raise InputError(f"{owner} must hold figures, as in {known[1]}: 0.3")
     for name, value in pairs:

@@ -13,6 +13,7 @@ from jaxwh.envs.warehouse.robot_file.ros_parameters import Entry, Parameters, by
 from jaxwh.envs.warehouse.robots import Robot, escaped
 from jaxwh.envs.warehouse.world.footprints import as_points
 
+NOT_GIVEN = "wheel_track", "lidar"  # the fields of a robot that no Nav2 file describes
 _COSTMAPS = "local_costmap", "global_costmap"
 _SERVER, _SMOOTHER = "controller_server", "velocity_smoother"
 
@@ -121,7 +122,7 @@ def _robot(nodes: dict[str, Parameters], name: str) -> Robot:
                 f"MPPI, DWB, Regulated Pure Pursuit, Graceful or TEB for the {_SERVER}"
             )
     robot = Robot(name=name, **{figure.name: figure.value for figure in figures})
-    unknown = dict.fromkeys(("wheel_track", "lidar"), "not in a Nav2 file; jaxwh's default")
+    unknown = dict.fromkeys(NOT_GIVEN, "not in a Nav2 file; jaxwh's default")
     return robot.with_sources({figure.name: figure.source for figure in figures} | unknown)
 
 

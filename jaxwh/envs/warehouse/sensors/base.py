@@ -26,6 +26,7 @@ class Scene(NamedTuple):
         dock: the int32 index of this robot's dock, which is at `floor.dock(dock)`.
         last_action: the robot's latest action, [2].
         robots: in a fleet, the other robots' footprints, with arrays [robots - 1]. Otherwise None.
+        sees_keepout: whether `cast` takes the floor's keep-out zones for walls.
     """
 
     floor: Floor
@@ -34,6 +35,7 @@ class Scene(NamedTuple):
     dock: Array  # [] int32: the one that this robot is bound for, at `floor.dock(dock)`
     last_action: Array  # [2]
     robots: Body | None = None  # in a fleet, the others' footprints; their arrays are [robots - 1]
+    sees_keepout: bool = False  # not traced
 
     def cast(self, ray: Ray, limit: Any) -> Array:
         """Cast rays against the structure, the pallets, the traffic and the other robots.
@@ -47,7 +49,9 @@ class Scene(NamedTuple):
         """
         # Compute the per-object values once, or XLA would recompute them for every ray.
         people, trucks = compute_once((discs(self.pedestrians), boxes(self.forklifts)))
-        nearest = lesser(self.floor.structure.cast(ray, limit), jnp.float32(limit))
+        # `barred` includes the structure, so the zones need no second cast.
+        fixed = (self.sees_keepout and self.floor.barred) or self.floor.structure
+        nearest = lesser(fixed.cast(ray, limit), jnp.float32(limit))
         nearest = cast_all([*self.floor.pallets, *each(people), *each(trucks)], ray, nearest)
         if self.robots is not None:
             nearest = cast_all(each(compute_once(self.robots)), ray, nearest)
