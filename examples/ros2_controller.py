@@ -26,7 +26,7 @@ INVALID_PATH = "the path is empty or not finite"
 INVALID_ODOM = "the robot's pose or velocity is not finite"
 INVALID_SCAN = "the scan covers less than the policy needs"
 INVALID_MASK = "the keep-out mask's size, resolution or origin is not valid"
-IN_ZONE = "the robot touches a keep-out zone, and has no move that leads out of it"
+IN_ZONE = "the robot touches a keep-out zone, and may only move away from it"
 WRONG_MOUNT = "the lidar is not mounted as the model needs"  # followed by the cause and the remedy
 WRONG_COUNT = "there must be one scan for each of the model's lidars, or a single merged scan"
 
@@ -115,6 +115,11 @@ def measurements(scan):
     return ranges.astype(float), scan.angle_min + scan.angle_increment * np.arange(len(given))
 
 
+def is_circle(angles):
+    """Whether two or more evenly spaced rays go all the way round."""
+    return abs(angles[1] - angles[0]) * (len(angles) + 1.5) >= math.tau
+
+
 def seen_from_here(ranges, angles, places, yaws):
     """The ranges that the same rays would have now, if nothing but the lidar has moved.
 
@@ -131,9 +136,8 @@ def seen_from_here(ranges, angles, places, yaws):
     np.minimum.at(moved, nearest_ray[inside], abs(points[inside]))
     if not (hit := np.isfinite(moved)).any():
         return np.full(len(rays), np.nan)
-    is_circle = abs(step) * (len(rays) + 1.5) >= math.tau
     then = ranges.take(
-        np.rint(rays - yaws / step).astype(int), mode="wrap" if is_circle else "clip"
+        np.rint(rays - yaws / step).astype(int), mode="wrap" if is_circle(angles) else "clip"
     )
     return np.where(np.isfinite(then), np.interp(rays, rays[hit], moved[hit]), then)
 
@@ -185,8 +189,11 @@ def merged(scans, lidars, near=LEAST_RANGE, blind=False):
     nearest, spans = np.full(count, np.inf), np.zeros(2 * count, int)
     for (ranges, angles), (x, y, yaw, _) in zip(scans, lidars, strict=True):
         rays = np.flatnonzero(~np.isnan(ranges))
-        too_near = ranges[rays] == -np.inf
-        points = np.where(too_near, TOO_NEAR, ranges[rays]) * np.exp(1j * (angles[rays] + yaw))
+        if len(rays) > 1 and is_circle(angles):  # its last ray is next to its first
+            rays = np.append(rays, rays[0] + len(ranges))
+        metres, directions = ranges.take(rays, mode="wrap"), angles.take(rays, mode="wrap") + yaw
+        too_near = metres == -np.inf
+        points = np.where(too_near, TOO_NEAR, metres) * np.exp(1j * directions)
         points += complex(x, y)
         places = np.rint(np.angle(points) / BEARINGS[1]).astype(int) % count
         np.minimum.at(nearest, places, np.where(too_near, -np.inf, abs(points)))
@@ -588,7 +595,8 @@ class Controller:
                 return STOP, IN_ZONE
             goal, docking = cmath.rect(self.lookahead or 1.0, heading), True
         if docking and abs(cmath.phase(goal)) > DOCKING_ANGLE:
-            return self.turn_by(cmath.phase(goal), velocity[0], ranges, angles)
+            command, reason = self.turn_by(cmath.phase(goal), velocity[0], ranges, angles)
+            return command, IN_ZONE if reason and self.leaving_zone else reason
         inputs = {
             # The model tolerates wide gaps of zeros, and its stop keeps the robot out of them.
             # Without a stop, NaN makes it stand still for any gap that it needs to see.
@@ -796,7 +804,8 @@ class Controller:
         gains = self.gains(place, yaw, headings)
         if gains.max() < 0.1:
             return None
-        good = headings[gains >= 0.6 * gains.max()]
+        # A robot that only brushes a zone may leave it at a slant, and so keep nearer to its path.
+        good = headings[gains >= (0.95 if self.mask.contains(place) else 0.7) * gains.max()]
         # The present heading settles a near tie, so that the robot does not turn to and fro.
         return math.remainder(good[(np.cos(good - wanted) + np.cos(good) / 2).argmax()], math.tau)
 

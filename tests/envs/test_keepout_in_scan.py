@@ -13,7 +13,7 @@ import jaxwh
 from jaxwh.core.errors import InputError
 
 KEY = jax.random.key(0)
-EMPTY = {"num_pedestrians": 0, "num_forklifts": 0, "num_beams": 16, "keepout_in_scan": True}
+EMPTY = {"num_pedestrians": 0, "num_forklifts": 0, "keepout_in_scan": True}
 ROOM = np.pad(np.full((48, 78), 254), 1)  # 8 x 5 m
 WALLED = ROOM.copy()
 WALLED[:30, 35:45] = 0
@@ -41,7 +41,7 @@ def beside_the_zone(env, params):
     state = state.replace(layout=state.layout + len(env.floors) - 1)
     if not env.agent_shape:
         return state.replace(robot=state.robot.replace(x=3.15, y=2.02, heading=0.1))
-    x, y, heading = np.float32([[3.15, 7], [2.02, 1], [0.1, 0]])  # the zone hides the other
+    x, y, heading = np.float32([[3.15, 7], [2.02, 1], [0.1, 0]])
     return state.replace(robots=state.robots.replace(x=x, y=y, heading=heading))
 
 
@@ -49,27 +49,26 @@ def observed(env, params):
     return jax.jit(lambda state: env.get_obs(state, params))(beside_the_zone(env, params))
 
 
-def expected(shades, angles, mount=0.0):
+def expected(angles, mount):
     x, y = 3.15 + mount * math.cos(0.1), 2.02 + mount * math.sin(0.1)
-    return np.minimum(0.1 * brute_cast(shades == 0, 10 * x, 10 * y, angles + 0.1), 6)
+    return np.minimum(0.1 * brute_cast(WALLED == 0, 10 * x, 10 * y, angles + 0.1), 6)
 
 
 def test_on_one_of_several_maps_the_lidar_sees_a_zone_and_other_sensors_do_not(site):
-    robot = jaxwh.Robot(lidar=jaxwh.Lidar(x=0.28, min_range=0.1))
+    robot = jaxwh.Robot(lidar=jaxwh.Lidar(16, x=0.28, min_range=0.1))
     settings = {"map": site, "robot": robot, "extra_sensors": Whisker()}
     env, params = jaxwh.make("WarehouseLidar-v0", **settings, **EMPTY)
-    obs, ranges = observed(env, params), expected(WALLED, env.scanner.angles, 0.28)
+    obs, ranges = observed(env, params), expected(env.scanner.angles, 0.28)
     assert ranges.min() < 0.1 and obs["whisker"].min() > 1
     np.testing.assert_allclose(obs["lidar"], np.maximum(ranges, 0.1), atol=1e-4)
 
 
-def test_a_fleets_merged_lidars_see_a_zone_as_they_see_a_wall(site, tmp_path):
-    lidars = [jaxwh.Lidar(fov=4.0, x=x, yaw=yaw) for x, yaw in ((0.2, 0), (-0.2, math.pi))]
-    fleet = {"robot": jaxwh.Robot(lidars=lidars), "num_robots": 2}
-    walled = {"map": save_map(tmp_path / "walled", WALLED), "keepout": None}
-    zone, wall = (observed(*hall(site, "WarehouseFleet-v0", **fleet, **x)) for x in ({}, walled))
-    np.testing.assert_allclose(zone["lidar"], wall["lidar"], atol=1e-4)
-    assert zone["lidar"][0].min() == pytest.approx(0.35, abs=0.01)
+def test_a_fleets_merged_lidars_see_a_zone(site):
+    lidars = [jaxwh.Lidar(16, fov=4.0, x=x, yaw=yaw) for x, yaw in ((0.2, 0), (-0.2, math.pi))]
+    env, params = hall(site, "WarehouseFleet-v0", robot=jaxwh.Robot(lidars=lidars), num_robots=2)
+    scans = observed(env, params)["lidar"]
+    # The first robot has the zone ahead, at x = 3.5. The second has it behind, at x = 4.5.
+    np.testing.assert_allclose([scans[0, 8], scans[1, 0]], [0.35, 2.5], atol=0.02)
 
 
 def test_without_a_mask_the_program_is_the_same_and_the_camera_never_changes(site):

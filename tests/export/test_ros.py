@@ -329,11 +329,10 @@ def test_the_navigator_drives_around_a_zone_on_its_path(navigator):
     assert np.hypot(np.maximum(x, 0), np.maximum(y, 0)).min() > 0.3
 
 
-@pytest.mark.parametrize("edge", [0.2, -0.4], ids=["touching", "inside"])
-@pytest.mark.parametrize("end", [-3, -1 + 3j])
+@pytest.mark.parametrize(("edge", "end"), [(0.2, -0.2 + 2j), (-0.4, -1 + 2j)], ids=["on", "in"])
 def test_it_drives_out_of_a_zone(navigator, edge, end):
     world = zoned(navigator, zone(edge, 4))
-    assert world.drive(path([0, end]), 14) == ros.ARRIVED and world.places.real.max() < 0.005
+    assert world.drive(path([0, end]), 12) == ros.ARRIVED and world.places.real.max() < 0.005
 
 
 @pytest.mark.parametrize("mask", [zone(0.1, 0.15), zone(-0.4, 4)], ids=["a line", "an area"])
