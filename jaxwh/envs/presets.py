@@ -163,6 +163,7 @@ NAVIGATOR = _ppo(
 )
 NAVIGATOR |= {
     "waypoint": 1.2,
+    "keepout_in_scan": True,
     "aids.any_robot": True,
     "aids.random_robots": True,
     "aids.action_repeat": 4,

@@ -114,7 +114,7 @@ def _nearby_clearances(returns: Returns, model: RobotModel) -> Array:
 def _motion(
     returns: Returns, nearness: Array, goal: Pair, speed: Array, model: RobotModel
 ) -> list[Array]:
-    """The velocity obstacles [32], the flow in sixteen sectors [16] twice, and the worst threat [6].
+    """The velocity obstacles [32], the flow along x [16] and y [16], and the worst threat [6].
 
     A velocity obstacle (Fiorini and Shiller, 1998) is the set of the robot's velocities that lead
     to contact with a moving object. Here it is graded by how near and how soon the approach is.

@@ -200,7 +200,7 @@ class RandomRobots(Wrapper):
         return Reading(scan, state.goal, state.velocity, model)
 
     def potential(self, state: RandomRobotState, params: Any) -> Array:
-        """Return minus the route's length, weighted so that full speed pays alike for all robots."""
+        """Return minus the route's length, weighted so that top speed pays all robots alike."""
         return -state.to_go * _USUAL_SPEED / state.setting.model.top_speed
 
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:

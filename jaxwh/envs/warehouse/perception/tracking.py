@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import compute_once, in_own_kernel
+from jaxwh.core.trees import select
 from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.geometry import Scalar, greater, into_frame, lesser
+from jaxwh.envs.warehouse.geometry import FAR, Scalar, greater, into_frame, lesser
 from jaxwh.envs.warehouse.perception import scan as scans
 from jaxwh.envs.warehouse.perception.model import Pair, RobotModel
 from jaxwh.envs.warehouse.perception.scan import BEAMS, COS, RANGE, SECTOR, SIN
@@ -24,6 +25,8 @@ _WINDOW = np.arange(-3, 5, dtype=np.int32)  # the beams that are read around a d
 _TRIALS = np.array([-1, -0.5, 0, 0.5, 1], np.float32)
 _LATENCY, _SLIP = 0.1, 0.025  # s and rad: the sources of that uncertainty
 _MISMATCH = 0.15  # m beyond which a return counts as not matching an earlier scan at all
+# A standing robot's returns fall exactly on the earlier beams, where rounding would pick the window.
+_TIE_BREAK = 0.013
 _SAME_OBJECT = 0.3  # m of range between neighbouring beams
 
 Weights = dict[str, Array]
@@ -108,7 +111,8 @@ def compare(
     stacked = jnp.concatenate([scan[None], history.scans])
     ranges = jnp.concatenate([scan[None], ranges])
     beams = jnp.concatenate([jnp.arange(BEAMS, dtype=jnp.float32)[None], beams])
-    first = in_own_kernel(scans.beam_numbers(jnp.floor(beams) + _WINDOW[0]))
+    below = jnp.floor(beams + _TIE_BREAK)
+    first = in_own_kernel(scans.beam_numbers(below + _WINDOW[0]))
     wrapped = jnp.concatenate([stacked, stacked[:, : len(_WINDOW)]], 1)
     first += wrapped.shape[1] * np.arange(LAGS + 1, dtype=np.int32)[:, None]
     index = first.T[..., None] + (_WINDOW - _WINDOW[0])
@@ -116,7 +120,7 @@ def compare(
     depths = in_own_kernel(depths) - in_own_kernel(ranges.T)[..., None]
     depths = depths / (0.4 + jnp.abs(depths))
 
-    between = beams[1:] - jnp.floor(beams[1:]) - 0.5
+    between = beams[1:] - below[1:] - 0.5
     own = jnp.stack([scan / 3 - 1, 1 / (0.5 + greater(scan, 0.0))])
     context = jnp.concatenate([own, between, ranges[1:] - scan])
     poses = Pose(*(jnp.concatenate([jnp.zeros(1), part[:-1]]) for part in poses))
@@ -197,16 +201,14 @@ def remembered(x: Array, y: Array, motion: Pose, model: RobotModel) -> tuple[Arr
     Returns:
         The x and y [64] in its new frame. An empty sector has a point at `RANGE`.
     """
-    ranges, beams = scans.polar(*motion.inward(x, y), model)
+    x, y = motion.inward(x, y)
+    ranges, beams = scans.polar(x, y, model)
     sector = jnp.floor(beams + 0.5)
-    # One minimum finds both the range, in whole millimetres, and the direction within the sector,
-    # as a fraction. Rounding that to the sector's centre would add up over many scans.
-    packed = jnp.floor(1000 * ranges + 0.5) + 0.9 * (beams + 0.5 - sector)
-    sector, packed = compute_once((jnp.where(sector < BEAMS, sector, 0.0), packed))
-    own, empty = np.arange(BEAMS, dtype=np.float32), 1000 * RANGE + 0.45
-    packed = lesser(
-        scans.least_over_beams(jnp.where(sector[:, None] == own, packed[:, None], empty)), empty
-    )
-    millimetres = jnp.floor(packed)
-    sin, cos = sincos(scans.ANGLES + SECTOR * ((packed - millimetres) / 0.9 - 0.5))
-    return model.lidar_x + millimetres / 1000 * cos, model.lidar_y + millimetres / 1000 * sin
+    ranges, sector = compute_once((ranges, jnp.where(sector < BEAMS, sector, 0.0)))
+    numbers = np.arange(BEAMS, dtype=np.float32)
+    ranges = jnp.where(sector[:, None] == numbers, ranges[:, None], FAR)
+    nearest = scans.least_over_beams(ranges)
+    # It keeps the points themselves. Rounding them to the sectors' centres would add up over time.
+    source = scans.least_over_beams(jnp.where(ranges == nearest, numbers[:, None], FAR))
+    kept = (in_own_kernel(part)[source.astype(jnp.int32)] for part in (x, y))
+    return select(nearest < RANGE, tuple(kept), scans.end_points(jnp.full(BEAMS, RANGE), model))
