@@ -20,7 +20,7 @@ from jaxwh.navigation.limiter import limited
 TOP_SPEED, TOP_REVERSE, TOP_TURN_RATE, LONGEST_STOP = 2.0, 0.5, 3.0, 2.5
 
 _STATIC = 0.4  # m/s below which a return that goes out of view is remembered
-_PROGRESS = 0.4  # m that the robot must move to count as no longer stuck
+_PROGRESS = 0.39  # m that the robot must move to count as no longer stuck
 _BEHIND = BEAMS // 16  # beams on each side of straight behind that must be in view to reverse
 
 
