@@ -38,6 +38,7 @@ _WAREHOUSE_BASELINES = (
     _REACTIVE,
     _baseline("full-state", "full_state_planner", True),
     _ORCA,
+    _baseline("mppi", "mppi_planner", True),
 )
 
 

@@ -5,11 +5,19 @@ from typing import Any
 
 from jaxwh.envs.warehouse.baselines.follower import route_follower
 from jaxwh.envs.warehouse.baselines.full_state import full_state_planner
+from jaxwh.envs.warehouse.baselines.mppi import MPPISettings, mppi_planner
 from jaxwh.envs.warehouse.baselines.orca import orca_planner
 from jaxwh.envs.warehouse.baselines.reactive import reactive_planner
 from jaxwh.envs.warehouse.single import Warehouse
 
-__all__ = ["full_state_planner", "orca_planner", "reactive_planner", "route_follower"]
+__all__ = [
+    "MPPISettings",
+    "full_state_planner",
+    "mppi_planner",
+    "orca_planner",
+    "reactive_planner",
+    "route_follower",
+]
 
 
 def by_lidar(env: Any) -> Any:
