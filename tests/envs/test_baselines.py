@@ -29,7 +29,7 @@ def in_scenarios(driver):
     [
         ("blind corner", Hit.FORKLIFT),
         ("head-on", Hit.FORKLIFT),
-        ("blocked aisle", Hit.NOTHING),  # the pallets are on its map
+        ("blocked aisle", Hit.PALLET),
         ("stepping out", Hit.PEDESTRIAN),
         ("standing group", Hit.PEDESTRIAN),
         ("overtaking", Hit.PEDESTRIAN),
@@ -40,8 +40,10 @@ def test_each_scenario_catches_the_follower_out_and_the_planner_solves_it(name, 
     assert in_scenarios(baselines.full_state_planner)[name]["delivered"].mean() >= 0.9
 
 
-def test_the_blocked_aisle_forces_a_detour():
-    assert in_scenarios(baselines.route_follower)["blocked aisle"]["metres"].min() > 20
+def test_the_route_leads_through_the_blocked_aisle():
+    assert not in_scenarios(baselines.route_follower)["blocked aisle"]["delivered"].any()
+    # The way through the gap is under 20 m, and that by another aisle is longer.
+    assert in_scenarios(baselines.full_state_planner)["blocked aisle"]["metres"].max() < 20
 
 
 def test_the_planners_rank_as_their_knowledge_does():

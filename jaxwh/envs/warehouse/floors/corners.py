@@ -77,7 +77,7 @@ def survey(floor: Floor, count: int, one_dock: bool = False) -> tuple[np.ndarray
     """
     from scipy.sparse.csgraph import floyd_warshall  # slow to import
 
-    blocks = np.array([*floor.structure.racks, *floor.pallets])  # type: ignore[attr-defined]
+    blocks = np.array([*floor.structure.racks, *floor.known_pallets])  # type: ignore[attr-defined]
     centres, halves = blocks[:, :2], blocks[:, 2:] + (floor.radius + MARGIN)
     signs = np.array([(1, 1), (1, -1), (-1, 1), (-1, -1)])[:, None]
     points = np.concatenate([floor.docks, *(centres + signs * halves)])

@@ -58,6 +58,8 @@ class Floor:
     radius: float = dataclasses.field(default=ROBOT_RADIUS, kw_only=True)
     # The union of the structure and the keep-out zones, or None if there are no zones.
     barred: Any = dataclasses.field(default=None, kw_only=True)
+    # Whether the routes go round the pallets. All the floors of a set must agree.
+    routes_avoid_pallets: bool = dataclasses.field(default=True, kw_only=True)
 
     # Whether the floor comes from a map. Lanes then meet at any angle, and the robot may start on
     # one.
@@ -133,10 +135,17 @@ class Floor:
         """Return the x and y, in metres, of the dock with this integer `index`."""
         return lookup(self.docks[:, 0], index), lookup(self.docks[:, 1], index)
 
+    @property
+    def known_pallets(self) -> tuple[Rect, ...]:
+        """The pallets that the routes go round."""
+        return self.pallets if self.routes_avoid_pallets else ()
+
     @functools.cached_property
     def routes(self) -> Routes:
         """The shortest routes to each dock, computed on first use."""
-        return build_routes(self.structure, self.bounds, self.docks, self.pallets, self.radius)
+        return build_routes(
+            self.structure, self.bounds, self.docks, self.known_pallets, self.radius
+        )
 
     def guide(self, dock: Array, x: Array, y: Array) -> tuple[Array, Any]:
         """Find the direction of the shortest route to a dock.

@@ -88,7 +88,8 @@ class FloorSet:
         lanes = lanes._replace(**{k: tuple(lookup(x, layout) for x in spans[k]) for k in spans})
         docks = lookup(self._docks, layout)
         fields = structure.walls, structure, entrance, docks, lanes, pallets, self, layout
-        return _Chosen(*fields, radius=self[0].radius)
+        radius, avoid = self[0].radius, self[0].routes_avoid_pallets
+        return _Chosen(*fields, radius=radius, routes_avoid_pallets=avoid)
 
     @functools.cached_property
     def _shapes(self) -> tuple[Any, np.ndarray]:
@@ -143,7 +144,9 @@ class _Chosen(Floor):
     @functools.cached_property
     def routes(self) -> Routes:
         tables, margin = self.floors._corners, self.radius + MARGIN
-        return corners.CornerRoutes(self.structure, self.pallets, self.layout, margin, *tables)
+        return corners.CornerRoutes(
+            self.structure, self.known_pallets, self.layout, margin, *tables
+        )
 
 
 @functools.lru_cache(maxsize=8)

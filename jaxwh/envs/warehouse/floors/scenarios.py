@@ -1,7 +1,8 @@
 """Six staged scenarios. Each fixes how an episode starts; the traffic then follows its usual rules.
 
 They share a hall of 28 x 11.5 m. Aisles run along y = 1.5, 5.75 and 10, and cross-aisles along x =
-4, 14 and 24, all 3 m wide. Racks fill the rest between x = 5.5 and 22.5.
+4, 14 and 24, all 3 m wide. Racks fill the rest between x = 5.5 and 22.5. The routes do not know of
+the pallets, so a robot has to sense them and find its own way past.
 """
 
 import dataclasses
@@ -51,7 +52,7 @@ class Scenario(NamedTuple):
 SCENARIOS = {
     "blind corner": Scenario((10.5, 4.9), 1, forklifts=(Actor(14, 1.5, NORTH, 0.5),)),
     "head-on": Scenario((7, 5.75), 1, forklifts=(Actor(21, 5.75, WEST),)),
-    "blocked aisle": Scenario((8, 5.75), 1, pallets=((21, 4.8), (21, 5.75), (21, 6.7))),
+    "blocked aisle": Scenario((8, 5.75), 1, pallets=((21, 4.7), (21, 5.6))),
     "stepping out": Scenario((10.3, 4.9), 1, pedestrians=(Actor(12.9, 2.9, NORTH),)),
     "standing group": Scenario(
         (8, 5.75),
@@ -85,7 +86,8 @@ def floors() -> list[Floor]:
     def floor(scenario: Scenario) -> Floor:
         pallets = [Rect(*at, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH) for at in scenario.pallets]
         hall = assemble(u, v, Rect(*scenario.start, *_JITTER[:2]), docks, pallets)
-        return dataclasses.replace(hall, lanes=join_lanes([hall.lanes, outside])[0])
+        lanes = join_lanes([hall.lanes, outside])[0]
+        return dataclasses.replace(hall, lanes=lanes, routes_avoid_pallets=False)
 
     return list(map(floor, SCENARIOS.values()))
 
