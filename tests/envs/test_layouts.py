@@ -108,7 +108,8 @@ def test_a_pallet_is_hit_where_the_lidar_sees_it():
     steps = jaxwh.rollout(env, params, always([1.0, 1.0]), KEY, 8, 200)
     last = np.argmax(steps.terminated, 0), np.arange(8)
     assert (steps.info["hit"][last] == Hit.PALLET).sum() >= 4
-    np.testing.assert_allclose(steps.obs["lidar"][last].min(-1), 0.34, atol=0.05)
+    collided = steps.info["collided"][last]  # one that heads for the gap drives on
+    np.testing.assert_allclose(steps.obs["lidar"][last][collided].min(-1), 0.34, atol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxwh.core import random
 from jaxwh.core.errors import InputError
-from jaxwh.core.fusion import compute_once
+from jaxwh.core.fusion import VECTOR_LANES, compute_once
 from jaxwh.core.platforms import by_platform
 from jaxwh.core.policy import MemoryPolicy
 from jaxwh.envs.warehouse.baselines.driving import read_state
@@ -56,20 +56,10 @@ def mppi_planner(
     settings = MPPISettings() if settings is None else settings
     settings.check()
     model = _Model.of(env, env.default_params if params is None else params, settings)
-    return _Controller(settings, jnp.asarray(sampling_noise(settings)), model)
-
-
-def sampling_noise(settings: MPPISettings) -> np.ndarray:
-    """Return standard normal noise [2, time_steps, batch_size], which is periodic in time.
-
-    As in Nav2, the noise is not sampled again for each decision. Each episode starts at its own
-    random rows of this one table.
-    """
-    steps = settings.time_steps
-    white = np.random.RandomState(0).standard_normal((2, steps, settings.batch_size))
-    kept = math.exp(-settings.model_dt / settings.noise_seconds) if settings.noise_seconds else 0.0
-    mixing = kept ** ((np.arange(steps)[:, None] - np.arange(steps)) % steps)
-    return np.asarray(mixing @ white / np.linalg.norm(mixing[0]), np.float32)
+    # As in Nav2, the noise is not sampled again for each decision. Each episode starts at its own
+    # random rows of this one table.
+    noise = np.random.RandomState(0).standard_normal((2, settings.time_steps, settings.batch_size))
+    return _Controller(settings, jnp.asarray(noise, jnp.float32), model)
 
 
 def smoothed(controls: Array, history: Array) -> Array:
@@ -126,11 +116,11 @@ class _Model:
         if reach > _MOST_REACH:
             raise InputError(f"inflation_margin is too large for a resolution of {cell:g} m")
         mount = math.hypot(bare.scanner.x, bare.scanner.y)
-        half = min(horizon + mount + bare.chassis.radius + 0.5, float(params.lidar_range))
+        half = min(horizon + mount + bare.chassis.radius, float(params.lidar_range))
         costmap = Costmap(
             bare.scanner,
             cell,
-            math.ceil(half / cell),
+            VECTOR_LANES * math.ceil(half / cell / VECTOR_LANES),  # rows of whole SIMD vectors
             reach,
             math.ceil((top * dt + 2 * mount) / cell) + 1,
         )
@@ -145,7 +135,7 @@ class _Controller(struct.PyTreeNode):
     """The policy. Its weights are traced, so one compiled program serves a search over them."""
 
     settings: MPPISettings
-    noise: Array
+    noise: Array  # [2, time_steps, batch_size], standard normal
     model: _Model = struct.field(pytree_node=False)
 
     def init(self, key: Array) -> _Memory:
@@ -177,7 +167,7 @@ class _Controller(struct.PyTreeNode):
 
     def _decide(self, memory: _Memory, inputs: _Inputs) -> _Memory:
         settings, model, robot = self.settings, self.model, inputs.robot
-        motion, steps = model.motion, settings.time_steps
+        motion, steps = model.motion.stopping_within(settings.braking_seconds), settings.time_steps
         every = jnp.maximum(jnp.rint(settings.replan_seconds / motion.dt), 1).astype(jnp.int32)
         route = jax.lax.cond(
             memory.steps // model.held_steps % every == 0,

@@ -21,7 +21,7 @@ from jaxwh.envs.warehouse.world.chassis import Chassis
 
 _BEARINGS = 512  # the directions in which cells are cleared
 _KEPT = 1.5  # cells in front of a return that are not cleared, to allow for rounding
-_OVERHANG = 0.07  # m by which a disc may stick out of the footprint that it helps to cover
+_OVERHANG = 0.08  # m by which a disc may stick out of the footprint that it helps to cover
 
 
 class Marks(NamedTuple):
@@ -59,13 +59,13 @@ class Costmap:
 
     lidar: Lidar
     resolution: float  # m
-    half: int  # cells from the middle one, which holds the lidar, to the edge
+    half: int  # half the side in cells, and the index of the cell that holds the lidar
     reach: int  # cells up to which distances are exact; greater ones read as this
     most_shift: int  # cells that the lidar can move between two updates
 
     def empty(self) -> Marks:
         """Return a costmap with no marks."""
-        return Marks(jnp.zeros((2 * self.half + 1,) * 2, bool), jnp.zeros(2, jnp.int32))
+        return Marks(jnp.zeros((2 * self.half,) * 2, bool), jnp.zeros(2, jnp.int32))
 
     def updated(self, marks: Marks, robot: RobotState, scan: Array, params: Any) -> Marks:
         """Roll the window to the robot, clear what `scan` shows free, and mark its returns."""
@@ -123,7 +123,7 @@ class Costmap:
     @functools.cached_property
     def _polar(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's direction from the middle, as an index, and its distance in cells."""
-        x, y = np.indices((2 * self.half + 1,) * 2) - self.half
+        x, y = np.indices((2 * self.half,) * 2) - self.half
         bearing = np.rint(np.arctan2(y, x) * _BEARINGS / math.tau) % _BEARINGS
         return bearing.astype(np.int32), np.hypot(x, y).astype(np.float32)
 
@@ -133,7 +133,7 @@ def covering_discs(chassis: Chassis) -> tuple[Disc, ...]:
 
     Returns:
         Discs in the robot's frame. The first is the inscribed circle about the origin, and the
-        others stick out of the footprint by at most 7 cm.
+        others stick out of the footprint by at most 8 cm.
     """
     if chassis.is_disc:
         return (Disc(0.0, 0.0, chassis.radius),)

@@ -82,9 +82,17 @@ class Critics:
         """
         settings, (sin, cos) = self.settings, sincos(heading)
         free = self.clearance.at(self.clearance.cell(self.path.x, self.path.y)) > self._inscribed
-        ends, sums, checks = self._roll_out(sample, velocity, cos, sin, free)
-        collides = sums.room < 0
-        obstacles = jnp.where(collides, _COLLISION, sums.inflation) / (_LETHAL * checks)
+        # A robot that is already too near to something may move, but not any nearer.
+        radii = [
+            lesser(disc.radius + settings.footprint_padding, self.clearance.at(cell))
+            for disc, cell in zip(self.discs, self._cells(0.0, 0.0, cos, sin), strict=True)
+        ]
+        padding = jnp.stack([r - disc.radius for r, disc in zip(radii, self.discs, strict=True)])
+        ends, sums, checks = self._roll_out(sample, velocity, (cos, sin), radii, free)
+        # Entering the padding costs as much as a collision, and more the deeper it goes.
+        collides = sums.room < -greater(padding.min(), 0.0)
+        obstacles = jnp.where(sums.room < 0, _COLLISION * (1 - sums.room), sums.inflation)
+        obstacles /= _LETHAL * checks
         furthest = self._furthest(ends)
         cost = (
             ends.cost
@@ -100,17 +108,17 @@ class Critics:
         return self.discs[0].radius + self.settings.footprint_padding
 
     def _roll_out(
-        self, sample: Sampler, velocity: Array, cos: Array, sin: Array, free: Array
+        self,
+        sample: Sampler,
+        velocity: Array,
+        facing: tuple[Array, Array],
+        radii: list[Array],
+        free: Array,
     ) -> tuple[_Rollouts, _Sums, int]:
         settings, path, clearance = self.settings, self.path, self.clearance
         steps = max(round(_CHECK_SECONDS / settings.model_dt), 1)
         steps = 1 if settings.time_steps % steps else steps
         checks = settings.time_steps // steps
-        # A robot that is already too near to something may move, but not any nearer.
-        radii = [
-            lesser(disc.radius + settings.footprint_padding, clearance.at(cell))
-            for disc, cell in zip(self.discs, self._cells(0.0, 0.0, cos, sin), strict=True)
-        ]
         points = in_own_kernel(jnp.where(free, _packed(path.x, path.y), _BLOCKED))
         radii, to_goal, reversing, repelling = compute_once(
             (
@@ -128,8 +136,9 @@ class Critics:
             distance = jnp.sqrt((now.x - path.x[-1]) ** 2 + (now.y - path.y[-1]) ** 2)
             now = now._replace(cost=now.cost + to_goal * distance)
             place = lesser(now.driven / SPACING + 0.5, len(points) - 1.0).astype(jnp.int32)
-            cells = self._cells(now.x, now.y, now.cos, now.sin)
-            now, place, cells = compute_once((now, place, cells))
+            now, place = compute_once((now, place))
+            # With the cells as further outputs, that kernel would not be vectorised.
+            cells = map(in_own_kernel, self._cells(now.x, now.y, now.cos, now.sin))
             metres = [in_own_kernel(clearance.at(cell)) for cell in cells]
             point, room = in_own_kernel(lookup(points, place)), sums.room
             for each, radius in zip(metres, radii, strict=True):
@@ -147,7 +156,7 @@ class Critics:
             )
             return (now, compute_once(sums)), None
 
-        start = _Rollouts(*velocity, 0, 0, cos, sin, 0, 0), _Sums(0, FAR, 0, 0)  # type: ignore[arg-type]
+        start = _Rollouts(*velocity, 0, 0, *facing, 0, 0), _Sums(0, FAR, 0, 0)  # type: ignore[arg-type]
         start = jax.tree.map(lambda x: jnp.full(settings.batch_size, x, jnp.float32), start)
         (ends, sums), _ = jax.lax.scan(check, start, jnp.arange(checks))
         return ends, sums, checks
@@ -160,7 +169,7 @@ class Critics:
             self.motion.changes(speed - now.speed, turn - now.turn),
         )
         speed, turn = now.speed + faster, now.turn + tighter
-        # One step's turn is small, so a short series rotates the heading more cheaply than `sincos`.
+        # A step's turn is small, so a short series turns the heading more cheaply than `sincos`.
         angle = turn * dt
         square = angle * angle
         by_cos = 1 + square * (-1 / 2 + square * (1 / 24))

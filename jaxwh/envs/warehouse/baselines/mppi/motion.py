@@ -20,6 +20,12 @@ class Motion:
     params: WarehouseParams
     dt: float  # s in a step
 
+    def stopping_within(self, seconds: Scalar) -> "Motion":
+        """Return the same drive, limited to the speed from which it can stop in `seconds`."""
+        braking, _ = drive.accelerations(self.chassis, self.params)
+        top = lesser(self.params.top_speed, braking * seconds)
+        return dataclasses.replace(self, params=self.params.replace(top_speed=top))
+
     def changes(self, speed: Array, turn: Array) -> tuple[Array, Array]:
         """Limit wanted changes of the speed and the turn rate to what one step allows for each."""
         linear, angular = drive.accelerations(self.chassis, self.params)

@@ -7,7 +7,7 @@ from flax import struct
 from jaxwh.core.errors import check_count, check_number
 from jaxwh.envs.warehouse.types import DT
 
-_POSITIVE = "temperature", "vx_std", "wz_std", "lookahead"
+_POSITIVE = "temperature", "vx_std", "wz_std", "braking_seconds", "lookahead"
 _LIMITS = {"lookahead": 4.0, "inflation_margin": 3.0, "footprint_padding": 1.0}
 
 
@@ -18,23 +18,23 @@ class MPPISettings(struct.PyTreeNode):
     Its value is given in brackets wherever the default here, tuned on the `train` layouts, differs.
 
     Attributes:
-        batch_size: the number of sampled trajectories.
-        time_steps: the number of steps in a trajectory.
-        model_dt: the length of a step and the time between decisions, in seconds.
+        batch_size: the number of sampled trajectories (2,000, but 1,000 if left unset).
+        time_steps: the number of steps in a trajectory (56).
+        model_dt: the length of a step and the time between decisions, in seconds (0.05).
         resolution: the side of a costmap cell, in metres.
-        noise_seconds: the correlation time of the sampling noise. With 0 it is white.
         vx_std: the standard deviation of the sampled speed, as a fraction of the top speed.
         wz_std: the standard deviation of the sampled turn rate, in rad/s.
-        temperature: the cost difference that lowers a sample's weight by a factor of e.
-        gamma: the weight of the control cost.
+        temperature: the cost difference that lowers a sample's weight by a factor of e (0.3).
+        gamma: the weight of the control cost (0.015).
+        braking_seconds: the speed is limited so that the robot can stop in this time (no limit).
         lookahead: the length of path that is kept (`prune_distance`), as a multiple of the distance
-            that a trajectory covers at top speed.
+            that a trajectory covers at top speed (1.2).
         replan_seconds: the time between requests for a new path from the robot's position.
         inflation_margin: the `inflation_radius` less the robot's inscribed radius, in metres.
         cost_scaling_factor: the rate at which the inflated cost decays, per metre.
-        footprint_padding: the distance added all round the footprint, in metres.
+        footprint_padding: the distance added all round the footprint, in metres (0.01).
         constraint_weight: the weight of the distance driven in excess of the speed limits.
-        cost_weight: the weight of the mean inflated cost along a trajectory.
+        cost_weight: the weight of the mean inflated cost along a trajectory (3.81).
         goal_weight: the weight of the mean distance to the goal.
         goal_threshold: the remaining path length, in metres, at which the Goal critic takes over
             from the PathFollow critic.
@@ -44,22 +44,22 @@ class MPPISettings(struct.PyTreeNode):
         prefer_forward_weight: the weight of the distance driven in reverse.
     """
 
-    batch_size: int = struct.field(default=2000, pytree_node=False)
+    batch_size: int = struct.field(default=1000, pytree_node=False)
     time_steps: int = struct.field(default=28, pytree_node=False)
     model_dt: float = struct.field(default=0.1, pytree_node=False)
     resolution: float = struct.field(default=0.05, pytree_node=False)
-    noise_seconds: float = 0.0
     vx_std: float = 0.4
     wz_std: float = 0.4
-    temperature: float = 0.3
-    gamma: float = 0.015
-    lookahead: float = 1.2
+    temperature: float = 0.1
+    gamma: float = 0.005
+    braking_seconds: float = 1.8
+    lookahead: float = 1.0
     replan_seconds: float = 1.0
     inflation_margin: float = 0.48
     cost_scaling_factor: float = 3.0
-    footprint_padding: float = 0.01
+    footprint_padding: float = 0.15
     constraint_weight: float = 4.0
-    cost_weight: float = 3.81
+    cost_weight: float = 20.0
     goal_weight: float = 5.0
     goal_threshold: float = 1.4
     path_align_weight: float = 14.0
