@@ -91,7 +91,7 @@ def test_the_controls_keep_each_wheel_within_its_limits():
 
 def test_it_finds_the_gap_that_the_route_does_not_know_of():
     cast = {"num_pedestrians": 4, "num_forklifts": 1, "only_layout": 2}
-    env, params = jaxwh.make("WarehouseLidar-v0", layouts="scenarios", robot="jackal", **cast)
+    env, params = jaxwh.make("WarehouseLidar-v0", layouts="scenarios", **cast)
     knowing, _ = baseline("baseline:mppi", env, params)
     policy = mppi_planner(env, params, MPPISettings(batch_size=256, resolution=0.1))
     assert jaxwh.evaluate(knowing, params, policy, jax.random.key(0), 3)["delivery_rate"] == 1

@@ -30,6 +30,7 @@ _ALIGN_FROM, _FOLLOW_OFFSET, _ANGLE_OFFSET = 20, 5, 4  # path points
 _MOST_BLOCKED = 0.05  # the share of the path above which PathAlign gives way to the obstacles
 _MOST_ANGLE = 1.0  # rad off the path, above which PathAngle applies
 
+_QUICK_STOP = 0.6  # s
 _SEARCH_STEP = 4  # path points between those that are tried as the nearest to a trajectory's end
 _BLOCKED = np.int32(-(2**31))  # in place of a packed path point
 
@@ -89,8 +90,10 @@ class Critics:
         ]
         padding = jnp.stack([r - disc.radius for r, disc in zip(radii, self.discs, strict=True)])
         ends, sums, checks = self._roll_out(sample, velocity, (cos, sin), radii, free)
-        # Entering the padding costs as much as a collision, and more the deeper it goes.
-        collides = sums.room < -greater(padding.min(), 0.0)
+        # Entering the padding is a collision, which costs more the deeper it goes. But a robot that
+        # cannot stop quickly does better to swerve through its padding than to give up and brake.
+        slow_to_stop = jnp.abs(velocity[0]) > _QUICK_STOP * self.motion.braking
+        collides = sums.room < -greater(padding.min(), 0.0) * slow_to_stop
         obstacles = jnp.where(sums.room < 0, _COLLISION * (1 - sums.room), sums.inflation)
         obstacles /= _LETHAL * checks
         furthest = self._furthest(ends)

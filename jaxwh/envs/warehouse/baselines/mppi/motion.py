@@ -20,10 +20,14 @@ class Motion:
     params: WarehouseParams
     dt: float  # s in a step
 
+    @property
+    def braking(self) -> Scalar:
+        """The robot's deceleration, in m/s^2."""
+        return drive.accelerations(self.chassis, self.params)[0]
+
     def stopping_within(self, seconds: Scalar) -> "Motion":
         """Return the same drive, limited to the speed from which it can stop in `seconds`."""
-        braking, _ = drive.accelerations(self.chassis, self.params)
-        top = lesser(self.params.top_speed, braking * seconds)
+        top = lesser(self.params.top_speed, self.braking * seconds)
         return dataclasses.replace(self, params=self.params.replace(top_speed=top))
 
     def changes(self, speed: Array, turn: Array) -> tuple[Array, Array]:

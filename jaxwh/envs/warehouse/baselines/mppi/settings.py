@@ -57,7 +57,7 @@ class MPPISettings(struct.PyTreeNode):
     replan_seconds: float = 1.0
     inflation_margin: float = 0.48
     cost_scaling_factor: float = 3.0
-    footprint_padding: float = 0.15
+    footprint_padding: float = 0.22
     constraint_weight: float = 4.0
     cost_weight: float = 20.0
     goal_weight: float = 5.0
