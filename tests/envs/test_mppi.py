@@ -93,7 +93,9 @@ def test_it_finds_the_gap_that_the_route_does_not_know_of():
     cast = {"num_pedestrians": 4, "num_forklifts": 1, "only_layout": 2}
     env, params = jaxwh.make("WarehouseLidar-v0", layouts="scenarios", **cast)
     knowing, _ = baseline("baseline:mppi", env, params)
-    policy = mppi_planner(env, params, MPPISettings(batch_size=256, resolution=0.1))
+    # The default margins are tuned for wide aisles, and leave it little room in this gap.
+    margins = {"footprint_padding": 0.08, "cost_weight": 3.81}
+    policy = mppi_planner(env, params, MPPISettings(batch_size=512, **margins))
     assert jaxwh.evaluate(knowing, params, policy, jax.random.key(0), 3)["delivery_rate"] == 1
 
 
