@@ -144,19 +144,19 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
 )
 
-# The first run of `make navigator`.
+# What made `pretrained:navigator`.
 NAVIGATOR = _ppo(
-    total_steps=120_000_000,
+    total_steps=300_000_000,
     num_envs=1024,
     num_steps=32,
     num_epochs=2,
     num_minibatches=16,
     hidden_sizes=(192, 128, 64),
     activation="relu",
-    learning_rate=1.2e-3,
-    learning_rate_decay=0.5,
+    learning_rate=1e-3,
     entropy_coef=0.008,
-    gae_lambda=0.85,
+    entropy_decay=0.7,
+    gae_lambda=0.88,
     initial_std=0.4,
     critic_sees_state=True,
     critic_state_size=32,
@@ -168,12 +168,12 @@ NAVIGATOR |= {
     "aids.random_robots": True,
     "aids.action_repeat": 4,
     "aids.mix": {"layouts": "buildings", "num_pedestrians": 8, "num_forklifts": 2},
-    "aids.mix_share": 0.35,
+    "aids.mix_share": 0.38,
     "aids.randomize": {"lidar_noise": (0, 0.025), "wheel_slip": (0, 0.1), "action_delay": (0, 2)},
     "aids.shaping_weight": 5.0,
     "aids.final_shaping_weight": 5.0,
-    "aids.penalties": {"collision": 300, "person_hit": 250, "close_pass": 1.0, "time": 0.1},
-    "aids.penalty_anneal": 0.7,
+    "aids.penalties": {"collision": 350, "person_hit": 200, "close_pass": 1.0, "time": 0.1},
+    "aids.penalty_anneal": 0.3,
 }
 
 

@@ -24,7 +24,7 @@ from jaxwh.navigation.limiter import limited
 from jaxwh.navigation.random_robots import STEPS_PER_MOVE, RandomRobots, RandomRobotState
 
 _EPISODES, _DECISIONS = {"train": 3072, "buildings": 1536}, 28
-_WIDTH, _STEPS, _BATCH, _LEARNING_RATE = 32, 30_000, 32, 6e-3
+_WIDTH, _STEPS, _BATCH, _LEARNING_RATE = 48, 40_000, 32, 5e-3
 _ON_OBJECT = 0.12  # m from an outline
 
 
@@ -105,7 +105,7 @@ def loss(weights: tracking.Weights, examples: Examples) -> Array:
     estimate = jax.vmap(tracking.velocities, (None, 0, 0))(weights, *examples[:2])
     error = ((jnp.stack(estimate, 1) - examples.velocities) ** 2).sum(1)
     is_moving = (examples.velocities**2).sum(1) > 0.05
-    weight = (1 + 2 * is_moving) / (1 + (examples.scan / 3) ** 2)
+    weight = (1 + 2 * is_moving) / (1 + (examples.scan / 5) ** 2)
     return (weight * jnp.sqrt(error + 0.04)).mean()
 
 

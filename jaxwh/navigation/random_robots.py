@@ -63,6 +63,8 @@ class Setting(NamedTuple):
     pace: Array  # a factor on the speed of the traffic
     is_open: Array  # bool: whether an open floor and its crowd stand in for the hall
     crowd_size: Array  # half the side of that crowd's square
+    dock_radius: Array  # as a fraction of the param, so that the robot learns to arrive exactly
+    looks_near: Array  # bool: whether the waypoint is at half the distance, as before a door
 
 
 class RandomRobotState(HoldsEnvState, Node):
@@ -179,7 +181,7 @@ class RandomRobots(Wrapper):
 
         (x, y), collided = floor.dock(now.dock), hit != int(Hit.NOTHING)
         metres = setting.scale * jnp.sqrt((x - now.robot.x) ** 2 + (y - now.robot.y) ** 2)
-        delivered = (metres <= params.dock_radius) & ~collided
+        delivered = (metres <= setting.dock_radius * params.dock_radius) & ~collided
         reward = jnp.where(delivered, params.delivery_reward, _STEPS * params.step_reward)
         reward = jnp.where(collided, params.collision_reward, reward)
         info = {
@@ -256,8 +258,11 @@ class RandomRobots(Wrapper):
 
     def _setting(self, key: Array) -> Setting:
         model, view = random_robot(random.fold_in(key, _ROBOT))
-        size, fit, share, pace, kind, crowd = random.uniforms(random.fold_in(key, _SETTING), 6)
-        is_quick = model.top_speed > 0.6  # a slower robot cannot get out of anyone's way
+        size, fit, share, pace, kind, crowd, dock = random.uniforms(
+            random.fold_in(key, _SETTING), 7
+        )
+        # A sluggish robot cannot get out of anyone's way, so such episodes would teach it little.
+        is_quick = (model.top_speed > 0.6) & ((model.acceleration > 0.9) | (fit < 0.2))
         is_open = (kind < _OPEN_SHARE) & is_quick & self._has_halls
         if self._has_halls:
             scale = jnp.maximum(0.88 + 0.24 * size, model.radius / 0.62)
@@ -268,8 +273,10 @@ class RandomRobots(Wrapper):
             least_scale = jnp.maximum(model.half_width / 0.3, model.radius / (0.34 + 0.14 * fit))
             scale = jnp.maximum(least_scale * (0.98 + 0.2 * size), 0.7 + 0.4 * size * size)
             share = jnp.where(share > 0.8, 0.3, 0.0)
-        share, pace = jnp.where(is_quick, share, 0.1 * share), 0.85 + 0.35 * pace
-        return Setting(model, view, scale, share, pace, is_open, (4.8 + 2.4 * crowd) / scale)
+        share, pace = jnp.where(is_quick, share, 0.05 * share), 0.85 + 0.35 * pace
+        crowd, dock = (4.8 + 2.4 * crowd) / scale, jnp.minimum(0.35 + 1.3 * dock, 1.0)
+        looks_near = kind < jnp.where(scale > 1.2, 0.7, 0.1)
+        return Setting(model, view, scale, share, pace, is_open, crowd, dock, looks_near)
 
     def _crowd_place(self, state: WarehouseState, setting: Setting) -> tuple[Any, Array, Array]:
         robot, (x, y) = state.robot, self.env.floors.at(state.layout).dock(state.dock)
@@ -283,8 +290,11 @@ class RandomRobots(Wrapper):
         dock = _in_robot_frame(robot, *floor.dock(state.dock))
         direct = jnp.sqrt(dock[0] ** 2 + dock[1] ** 2 + 1e-6)
         share = lesser(lookahead / setting.scale / direct, 1.0)
-        waypoint = _in_robot_frame(robot, *floor.waypoint(state.dock, robot.x, robot.y, lookahead))
-        routed = *waypoint, floor.routes.distance(state.dock, robot.x, robot.y)
+        where = state.dock, robot.x, robot.y
+        waypoint = floor.waypoint(*where, lookahead)
+        if not self._has_halls:
+            waypoint = select(setting.looks_near, floor.waypoint(*where, lookahead / 2), waypoint)
+        routed = *_in_robot_frame(robot, *waypoint), floor.routes.distance(*where)
         chosen = select(setting.is_open, (share * dock[0], share * dock[1], direct), routed)
         ahead, left, to_go = compute_once([setting.scale * x for x in chosen])
         ranges = compute_once(self.cast(state, setting, scans.ANGLES))

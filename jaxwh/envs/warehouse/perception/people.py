@@ -4,11 +4,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxwh.core.fusion import least
-from jaxwh.envs.warehouse.geometry import FAR, greater
-from jaxwh.envs.warehouse.perception.model import RobotModel
+from jaxwh.envs.warehouse.geometry import FAR, greater, lesser
+from jaxwh.envs.warehouse.perception.model import GRIP, RobotModel
 
 _WALKING = 0.5  # m/s
-_BESIDE = 0.35  # m by which the field is wider than the robot, on each side
+_REACTION = 0.2  # s
+_BESIDE = 0.25  # m by which the field is wider than the robot, on each side
 _SLOWEST, _PER_METRE = 0.5, 1.0  # m/s at a gap of zero, and m/s more for each metre of gap
 
 
@@ -23,4 +24,11 @@ def speed_near_people(x: Array, y: Array, vx: Array, vy: Array, model: RobotMode
         model: the robot.
     """
     inside = (x > 0) & (jnp.abs(y) < model.half_width + _BESIDE) & (vx * vx + vy * vy > _WALKING**2)
-    return _SLOWEST + _PER_METRE * greater(least(jnp.where(inside, model.gap(x, y), FAR)), 0.0)
+    gap, braking = greater(model.gap(x, y), 0.0), lesser(model.acceleration, GRIP)
+    # The robot must also stand still before someone who keeps coming reaches it. That is the
+    # highest v for which (v + oncoming) * reaction + v**2 / (2 braking) + oncoming * v / braking
+    # is within the gap.
+    oncoming, lag = greater(-vx, 0.0), braking * _REACTION
+    stoppable = jnp.sqrt(oncoming**2 + lag**2 + 2 * braking * gap) - oncoming - lag
+    allowed = greater(lesser(_SLOWEST + _PER_METRE * gap, stoppable), _SLOWEST)
+    return least(jnp.where(inside, allowed, FAR))

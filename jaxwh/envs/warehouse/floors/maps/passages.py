@@ -23,7 +23,7 @@ Outline = tuple[tuple[float, float], ...]  # a footprint's corners in the robot'
 _SIDE = 0.08  # m of clearance on each side of the robot, and around it where it turns
 _LONGEST = 4.0  # m of corridor; a passage may be longer by the robot's turning circle
 _LEAD = 1.0  # m at most that the centre line continues into the open floor at each end
-_WAY_ROUND = 3.0  # m; a passage is not needed if another way between its ends keeps this near it
+_WAY_ROUND = 6.0  # m; a passage is not needed if another way between its ends keeps this near it
 _SEEDS_APART = 0.25  # m
 _CHECK_STEP = 0.025  # m
 # The angles to try around a direction: first coarsely, and then around the best of those.
