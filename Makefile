@@ -18,12 +18,10 @@ demo: $(VENV)/.has-jaxwh
 	$(BIN)/jaxwh eval $(RUN) --episodes 2000 --set layouts=test
 	$(BIN)/jaxwh render $(RUN) --out $(RUN)/episode.gif
 
-# What made pretrained:navigator. The second run has more halls of racks, and dearer collisions.
+# What made pretrained:navigator. The first line replaces the package's velocity estimator.
 navigator: $(VENV)/.has-jaxwh
-	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator-1
-	$(BIN)/jaxwh train WarehouseLidar-v0 --init-from runs/navigator-1 --out runs/navigator-2 \
-		--total-steps 55e6 --set aids.mix_share=0.4 ppo.learning_rate=6e-4 ppo.entropy_coef=0.004 \
-		aids.penalties=collision=450,person_hit=750,close_pass=1.2,standing=0.3,time=0.05
+	$(BIN)/python -m jaxwh.navigation.fit_velocities jaxwh/envs/warehouse/perception/velocities.npz
+	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop --ignore tests/suites

@@ -16,12 +16,14 @@ from jaxwh.runs.fine_tuning import FINE_TUNING_FILE
 
 FOLDER = Path(jaxwh.__file__).parent / "pretrained" / "navigator"
 ROWS = 100  # of its metrics
-# On one floor, for under five minutes on two cores, and gently enough to keep what it knows.
+# For one robot on one floor, in minutes, and gently enough to keep what it knows.
 FINE_TUNING = {
     "aids.mix": "",
+    "aids.random_robots": False,
+    "aids.penalty_anneal": 0.0,
     "ppo.total_steps": 25_000_000,
     "ppo.num_envs": 1024,
-    "ppo.learning_rate": 3e-4,
+    "ppo.learning_rate": 2e-4,
     "ppo.entropy_coef": 0.002,
     "ppo.entropy_decay": 0.0,
 }

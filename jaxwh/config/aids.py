@@ -76,6 +76,8 @@ class Aids:
     # whether each training episode has a random robot and random habits for the people; it needs
     # `aids.any_robot`
     random_robots: bool = False
+    # how far each timeout sets back the growth of the penalties, as a multiple of the time limit
+    penalty_backoff: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("randomize", "penalties", "mix"):
@@ -124,7 +126,7 @@ class Aids:
         if self.penalties:
             steps = round(self.penalty_anneal * config.total_steps / agents)
             steps //= self.action_repeat // repeat
-            env = Penalties(env, self.penalties, min(steps, INT32_MAX))
+            env = Penalties(env, self.penalties, min(steps, INT32_MAX), self.penalty_backoff)
         if repeat > 1:
             env = ActionRepeat(env, repeat, config.mask_actions and has_action_mask(env))
         if self.shaping_weight or self.final_shaping_weight:

@@ -69,6 +69,10 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
             f"the observation has no entry {aids.reciprocal!r}",
         ),
         "aids.penalty_anneal": (not aids.penalties, "aids.penalties is empty"),
+        "aids.penalty_backoff": (
+            not (aids.penalties and aids.penalty_anneal),
+            "no penalties are annealed",
+        ),
         "aids.mix_share": (not aids.mix, "aids.mix is empty"),
         "aids.shaping_anneal": (
             aids.shaping_weight == aids.final_shaping_weight,

@@ -125,10 +125,12 @@ WAREHOUSE_LIDAR = _CAREFUL | _ppo(
 )
 # With the task's own -100, a risk of collision is worth a few seconds saved, so the preset raises
 # the penalty. It also penalizes standing still, since otherwise the policy learns never to move.
+# In harder traffic it would learn to hide in a corner, so timeouts lower the penalties again.
 WAREHOUSE_LIDAR |= {
     "aids.final_shaping_weight": 7.0,
     "aids.penalties": {"collision": 700, "standing": 0.6, "close_pass": 2.0},
     "aids.penalty_anneal": 0.3,
+    "aids.penalty_backoff": 10.0,
 }
 # 128 fleets have as many robots in total as the lidar preset has environments.
 WAREHOUSE_FLEET = _CAREFUL | _ppo(total_steps=80_000_000, num_envs=128)
@@ -146,7 +148,7 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
 
 # What made `pretrained:navigator`.
 NAVIGATOR = _ppo(
-    total_steps=300_000_000,
+    total_steps=205_000_000,
     num_envs=1024,
     num_steps=32,
     num_epochs=2,
@@ -172,8 +174,8 @@ NAVIGATOR |= {
     "aids.randomize": {"lidar_noise": (0, 0.025), "wheel_slip": (0, 0.1), "action_delay": (0, 2)},
     "aids.shaping_weight": 5.0,
     "aids.final_shaping_weight": 5.0,
-    "aids.penalties": {"collision": 350, "person_hit": 200, "close_pass": 1.0, "time": 0.1},
-    "aids.penalty_anneal": 0.3,
+    "aids.penalties": {"collision": 750, "person_hit": 200, "close_pass": 1.0, "time": 0.1},
+    "aids.penalty_anneal": 0.5,
 }
 
 

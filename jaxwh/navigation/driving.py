@@ -16,8 +16,9 @@ from jaxwh.envs.warehouse.perception.scan import BEAMS, RANGE, end_points
 from jaxwh.navigation.features import Returns, features
 from jaxwh.navigation.limiter import limited
 
-# The navigator drives a faster robot within these limits.
-TOP_SPEED, TOP_REVERSE, TOP_TURN_RATE, LONGEST_STOP = 2.0, 0.5, 3.0, 2.5
+# The navigator drives a faster robot within these limits, in m/s and rad/s.
+TOP_SPEED, TOP_REVERSE, TOP_TURN_RATE = 2.0, 0.5, 3.0
+LONGEST_STOP = RANGE / 4  # m of braking, which leaves the rest of its sight for oncoming traffic
 
 _STATIC = 0.4  # m/s below which a return that goes out of view is remembered
 _PROGRESS = 0.39  # m that the robot must move to count as no longer stuck

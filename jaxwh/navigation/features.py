@@ -94,7 +94,7 @@ def features(
 
 def _free_distances(returns: Returns, cos: Array, sin: Array, model: RobotModel) -> Array:
     """[40]: the square root of how far a body of the robot's width could go in each direction."""
-    turned = into_frame(*_FROM_GOAL, cos, -sin)
+    turned = into_frame(_FROM_GOAL[0], _FROM_GOAL[1], cos, -sin)
     dx, dy = (in_own_kernel(jnp.concatenate(x)) for x in zip(_FROM_HEADING, turned, strict=True))
     x, y = returns[:2]
     # A return that is already too near blocks only the directions that approach it.
@@ -120,7 +120,7 @@ def _motion(
     to contact with a moving object. Here it is graded by how near and how soon the approach is.
     """
     x, y, vx, vy = returns
-    turned = into_frame(*_VELOCITIES, goal[0], -goal[1])
+    turned = into_frame(_VELOCITIES[0], _VELOCITIES[1], goal[0], -goal[1])
     pairs = zip(turned, _VELOCITIES, strict=True)
     ux, uy = (model.top_speed * jnp.where(len(_COLUMN) - 5 <= _COLUMN, *pair) for pair in pairs)
     ux, uy = compute_once((jnp.where(_COLUMN == 0, speed, ux), uy))

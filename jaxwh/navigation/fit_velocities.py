@@ -1,6 +1,6 @@
 """Fit the network that estimates each return's velocity, by regression on simulated scans.
 
-python -m jaxwh.navigation.fit_velocities velocities.npz
+python -m jaxwh.navigation.fit_velocities jaxwh/envs/warehouse/perception/velocities.npz
 """
 
 import functools
@@ -46,8 +46,8 @@ def episode(env: RandomRobots, params: Any, key: Array) -> tuple[Examples, Array
 
     def read(key: Array, state: RandomRobotState) -> Array:
         """Half of the lidars give the nearest return in each sector, as a finer one does."""
-        angles = (scans.ANGLES + scans.SECTOR * np.float32([[-0.38], [0.38]])).ravel()
-        sides = env.cast(state.env_state, state.setting, angles).reshape(2, -1).min(0)
+        angles = (scans.ANGLES + scans.SECTOR * np.array([[-0.38], [0.38]], np.float32)).ravel()
+        sides = env.ranges(state.env_state, state.setting, angles).reshape(2, -1).min(0)
         ranges = jnp.where(binned < 0.5, jnp.minimum(sides, state.ranges), state.ranges)
         return env.get_obs(state.replace(ranges=ranges), params, key).scan
 
@@ -135,4 +135,4 @@ def fit(key: Array, examples: Examples) -> tracking.Weights:
 
 
 if __name__ == "__main__":
-    np.savez(sys.argv[1], **fit(jax.random.key(1), collect(jax.random.key(0))))
+    np.savez(sys.argv[1], allow_pickle=False, **fit(jax.random.key(1), collect(jax.random.key(0))))

@@ -6,7 +6,7 @@ lengths are multiplied by the episode's `scale` on the way out.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,7 @@ from jaxwh.envs.warehouse.perception.model import Pair, RobotModel
 from jaxwh.envs.warehouse.robots import Robot
 from jaxwh.envs.warehouse.sensors import noise
 from jaxwh.envs.warehouse.single import WarehouseLidar
-from jaxwh.envs.warehouse.types import DT, PEDESTRIAN_RADIUS, Hit, RobotState, WarehouseState
+from jaxwh.envs.warehouse.types import DT, PEDESTRIAN_RADIUS, Crowd, Hit, RobotState, WarehouseState
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each
 from jaxwh.envs.warehouse.world.motion import World
@@ -114,7 +114,10 @@ class RandomRobots(Wrapper):
         if self.repeat != _STEPS:
             raise InputError(f"aids.random_robots needs aids.action_repeat={_STEPS}")
         if self._has_halls:
-            people = {"num_pedestrians": _WALKERS, "num_roamers": open_floor.SIZE - _WALKERS}
+            people: dict[str, Any] = {
+                "num_pedestrians": _WALKERS,
+                "num_roamers": open_floor.SIZE - _WALKERS,
+            }
             env = dataclasses.replace(env, **people)
         object.__setattr__(self, "env", dataclasses.replace(env, robot=Robot(action="cmd_vel")))
 
@@ -131,7 +134,7 @@ class RandomRobots(Wrapper):
             random.fold_in(key, _INNER), _traffic_params(params, setting)
         )
         if self._has_halls:
-            words, people = random.fold_in_words(key, _CROWD), state.pedestrians
+            words, people = random.fold_in_words(key, _CROWD), cast(Crowd, state.pedestrians)
             absent = (people.lane < 0) & (random.uniform_pair(words, 99)[0] > _ROAMING_SHARE)
             away = {name: jnp.where(absent, OFFSTAGE, getattr(people, name)) for name in "xy"}
             seconds = jnp.where(absent[-1], FAR, people.legs.seconds)
@@ -240,7 +243,7 @@ class RandomRobots(Wrapper):
         nearest = (features.nearest(robot, *kind) for kind in (walking, driving))
         return jnp.concatenate([jnp.stack(route), *nearest])
 
-    def cast(self, state: WarehouseState, setting: Setting, angles: Any) -> Array:
+    def ranges(self, state: WarehouseState, setting: Setting, angles: Any) -> Array:
         """Return the metres from the lidar to the first hit, at `angles` [n] from the heading."""
         (robot, people, trucks), model, per_metre = _world(state), setting.model, 1 / setting.scale
         floor, (sin, cos) = self.env.floors.at(state.layout), sincos(robot.heading)
@@ -297,7 +300,7 @@ class RandomRobots(Wrapper):
         routed = *_in_robot_frame(robot, *waypoint), floor.routes.distance(*where)
         chosen = select(setting.is_open, (share * dock[0], share * dock[1], direct), routed)
         ahead, left, to_go = compute_once([setting.scale * x for x in chosen])
-        ranges = compute_once(self.cast(state, setting, scans.ANGLES))
+        ranges = compute_once(self.ranges(state, setting, scans.ANGLES))
         return RandomRobotState(state, setting, velocity, ranges, (ahead, left), to_go)
 
 

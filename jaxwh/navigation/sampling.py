@@ -70,4 +70,5 @@ def random_robot(key: Array) -> tuple[RobotModel, Array]:
         *(lidar_x, lidar_y, either(0.9, RANGE, between(LEAST_RANGE, RANGE))),
     )
     default = RobotModel.of(DEFAULT_ROBOT.chassis, DEFAULT_ROBOT.lidar, WarehouseParams())
-    return as_32_bit(select(next(draws) < _DEFAULT_SHARE, (default, math.tau), (model, view)))
+    is_default = next(draws) < _DEFAULT_SHARE
+    return as_32_bit(select(is_default, default, model)), jnp.where(is_default, math.tau, view)

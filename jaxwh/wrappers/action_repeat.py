@@ -109,9 +109,7 @@ def split_action_repeat(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
     )
 
 
-def wrap_inside_action_repeat(
-    policy: MemoryPolicy, wrap: Callable[[MemoryPolicy], MemoryPolicy]
-) -> Any:
+def wrap_inside_action_repeat(policy: MemoryPolicy, wrap: Callable[[Any], MemoryPolicy]) -> Any:
     """Return `policy` with `wrap` applied inside any sharing or action repeat, to each decision."""
     if isinstance(policy, SharedPolicy | _ActionRepeatPolicy):
         return policy.replace(policy=wrap_inside_action_repeat(policy.policy, wrap))

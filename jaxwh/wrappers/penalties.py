@@ -84,15 +84,20 @@ class Penalties(Annealing):
         anneal_steps: the number of this wrapper's steps, in each environment, over which the
             penalties grow linearly from zero. A policy that is fully penalised for accidents from
             the start learns to stand still. With 0, they apply in full at once.
+        backoff: how far an episode that times out sets that growth back in its environment, as a
+            multiple of the time limit. The penalties then settle where timeouts take about
+            1 / `backoff` of the time, so a hard task does not teach the policy to give up.
     """
 
     weights: Any  # {name of a cost: weight}
     anneal_steps: int = 0
+    backoff: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         weights = dict(self.weights)
         check_count("anneal_steps", self.anneal_steps, 0)
+        check_number("the penalties' backoff", self.backoff, 0)
         for name in checked_cost_names(self.env, weights):
             if isinstance(weights[name], jax.core.Tracer):
                 raise InputError(
@@ -134,7 +139,12 @@ class Penalties(Annealing):
         return super().initial_state(key, env_params(params))
 
     def restart(self, key: Array, state: ShapingState, params: Any) -> ShapingState:
-        return super().restart(key, state, env_params(params))
+        fresh = super().restart(key, state, params := env_params(params))
+        if not (self.backoff and self.anneal_steps):
+            return fresh
+        steps = self.backoff * self._resolve(params).max_steps_in_episode / self.steps_per_action
+        setback = jnp.minimum(steps * self.is_truncated(state, params), state.age)
+        return fresh.replace(age=state.age - setback.astype(jnp.int32))
 
     def action_space(self, params: Any = None) -> Any:
         return super().action_space(env_params(params))

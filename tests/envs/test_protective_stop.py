@@ -7,6 +7,7 @@ import pytest
 from toys import always
 
 import jaxwh
+from jaxwh.envs.warehouse.geometry import Disc, Ray, cast_all
 
 KEY = jax.random.key(0)
 EMPTY = {"layouts": "fixed", "num_pedestrians": 0, "num_forklifts": 0, "max_steps_in_episode": 500}
@@ -99,3 +100,46 @@ def test_it_drives_a_whole_fleet_through_an_action_delay():
     obs = jax.tree.map(lambda *x: np.stack(x), seen(env, params, 1.5), seen(env, params, 1.5, 1.0))
     action, (_, queues) = jax.jit(policy.act)(KEY, policy.init(KEY), obs)
     assert action.tolist() == queues[:, 3:5].tolist() == [[1, 1], [0, 0]]
+
+
+def player(robot):
+    """Gives the stop's last action, after scans of lists of shapes in the robot's own frame."""
+    env, params = jaxwh.make("WarehouseLidar-v0", robot=robot, **EMPTY)
+    policy = jaxwh.protective_stop(env, params, lambda _, obs: obs["wish"], period=0.2)
+    act, memory, lidar = jax.jit(policy.act), policy.init(KEY), env.scanner
+    rays = Ray(lidar.x, lidar.y, *lidar.directions)
+
+    def play(scenes, speeds, wishes):
+        remembered = memory
+        for shapes, speed, wish in zip(scenes, speeds, wishes, strict=True):
+            obs = {"lidar": cast_all(shapes, rays, 6.0), "wish": np.float32(wish)}
+            taken, remembered = act(
+                KEY, remembered, obs | {"wheel_speeds": np.float32([speed] * 2)}
+            )
+        return taken.tolist()
+
+    return play
+
+
+def test_it_slows_down_for_a_person_who_walks_by_and_not_for_a_post():
+    play = player(jaxwh.Robot(top_turn_rate=2))
+
+    def speed(walking):
+        """Driving at 1.5 m/s, with something that ends up 0.9 m ahead and 0.7 m aside."""
+        times = 0.2 * np.arange(-4, 1)
+        scenes = [[Disc(0.9 - (1.5 + walking) * t, 0.7, 0.25)] for t in times]
+        return play(scenes, [1.5] * 5, [[1.5, 0]] * 5)[0]
+
+    assert speed(0.0) == 1.5 and 0.5 <= speed(1.2) < 1.2
+
+
+def test_a_rectangle_enters_a_gap_narrower_than_its_circle_and_remembers_what_it_has_passed():
+    lidar = jaxwh.Lidar(fov=1.5 * np.pi, x=0.3)
+    robot = jaxwh.Robot(length=0.8, width=0.4, acceleration=20, top_turn_rate=2, lidar=lidar)
+    play = player(robot)
+    jambs = [[Disc(0.7 - 0.1 * step, side, 0.1) for side in (-0.4, 0.4)] for step in range(11)]
+    wishes = [[0.5, 0]] * 10
+    assert all(play(jambs[:n], [0.5] * n, wishes[:n]) == [0.5, 0] for n in (4, 7, 10))
+    # The jambs are now beside its tail, where the lidar does not see them.
+    assert play(jambs, [0.5] * 10 + [0], [*wishes, [0, 2]]) == [0, 0]
+    assert play(jambs[-1:], [0], [[0, 2]]) == [0, 2]

@@ -18,14 +18,15 @@ from jaxwh.envs.warehouse.perception.scan import BEAMS, COS, RANGE, SECTOR, SIN
 
 PERIOD = 0.2  # s between scans
 LAGS = 3  # earlier scans that are kept
-WEIGHTS_FILE = Path(__file__).with_name("velocities.npz")  # from `jaxwh.navigation.fit_velocities`
+# From `jaxwh.navigation.fit_velocities`. Every run with `aids.any_robot` was trained on its output.
+WEIGHTS_FILE = Path(__file__).with_name("velocities.npz")
 
 _WINDOW = np.arange(-3, 5, dtype=np.int32)  # the beams that are read around a direction
 # The corrections to the heading that are tried, as fractions of its uncertainty.
 _TRIALS = np.array([-1, -0.5, 0, 0.5, 1], np.float32)
 _LATENCY, _SLIP = 0.1, 0.025  # s and rad: the sources of that uncertainty
 _MISMATCH = 0.15  # m beyond which a return counts as not matching an earlier scan at all
-# A standing robot's returns fall exactly on the earlier beams, where rounding would pick the window.
+# A standing robot's returns fall exactly on the earlier beams, where rounding would decide.
 _TIE_BREAK = 0.013
 _SAME_OBJECT = 0.3  # m of range between neighbouring beams
 
@@ -210,5 +211,5 @@ def remembered(x: Array, y: Array, motion: Pose, model: RobotModel) -> tuple[Arr
     nearest = scans.least_over_beams(ranges)
     # It keeps the points themselves. Rounding them to the sectors' centres would add up over time.
     source = scans.least_over_beams(jnp.where(ranges == nearest, numbers[:, None], FAR))
-    kept = (in_own_kernel(part)[source.astype(jnp.int32)] for part in (x, y))
-    return select(nearest < RANGE, tuple(kept), scans.end_points(jnp.full(BEAMS, RANGE), model))
+    x, y = (in_own_kernel(part)[source.astype(jnp.int32)] for part in (x, y))
+    return select(nearest < RANGE, (x, y), scans.end_points(jnp.full(BEAMS, RANGE), model))

@@ -65,7 +65,8 @@ class Watch:
             return Sight(None, None, None, None)
         leaves, structure = jax.tree.flatten(self._blank)
         parts = zip(jax.lax.split(memory, [np.size(x) for x in leaves]), leaves, strict=True)
-        begun, people, obstacles = structure.unflatten([x.reshape(y.shape) for x, y in parts])
+        shaped = [x.reshape(like.shape) for x, like in parts]
+        begun, people, obstacles = jax.tree.unflatten(structure, shaped)
         scan = scans.standard_scan(around, self.model.lidar_range)
         remembered = points = None
         if people is not None:

@@ -222,7 +222,7 @@ def _in_turn(function: Callable[..., _Memory]) -> Callable[..., _Memory]:
 
         def one(own: list[Any]) -> _Memory:
             merged = [x if flag else leaf for x, leaf, flag in zip(own, leaves, flags, strict=True)]
-            return function(*structure.unflatten(merged))
+            return function(*jax.tree.unflatten(structure, merged))
 
         one = jax.jit(one)  # so that it is traced once for both platforms
         result = by_platform(

@@ -81,7 +81,7 @@ class Costmap:
         occupied = jax.lax.dynamic_slice(padded, centre - marks.centre + self.most_shift, shape)
         bearing, distance = self._polar
         free = in_own_kernel(self._free(scan, robot.heading, params) / self.resolution - _KEPT)
-        occupied = (occupied != 0) & (distance >= in_own_kernel(lookup(free, bearing)))
+        occupied = (occupied != 0) & (distance >= in_own_kernel(lookup(free, jnp.asarray(bearing))))
         hits = cells(*lidar.points(scan)) - centre + self.half
         hits = jnp.where((scan < params.lidar_range)[:, None] & (hits >= 0), hits, shape[0])
         return Marks(occupied.at[hits[:, 0], hits[:, 1]].set(True, mode="drop"), centre)

@@ -159,7 +159,7 @@ class Critics:
             )
             return (now, compute_once(sums)), None
 
-        start = _Rollouts(*velocity, 0, 0, *facing, 0, 0), _Sums(0, FAR, 0, 0)  # type: ignore[arg-type]
+        start = _Rollouts(*velocity, 0, 0, *facing, 0, 0), _Sums(0, FAR, 0, 0)  # type: ignore[arg-type, call-arg]
         start = jax.tree.map(lambda x: jnp.full(settings.batch_size, x, jnp.float32), start)
         (ends, sums), _ = jax.lax.scan(check, start, jnp.arange(checks))
         return ends, sums, checks
