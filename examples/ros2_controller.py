@@ -22,6 +22,7 @@ BRAKING = "braking at the goal"
 BLOCKED = "the protective stop sees an obstacle or unmeasured ground in the way"
 WAITING = "the policy chooses to wait"
 NO_ROOM = "there is no room to turn to the goal's heading"
+OUT_OF_VIEW = "the robot would hit an obstacle that has passed out of view"
 INVALID_PATH = "the path is empty or not finite"
 INVALID_ODOM = "the robot's pose or velocity is not finite"
 INVALID_SCAN = "the scan covers less than the policy needs"
@@ -34,6 +35,10 @@ LEAST_RANGE = 0.02  # m; Hokuyo's lidars write error codes below this
 DROPOUT = math.radians(6)  # the widest gap in a scan that is ignored, as in the model
 DOCKING_SPEED, DOCKING_ANGLE = 0.2, 0.3  # m/s, and the rad beyond which it turns to the goal first
 CLEARANCE = 0.03  # m round a body that turns on the spot
+UNSEEN_CLEARANCE = (
+    0.02  # m from what is out of view; less than the stop's, so as not to overrule it
+)
+MARGIN, GRIP = 0.15, 4.0  # m beyond the stopping distance, and m/s² of braking, as in the stop
 BEARINGS = np.linspace(0, math.tau, 720, endpoint=False)  # of the rays of a merged scan
 WIDENING = np.arange(-8, 9)  # bearings round an unmeasured one; the model never ignores 8 degrees
 TOO_NEAR = 0.1  # m from its lidar at which a return that is too near to measure is merged
@@ -80,17 +85,18 @@ def is_level(mount):
     return math.hypot(mount.rotation.x, mount.rotation.y) < 0.1 or is_upside_down(mount)
 
 
-def view_of(scan, mount):
+def view_of(scan, mount, pose=None):
     """A lidar's x, y, yaw and field of view, from its LaserScan and its Transform.
 
-    The yaw is that of the middle of the view, which need not be the scan's angle 0.
+    The yaw is that of the middle of the view, which need not be the scan's angle 0. If the lidar's
+    place and yaw are given as `pose`, it needs no Transform.
     """
-    place, yaw = planar(mount.translation, mount.rotation)
+    place, yaw = pose or planar(mount.translation, mount.rotation)
     fov = abs(scan.angle_increment) * len(scan.ranges)
     if fov > math.tau - DROPOUT:
         return place.real, place.imag, yaw, math.tau
     middle = scan.angle_min + scan.angle_increment * (len(scan.ranges) - 1) / 2
-    yaw += -middle if is_upside_down(mount) else middle
+    yaw += -middle if mount and is_upside_down(mount) else middle
     return place.real, place.imag, (yaw + math.pi) % math.tau - math.pi, fov
 
 
@@ -155,6 +161,18 @@ def wide_gaps(seen, fov, step):
     widths = np.diff(edges)
     wide = widths > max(DROPOUT, 2 * abs(step)) + 1e-3
     return (edges[:-1] + widths / 2)[wide], widths[wide] / 2
+
+
+def free_ranges(ranges, angles, bearings):
+    """The nearer of a scan's measurements on either side of each bearing, or NaN in a wide gap."""
+    if (known := ~np.isnan(ranges)).sum() < 2:
+        return np.full(bearings.shape, np.nan)
+    order = np.argsort(turns := angles[known] % math.tau)
+    turns, metres = turns[order], ranges[known][order]
+    after = np.searchsorted(turns, bearings % math.tau) % len(turns)
+    widths = np.diff(turns, prepend=turns[-1] - math.tau)
+    wide = widths > max(DROPOUT, 2 * abs(angles[1] - angles[0])) + 1e-3
+    return np.where(wide[after], np.nan, np.minimum(metres[after - 1], metres[after]))
 
 
 def crosses_a_gap(near, reach, scan, lidar):
@@ -364,6 +382,60 @@ class KeepoutMask:
         return start + (end - start) * (start / (start - end)).real.clip(0, 1)
 
 
+class Obstacles:
+    """The returns near a robot with corners, which may swing its tail into what it has passed.
+
+    The stop remembers them too, but in the model's memory, which a fault or a pause blanks.
+
+    Args:
+        outline: the robot's corners.
+        mount: the x, y and yaw of the lidar whose scans it is given.
+    """
+
+    REACH = 3.0  # m beyond the turning circle within which they are kept
+    CELL, MOST = 0.01, 5000  # one is kept in each square of so many metres, and so many in all
+    EDGE = math.radians(2)  # the rim of the view, from which none is taken
+
+    def __init__(self, outline, mount):
+        self.outline, self.radius = outline, abs(outline).max(initial=0)
+        self.lidar, self.axis = complex(*mount[:2]), cmath.exp(1j * mount[2])
+        self.points = np.zeros(0, complex)  # in the odometry's frame
+
+    def returns(self, ranges, angles):
+        """The ends of a scan's rays, in the robot's frame."""
+        known = np.isfinite(ranges)
+        return self.lidar + self.axis * ranges[known] * np.exp(1j * angles[known])
+
+    def update(self, ranges, angles, place, yaw, turned):
+        """Add a scan's returns, and drop the earlier ones that it sees past.
+
+        Args:
+            ranges, angles: [n], the scan, corrected for the robot's motion.
+            place, yaw: the robot's pose in the odometry's frame.
+            turned: the radians by which it has turned since the scan began.
+
+        Returns:
+            The points that are out of view, in the robot's frame.
+        """
+        if not len(self.outline):  # a disc covers no new ground when it turns
+            return self.points
+        # The correction only guesses at the directions that have come into view since.
+        ranges = np.where(np.isnan(free_ranges(ranges, angles, angles + turned)), np.nan, ranges)
+        # Someone who walks out of view must not leave a point that the next scan cannot clear.
+        beside = free_ranges(ranges, angles, np.add.outer([-self.EDGE, self.EDGE], angles))
+        new = self.returns(np.where(np.isnan(beside).any(0), np.nan, ranges), angles)
+        points = np.append(new, (self.points - place) * cmath.exp(-1j * yaw))
+        points = points[abs(points) < self.radius + self.REACH]
+        points = points[outside(self.outline, points) > 0]
+        seen = (points - self.lidar) / self.axis
+        free = free_ranges(ranges, angles, np.angle(seen))
+        kept = points[~(free > abs(seen) + self.CELL)]
+        kept = place + kept[np.argsort(abs(kept))] * cmath.exp(1j * yaw)
+        _, nearest = np.unique(np.round(kept / self.CELL), return_index=True)
+        self.points = kept[np.sort(nearest)[: self.MOST]]
+        return points[np.isnan(free)]
+
+
 class Route:
     """A polyline, and how far along it the robot has come. Progress never goes backwards."""
 
@@ -464,6 +536,9 @@ class Controller:
         self.radius = abs(self.corners).max(initial=0) or float(facts["footprint"]) / 2
         self.lidars = json.loads(facts.get("lidars", "[]"))  # x, y, yaw and fov, if it has several
         self.blind = blind_spots(self.lidars, abs(self.corners).max(initial=0))
+        self.is_central_disc = not (len(self.corners) or any(self.mount[:2]))
+        self.obstacles = Obstacles(self.corners, self.mount)  # which outlast paths and faults
+        self.unseen = self.obstacles.points  # what is out of view now, in the robot's frame
         self.blank = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
         self.scan = self._odom = self.keepout = None
         self.require_keepout = require_keepout
@@ -559,8 +634,12 @@ class Controller:
             if None in found:
                 return STOP, "no tf"
             views = [view_of(*each) for each in zip(scans, found, strict=True)]
-            if problem := self.mount_problem(found, views, expected):
-                return STOP, f"{WRONG_MOUNT}: {problem}"
+        if problem := (
+            self.mount_problem(found, views, expected)
+            if views
+            else self.view_problem(scans[0], found[0])
+        ):
+            return STOP, f"{WRONG_MOUNT}: {problem}"
 
         here, yaw = planar(*self._pose(located[self.path.header.frame_id]))
         velocity = self.odom.twist.twist.linear.x, self.odom.twist.twist.angular.z
@@ -573,12 +652,16 @@ class Controller:
         velocity = self.present_speed(now, velocity[0]), velocity[1]
         track = self.recent_poses(now, velocity)
         ranges, angles = self.model_scan(scans, found, views, expected, track)
+        times, places, yaws = track
+        turned = yaws[-1] - np.interp(min(map(seconds, scans)), times, yaws)
+        self.unseen = self.obstacles.update(ranges, angles, places[-1], yaws[-1], turned)
         if self.mask is not None:
             pose = self.present_pose(located[self.keepout.header.frame_id], track)
             lidar = pose[0] + complex(*self.mount[:2]) * cmath.exp(1j * pose[1])
             # A zone that the robot touches would hold it fast, as a wall through its body would.
             if not self.must_leave_zone(*pose, lidar):
                 ranges = self.mask.merge(ranges, angles, lidar, pose[1] + self.mount[2], self.reach)
+                self.unseen = np.append(self.unseen, self.unseen_zones(*pose))
         target = self.route.advance(here, self.lookahead, self.tolerance)
         # Once there, it stays there while it brakes and turns, unless it overshoots.
         away = abs(self.route.points[-1] - here)
@@ -618,6 +701,14 @@ class Controller:
         most = max(DOCKING_SPEED, 0 if docking else math.sqrt(self.acceleration * remaining))
         if speed > most:
             speed, turn = command = most, turn * most / speed
+        if len(self.unseen) and not self.clears(
+            self.unseen, *self.motion(velocity, command), UNSEEN_CLEARANCE
+        ):
+            # The stop has checked only the curve, so going straight is checked against the scan.
+            speed, turn = command = speed, 0.0
+            straight = self.motion(velocity, command, MARGIN)
+            if speed < 0.01 or not self.has_room(*straight, ranges, angles):
+                return STOP, OUT_OF_VIEW
         if self.leaving_zone and speed:
             headings = np.array([0, turn * self.period]) + (speed < 0) * math.pi
             if self.gains(*pose, headings).min() <= 0:
@@ -666,6 +757,14 @@ class Controller:
         *_, enough = self.coverage(self.rounded(views))
         return "" if enough else f"it does not see ground that the model must see; {remedy}"
 
+    def view_problem(self, scan, mount):
+        """As `mount_problem`, for a lidar that is where the model's is, but may see less."""
+        view = view_of(scan, mount, (complex(*self.mount[:2]), self.mount[2]))
+        # The model itself checks all that a central disc needs, and `merged` checks several lidars.
+        if self.is_central_disc or self.lidars or not 0 < view[3] < self.fov:
+            return ""
+        return self.mount_problem([], [view], [self.mount])
+
     @staticmethod
     def rounded(views):
         """The views as a key for `coverage`, which a scan's jitter seldom changes."""
@@ -693,7 +792,7 @@ class Controller:
         # disc with a central lidar can do without the ground behind its axle.
         half = math.pi if self.fov >= math.tau else self.fov / 2 - VIEW_EDGE
         needed = abs(np.angle(np.exp(1j * BEARINGS))) <= half
-        if not len(self.corners) and not origin:
+        if self.is_central_disc:
             half = max(self.least_fov / 2 - VIEW_EDGE, math.pi / 2 + WIDENING[-1] * BEARINGS[1])
             needed &= abs(np.angle(rays)) <= half
         return near, blind, not (blind & needed).any()
@@ -790,6 +889,14 @@ class Controller:
             self.leaving_zone = cramped and self.way_out(place, yaw, 0.0) is not None
         return self.leaving_zone
 
+    def unseen_zones(self, place, yaw):
+        """Points on the zones' edges that are out of view and near enough to turn into."""
+        if not len(self.corners):
+            return []
+        metres = self.mask.cast(place, yaw + BEARINGS, self.radius + MARGIN)
+        points = metres[metres < np.inf] * np.exp(1j * BEARINGS[metres < np.inf])
+        return points[~in_view(self.lidars or [(*self.mount, self.fov)], points)]
+
     def gains(self, place, yaw, headings):
         """The clearance from the zones that each metre gains, along `headings` from `yaw`."""
         metres = self.mask.clearance(place + np.r_[0, PROBE * np.exp(1j * (yaw + headings))])
@@ -825,26 +932,47 @@ class Controller:
         """The command and the reason, to brake and then turn on the spot by `error` radians."""
         if abs(speed) > 0.05:
             return STOP, BRAKING
-        if not self.has_room_to_turn(error, ranges, angles):
+        if not self.has_room(np.zeros(64), np.linspace(0, error, 64), ranges, angles):
             return STOP, NO_ROOM
         # Slowly enough to stop at the heading, with a period's delay and half of its braking.
         limits = abs(error) / (2 * self.period), math.sqrt(self.turn_acceleration * abs(error) / 2)
         return (0.0, math.copysign(min(*limits, self.top_turn_rate, 1.0), error)), ""
 
-    def has_room_to_turn(self, angle, ranges, angles):
-        """Whether turning on the spot by `angle` keeps the body on measured, free ground."""
-        if not len(self.corners):  # a disc covers no new ground
+    def motion(self, velocity, command, beyond=0.0):
+        """The places and yaws, in the robot's frame, under a command and then braking to a halt.
+
+        The last place is `beyond` metres ahead of where it halts.
+        """
+        limits = np.array([self.acceleration, self.turn_acceleration])
+        held = np.linspace(0, self.period, 16)[:, None]
+        speeds = velocity + np.clip(np.subtract(command, velocity), -limits * held, limits * held)
+        limits, last = np.minimum(limits, [GRIP, np.inf]), speeds[-1]
+        braking = np.linspace(0, (abs(last) / limits).max(), 48)[:, None]
+        speeds = np.r_[speeds, last - np.clip(last, -limits * braking, limits * braking)]
+        steps = np.diff(np.r_[held, self.period + braking], axis=0) * (speeds[:-1] + speeds[1:]) / 2
+        travel, turned = np.r_[[(0, 0)], steps, [(beyond, 0)]].T
+        yaws = turned.cumsum()
+        return (travel * np.exp(1j * (yaws - turned / 2))).cumsum(), yaws
+
+    def has_room(self, places, yaws, ranges, angles):
+        """Whether a turn on the spot or a straight run keeps the body on free ground."""
+        if not len(self.corners):  # a disc is only ever asked to turn, and covers no new ground
             return True
         if len(seen := angles[~np.isnan(ranges)]) < 2:
             return False
-        # The stop has kept the turning circle clear in the blind spots, and on a blind side.
+        # The stop keeps the turning circle clear between several lidars. On the blind side of a
+        # single one it does not, and the ground there is free but for what is remembered.
         gaps, _ = wide_gaps(np.append(seen, self.blind), self.fov, angles[1] - angles[0])
         if len(gaps) or -np.inf in ranges:
             return False
-        points = complex(*self.mount[:2]) + ranges * np.exp(1j * (angles + self.mount[2]))
-        points = points[np.isfinite(points)] * np.exp(-1j * np.linspace(0, angle, 64))[:, None]
-        room = outside(self.corners, points)
-        return (room >= np.minimum(room[0] - 1e-6, CLEARANCE)).all()
+        points = np.append(self.obstacles.returns(ranges, angles), self.unseen)
+        return self.clears(points, places, yaws, CLEARANCE)
+
+    def clears(self, points, places, yaws, clearance):
+        """Whether the body keeps `clearance` from the points, or comes no nearer than it starts."""
+        points = points[abs(points) < self.radius + abs(places).max() + clearance]
+        room = outside(self.corners, (points - places[:, None]) * np.exp(-1j * yaws[:, None]))
+        return (room >= np.minimum(room[0] - 1e-6, clearance)).all()
 
     @staticmethod
     def _pose(message):

@@ -50,7 +50,8 @@ NODE_PARAMETERS = {
 }
 NO_MOUNT = "no tf for the lidar"
 # Reasons to stand still for which only the lack of progress aborts a goal.
-NOT_FAULTS = "", reasons.BLOCKED, reasons.WAITING, reasons.BRAKING, reasons.NO_ROOM, reasons.IN_ZONE
+NOT_FAULTS = "", reasons.BLOCKED, reasons.WAITING, reasons.BRAKING, reasons.IN_ZONE
+NOT_FAULTS += reasons.NO_ROOM, reasons.OUT_OF_VIEW
 ERROR_CODES = dict.fromkeys(("no tf", "stale tf", NO_MOUNT), "TF_ERROR") | dict.fromkeys(
     ("no scan", "stale scan", "no odom", "stale odom"), "CONTROLLER_TIMED_OUT"
 )
@@ -121,7 +122,11 @@ class PolicyNode(Node):
             self.controller.path = path
 
     def clear(self, request, response):
-        """There is no costmap. What the policy remembers is the nearest thing to one."""
+        """There is no costmap. What the policy remembers is the nearest thing to one.
+
+        The controller's own obstacles stay. Nav2 calls this whenever the robot is stuck, as it is
+        when one of them keeps it from turning.
+        """
         self.controller.memory = self.controller.blank
         return response
 

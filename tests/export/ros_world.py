@@ -68,9 +68,11 @@ class World:
     `spoil(ranges, bearings)` may change each scan. The bearings are from the robot's heading.
     """
 
+    radius = 0.25  # m, of each post
+
     def __init__(self, controller, posts=(), sweep=0.0, spoil=None, braking=3.0, rays=360):
         self.controller, self.sweep, self.spoil, self.braking = controller, sweep, spoil, braking
-        self.posts = np.array([*posts, 1e3], complex)  # centres, each with a radius of 0.25 m
+        self.posts = np.array([*posts, 1e3], complex)  # their centres
         self.angles = np.linspace(-math.pi, math.pi, rays, endpoint=False)
         self.time, self.place, self.yaw, self.velocity = START, 0j, 0.0, np.zeros(2)
         self.poses, self.reasons = [(START - 9, 0j, 0.0), (START, 0j, 0.0)], []
@@ -95,8 +97,9 @@ class World:
         x, y, mounted = self.mount
         lidar = places + complex(x, y) * np.exp(1j * yaws)
         posts = (self.posts[:, None] - lidar) * np.exp(-1j * (yaws + mounted + self.angles))
-        hit = (abs(posts.imag) < 0.25) & (posts.real > 0) & (posts.real < 12)
-        ranges = np.where(hit, posts.real - abs(0.25**2 - posts.imag**2) ** 0.5, np.inf).min(0)
+        hit = (abs(posts.imag) < self.radius) & (posts.real > 0) & (posts.real < 12)
+        depths = abs(self.radius**2 - posts.imag**2) ** 0.5
+        ranges = np.where(hit, posts.real - depths, np.inf).min(0)
         if self.spoil:
             ranges = self.spoil(ranges, np.angle(np.exp(1j * (self.angles + mounted))))
         self.controller.scan = laser_scan(first, ranges, self.sweep)

@@ -1,7 +1,9 @@
 """Models for ROS under the example controller in closed loop, and its node on mocks of rclpy."""
 
 import cmath
+import copy
 import dataclasses
+import functools
 import importlib
 import math
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace as Fields
 from unittest.mock import MagicMock, patch
 
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 import pytest
@@ -32,6 +35,14 @@ ANGLES = np.linspace(-np.pi, np.pi, 720, endpoint=False)
 STRAIGHT = [0, 12]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _share_sessions():
+    """Loading a model takes as long as twenty decisions, and a session has no state."""
+    load = functools.cache(onnxruntime.InferenceSession)
+    with patch.object(ros, "onnxruntime", Fields(InferenceSession=lambda model, **_: load(model))):
+        yield
+
+
 @pytest.fixture(scope="module")
 def navigator(tmp_path_factory):
     file = tmp_path_factory.mktemp("ros") / "navigator.onnx"
@@ -42,11 +53,12 @@ def navigator(tmp_path_factory):
 
 
 def reckless(robot, action, **params):
-    """A model with the stop, whose policy always gives one action. No episode is played."""
+    """A model with the stop, from a policy or its only action. No episode is played."""
     env, params = jaxwh.make("WarehouseLidar-v0", robot=robot, waypoint=1.2, **EMPTY, **params)
     field = ProtectiveField.of(env, params, period=0.2)
-    drawn = {"lidar_visible_angle": (4.6, 8)}  # as for the navigator
-    form = ros_form(with_memory(always(action)), env, params, drawn, field)
+    drawn = {"lidar_visible_angle": (4.6, 8)}  # so that it accepts a scan of 270 degrees
+    policy = action if callable(action) else always(action)
+    form = ros_form(with_memory(policy), env, params, drawn, field)
     run = Fields(config=Fields(env_id=env.name), weights_sha256="", params=params)
     facts = exporting._metadata(run, env, 0.2, 4) | {"form": "ros", "protective_stop": "true"}
     return convert(form.decide, form.inputs).model(facts, "").SerializeToString()
@@ -452,6 +464,116 @@ def test_a_lidar_that_is_tilted_or_off_the_robot_is_refused(spinner):
     world.sense()
     world.transforms[0].transform.rotation = Fields(x=0.0, y=0.2, z=0.0, w=0.98)
     assert "tilted" in world.command()[1]
+
+
+def test_a_rectangle_whose_lidar_is_in_place_but_sees_less_is_refused_with_the_remedy(spinner):
+    world = OtherLidars(spinner, [(0.3 + 0j, -1.0, -80, 199, False)])
+    reason = world.drive(path(STRAIGHT), 0.2)
+    assert reason.startswith(ros.WRONG_MOUNT) and "yaw: 2.2 deg, fov: 280.0 deg}`" in reason
+    assert world.controller.command(world.time)[1] == reason  # without a transform
+    world.lidars = [(0.3 + 0j, -1.0, -178, 178, False)]
+    assert world.drive(path(STRAIGHT), 0.2) == ""
+
+
+# What has passed out of view.
+
+JAMBS = [0.8 + 0.37j, 0.8 - 0.37j]  # 0.64 m apart, and the robot's turning circle is 1.12 m across
+
+
+def steering(key, obs):
+    """Drives at the goal, and turns on the spot for one that is well to the side."""
+    ahead, left, _ = obs["goal"]
+    return jnp.stack([0.8 * (ahead > 0.4), 1.5 * left])
+
+
+@pytest.fixture(scope="module")
+def in_doorway():
+    """Gives copies of a world whose robot has just arrived, with the jambs beside its tail."""
+    lidar = jaxwh.Lidar(fov=1.5 * math.pi, x=0.4)
+    robot = jaxwh.Robot(length=1.0, width=0.5, acceleration=3, top_turn_rate=2, lidar=lidar)
+    world = OtherLidars(reckless(robot, steering), [(0.4 + 0j, 0, -135, 135, False)], JAMBS)
+    world.radius, world.controller.tolerance, world.controller.dock_radius = 0.05, 0.15, 0.15
+    assert world.drive(path([0, 1.1]), 1.8) == ros.ARRIVED and 0.95 < world.place.real < 1.15
+    session = world.controller.session
+    return lambda: copy.deepcopy(world, {id(session): session})
+
+
+def least_gap(world):
+    """The metres between that robot's body and the posts, at their nearest so far."""
+    _, places, yaws = map(np.array, zip(*world.poses, strict=True))
+    posts = (world.posts[:, None] - places) * np.exp(-1j * yaws)
+    x, y = np.maximum(abs(posts.real) - 0.5, 0), np.maximum(abs(posts.imag) - 0.25, 0)
+    return np.hypot(x, y).min() - world.radius
+
+
+@pytest.mark.parametrize(("aside", "heading"), [(0, 1.5), (-0.4j, None)], ids=["goal", "docking"])
+def test_it_does_not_turn_on_the_spot_into_a_jamb_that_it_has_passed(in_doorway, aside, heading):
+    world = in_doorway()
+    world.controller.dock_radius = 0.6
+    reason = world.drive(path([world.place + aside], heading), 0.6)
+    assert least_gap(world) > 0.02 and reason == ros.NO_ROOM
+
+
+def test_the_model_does_not_turn_into_a_jamb_that_it_has_forgotten(in_doorway):
+    world = in_doorway()
+    world.controller.forget_path()
+    world.controller.path = route = path([world.place, world.place + 3j])
+    assert world.controller.command(world.time + 1)[1] == "stale scan"
+    reason = world.drive(route, 0.6)
+    assert least_gap(world) > 0.02 and reason == ros.OUT_OF_VIEW
+
+
+def test_it_goes_straight_until_its_tail_is_clear_unless_something_is_ahead(in_doorway):
+    world, blocked = in_doorway(), in_doorway()
+    route = path([world.place, world.place + 2 + 3j])
+    assert world.drive(route, 0.2) == "" and world.velocity[0] > 0.5 and world.yaw == 0
+    assert world.drive(route, 1.2) == "" and world.yaw > 0.5 and least_gap(world) > 0.01
+    # The model's curve misses this post.
+    blocked.posts = np.append(blocked.posts, blocked.place + 0.8 - 0.27j)
+    assert blocked.drive(route, 0.2) == ros.OUT_OF_VIEW
+
+
+def test_it_does_not_overrule_the_stop_on_the_way_through_a_door(in_doorway):
+    world = in_doorway()
+    world.posts = np.array(JAMBS) + world.place
+    world.controller.path = path(world.place + np.array([0, 1.7, 5 + 1.7j]))
+    run, outputs = world.controller.session.run, []
+    world.controller.session = Fields(run=lambda *x: outputs.append(run(*x)) or outputs[-1])
+    for _ in range(14):
+        world.sense()
+        world.move(command := world.command()[0])
+        assert command == tuple(outputs[-1][0][0])
+    assert world.yaw > 0.1 and (world.place - world.posts).real.min() > 0.5  # its tail is through
+
+
+def test_it_does_not_swing_its_tail_into_a_zone_that_is_out_of_view(in_doorway):
+    world = in_doorway()
+    world.place += 5
+    world.controller.keepout = zone(world.place.real - 0.4, world.place.real - 0.3, -0.4, -0.3)
+    assert world.drive(path([world.place], 1.5), 0.2) == ros.NO_ROOM
+    world.controller.keepout = None
+    assert world.drive(path([world.place], 1.5), 0.2) == ""
+
+
+def test_a_return_is_kept_until_its_place_is_seen_free_or_is_far_away():
+    angles, rng = np.radians(np.linspace(-135, 135, 1081)), np.random.default_rng(0)
+    obstacles = ros.Obstacles(ros.corners("1.0 0.5"), (0, 0, 0))
+
+    def unseen(ranges, place=0j, yaw=0.0, turned=0.0):
+        return obstacles.update(ranges + 0 * angles, angles, place, yaw, turned)
+
+    post, away = wedge(1.0, 120, 16)(10.0, angles), -0.8
+    assert not len(unseen(post))
+    points = unseen(10.0, yaw=away)
+    assert len(points) > 20 and abs(points) == pytest.approx(1)
+    assert len(unseen(np.nan)) == len(unseen(10.0, turned=0.8)) == len(points)  # neither saw it
+    unseen(10.0)
+    assert not len(unseen(10.0, yaw=away))
+    unseen(post), unseen(10.0, place=5)
+    assert not len(unseen(10.0, yaw=away))
+    for metres in np.arange(3.4, 1, -0.3):  # each ring hides the last
+        unseen(metres + 0.01 * rng.random(len(angles)))
+    assert len(obstacles.points) == obstacles.MOST and abs(obstacles.points).min() < 1.4
 
 
 # The node.
