@@ -18,10 +18,15 @@ demo: $(VENV)/.has-jaxwh
 	$(BIN)/jaxwh eval $(RUN) --episodes 2000 --set layouts=test
 	$(BIN)/jaxwh render $(RUN) --out $(RUN)/episode.gif
 
-# What made pretrained:navigator. The first line replaces the package's velocity estimator.
+# What made pretrained:navigator, and the velocity estimator that it and the protective stop use.
 navigator: $(VENV)/.has-jaxwh
-	$(BIN)/python -m jaxwh.navigation.fit_velocities jaxwh/envs/warehouse/perception/velocities.npz
-	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator
+	mkdir -p runs
+	$(BIN)/python -m jaxwh.navigation.fit_velocities runs/velocities.npz
+	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator-1
+	$(BIN)/jaxwh train WarehouseLidar-v0 --init-from runs/navigator-1 --out runs/navigator-2 \
+		--total-steps 125e6 --set ppo.learning_rate=8e-4 ppo.learning_rate_decay=1 ppo.initial_std=0.25 \
+		ppo.entropy_coef=0.001 ppo.entropy_decay=0.7 ppo.gae_lambda=0.8 ppo.num_minibatches=8 \
+		aids.penalties=collision=650,person_hit=250,close_pass=1.5,time=0.1
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop --ignore tests/suites

@@ -73,8 +73,8 @@ class Aids:
     # whether the network reads the navigator's features and acts through its speed limiter, so that
     # it can drive any warehouse robot; it needs an action repeat of 4
     any_robot: bool = False
-    # whether each training episode has a random robot and random habits for the people; it needs
-    # `aids.any_robot`
+    # whether each training episode has a random robot and a random share of inattentive people; it
+    # needs `aids.any_robot`
     random_robots: bool = False
     # how far each timeout sets back the growth of the penalties, as a multiple of the time limit
     penalty_backoff: float = 0.0

@@ -73,6 +73,8 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
             not (aids.penalties and aids.penalty_anneal),
             "no penalties are annealed",
         ),
+        "robot": (aids.random_robots, "aids.random_robots samples one for each episode"),
+        "extra_sensors": (aids.any_robot, "with aids.any_robot, the network reads only the lidar"),
         "aids.mix_share": (not aids.mix, "aids.mix is empty"),
         "aids.shaping_anneal": (
             aids.shaping_weight == aids.final_shaping_weight,

@@ -55,7 +55,7 @@ def sparse_cond(
     def batched(size: int, is_batched: list[Any], *operands: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda yes: 0 if yes else None, tuple(is_batched))
         dense = jax.vmap(plain, axes)
-        if size < min_batch or not is_batched[0]:
+        if not isinstance(size, int) or size < min_batch or not is_batched[0]:
             result = dense(*operands)
         else:
             sparse = functools.partial(_gathered, function, is_batched, axes[1])

@@ -146,9 +146,9 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
 )
 
-# What made `pretrained:navigator`.
+# The first run of `make navigator`, in which the penalties grow slowly while it learns to drive.
 NAVIGATOR = _ppo(
-    total_steps=205_000_000,
+    total_steps=37_400_000,
     num_envs=1024,
     num_steps=32,
     num_epochs=2,
@@ -156,8 +156,9 @@ NAVIGATOR = _ppo(
     hidden_sizes=(192, 128, 64),
     activation="relu",
     learning_rate=1e-3,
+    learning_rate_decay=0.18,
     entropy_coef=0.008,
-    entropy_decay=0.7,
+    entropy_decay=0.13,
     gae_lambda=0.88,
     initial_std=0.4,
     critic_sees_state=True,
@@ -174,8 +175,8 @@ NAVIGATOR |= {
     "aids.randomize": {"lidar_noise": (0, 0.025), "wheel_slip": (0, 0.1), "action_delay": (0, 2)},
     "aids.shaping_weight": 5.0,
     "aids.final_shaping_weight": 5.0,
-    "aids.penalties": {"collision": 750, "person_hit": 200, "close_pass": 1.0, "time": 0.1},
-    "aids.penalty_anneal": 0.5,
+    "aids.penalties": {"collision": 270, "person_hit": 75, "close_pass": 0.36, "time": 0.036},
+    "aids.penalty_anneal": 1.0,
 }
 
 

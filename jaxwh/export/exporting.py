@@ -13,7 +13,7 @@ import numpy as np
 import jaxwh
 from jaxwh.batch.recording import first_episodes
 from jaxwh.batch.runner import Transition
-from jaxwh.core.agents import agent_shape, observation_shapes
+from jaxwh.core.agents import agent_shape, observation_shapes, one_agents_policy, shared_policy
 from jaxwh.core.errors import ExportFailed, InputError
 from jaxwh.core.extras import require_extra
 from jaxwh.core.files import check_output, write_whole
@@ -24,7 +24,6 @@ from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Form, plain_form
 from jaxwh.export.ros import check_ros_inputs, ros_form, shape_metadata
-from jaxwh.navigation.sampling import LEAST_VIEW
 from jaxwh.runs.run import Baseline, OwnPolicy, Run, load
 from jaxwh.wrappers import WithState, Wrapper
 from jaxwh.wrappers.action_repeat import split_action_repeat
@@ -87,15 +86,16 @@ def export_onnx(
     period = held * float(env.step_seconds(params) or 1)
     protective_stop = ros if protective_stop is None else protective_stop
     drawn = {} if isinstance(run, Baseline) else run.config.aids.randomize
-    if getattr(policy, "reads_surroundings", False):
-        drawn = {"lidar_visible_angle": (LEAST_VIEW, math.tau)}
+    if hasattr(policy, "least_view"):
+        drawn = {"lidar_visible_angle": (policy.least_view, math.tau)}
     if ros:
         check_ros_inputs(env, params)
         field = _protective_field(env, params, period, policy) if protective_stop else None
         form = ros_form(policy, env, params, drawn, field)
     else:
         if protective_stop:
-            policy = safety.protective_stop(env, params, policy, period=period)
+            shared = shared_policy(env, policy)
+            policy = one_agents_policy(safety.protective_stop(env, params, shared, period=period))
         form = plain_form(policy, observation_shapes(env))
 
     metadata = _metadata(run, env, period, held * env.steps_per_action)
@@ -110,7 +110,7 @@ def export_onnx(
         options.log_severity_level = 4  # it would also print each error that it raises
         options.intra_op_num_threads = 1  # idle threads spin, which slows JAX's side of the check
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    chooses = protective_stop or isinstance(run, Baseline | OwnPolicy)
+    chooses = protective_stop or isinstance(run, Baseline | OwnPolicy) or run.config.aids.any_robot
     seen = _observations(run, held)
     if protective_stop:  # which a good policy seldom sets off
         crowded = seen | {"lidar": seen["lidar"] / 5}

@@ -92,8 +92,10 @@ def ros_form(
             "last_action": memory[-2:],
         }
         around = surroundings(ranges, angles, lidar, limit)
-        if getattr(policy, "reads_surroundings", False):
-            obs["surroundings"] = around
+        if hasattr(policy, "least_view"):
+            # In the view that it needs, a gap has the range of its nearer side, as in `scan`.
+            needed = 2 * off_axis(around.angles) <= policy.least_view
+            obs["surroundings"] = around._replace(measured=around.measured | needed)
         action, remembered = packed.act(memory[: sizes[0]], obs)
         space = drive.action_space(chassis, params)
         action = jnp.clip(action, space.low, space.high)

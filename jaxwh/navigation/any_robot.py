@@ -29,7 +29,8 @@ from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.chassis import Chassis
 from jaxwh.navigation import driving, features
 from jaxwh.navigation.driving import Memory, Reading, Situation
-from jaxwh.wrappers.base import Wrapper
+from jaxwh.navigation.sampling import LEAST_VIEW
+from jaxwh.wrappers.base import Wrapper, unwrap_state
 
 # The training penalties for each decision: for a command that the limiter takes away in full, and
 # for the square of the change in the network's output.
@@ -131,8 +132,9 @@ class AnyRobot(Wrapper):
             command, memory = driving.command(situation, action)
             change = ((action - jnp.stack(situation.memory.habits.action)) ** 2).sum()
             penalty = _WITHHELD_PENALTY * memory.habits.withheld + _CHANGE_PENALTY * change
-            return drive.as_action(*command, Fitting.of(self).chassis, params), memory, penalty
+            return drive.as_action(*command, Fitting.of(self).chassis, own), memory, penalty
 
+        own = unwrap_state(self, state, params)[1]  # with any that were randomised
         action, memory, penalty = for_each_agent(self, act)(state.situation, jnp.asarray(action))
         moved, reward, terminated, info = self.env.advance_and_restart_agents(
             key, state.env_state, action, params
@@ -153,6 +155,7 @@ class AnyRobot(Wrapper):
 
     def _read(self, key: Array, state: Any, params: Any) -> Reading:
         fitting, obs = Fitting.of(self.env), self.env.sense(key, state, params)
+        params = unwrap_state(self.env, state, params)[1]
         return as_32_bit(for_each_agent(self, lambda x: fitting.reading(x, params))(obs))
 
 
@@ -163,8 +166,9 @@ class AnyRobotPolicy(struct.PyTreeNode):
     params: Any
     fitting: Fitting = struct.field(pytree_node=False)
 
-    # What an action repeat, the protective stop and an export for ROS ask a policy about.
-    is_costly = slows_near_people = reads_surroundings = True
+    is_costly = True  # so an action repeat skips it between decisions
+    slows_near_people = True  # so the protective stop need not
+    least_view = LEAST_VIEW  # an export for ROS checks this angle, and passes on the whole scan
 
     def fitted_to(self, env: Any, params: Any) -> "AnyRobotPolicy":
         """Return this policy for the robot of `env` and `params`."""

@@ -22,7 +22,7 @@ LONGEST_STOP = RANGE / 4  # m of braking, which leaves the rest of its sight for
 
 _STATIC = 0.4  # m/s below which a return that goes out of view is remembered
 _PROGRESS = 0.39  # m that the robot must move to count as no longer stuck
-_BEHIND = BEAMS // 16  # beams on each side of straight behind that must be in view to reverse
+_BEHIND = BEAMS // 16  # to reverse, the rear beam and those this far to each side must be in view
 
 
 class Reading(NamedTuple):

@@ -1,6 +1,6 @@
 """Fit the network that estimates each return's velocity, by regression on simulated scans.
 
-python -m jaxwh.navigation.fit_velocities jaxwh/envs/warehouse/perception/velocities.npz
+python -m jaxwh.navigation.fit_velocities velocities.npz
 """
 
 import functools

@@ -79,7 +79,7 @@ class RandomRobotState(HoldsEnvState, Node):
 
 
 class _Outline(NamedTuple):
-    """Stands in for a `Chassis` in the eyes of the traffic."""
+    """Gives the traffic the robot's footprint, in place of a `Chassis`."""
 
     setting: Setting
 

@@ -16,13 +16,14 @@ from jaxwh.navigation.any_robot import Fitting
 
 _WIDEST_SECTOR, _VIEW_SLACK = math.radians(16), math.radians(8)
 _ROUNDING = 1e-3
+_PROPORTIONS = 0.7, 2.6  # a little wider than in training; the manual has scores at both ends
 _ROBOT_SETTINGS = "robot", "num_beams", "lidar_", "wheel_", "top_", "acceleration", "turn_"
 
 
 def check_trained_range(
     name: str, trained: tuple[Any, Any], now: tuple[Any, Any], settings: Mapping[str, Any]
 ) -> None:
-    """Raise `InputError` if a robot is outside the trained range, and so was not the run's own.
+    """Raise `InputError` if a robot is outside the trained range, unless it is the run's own.
 
     Args:
         name: the run's, as a command takes it.
@@ -36,6 +37,7 @@ def check_trained_range(
             if key.startswith(_ROBOT_SETTINGS):
                 is_text = isinstance(value, str | int | float | os.PathLike)
                 words.append(f"{key}={value if is_text else 'robot.yaml'}")
+        words += [] if name.startswith("pretrained:") else ["aids.random_robots=false"]
         raise InputError(
             f"this robot is outside the range that {name} was trained on: {'; '.join(faults)}. To "
             f"fine-tune for it, run: {shlex.join(words)}"
@@ -50,6 +52,7 @@ def _faults(env: Any, params: Any) -> Iterator[str]:
     for label, value, (low, high), unit in (
         ("length", length, sampling.LENGTHS, "m"),
         ("width", 2 * model.half_width, sampling.WIDTHS, "m"),
+        ("length", length / (2 * model.half_width), _PROPORTIONS, "times its width"),
         ("axle's distance from its middle", offset, (0, sampling.MOST_OFFSET * length), "m"),
         ("top speed", model.top_speed, (sampling.LEAST_SPEED, math.inf), "m/s"),
         ("top turn rate", model.top_turn_rate, (sampling.LEAST_TURN_RATE, math.inf), "rad/s"),

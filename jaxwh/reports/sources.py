@@ -7,6 +7,7 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxwh.core.agents import SharedPolicy, one_agents_policy, shared_policy
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
 from jaxwh.runs.baselines import is_baseline
@@ -111,5 +112,9 @@ def _with_stop(run: Run) -> Run:
         as_environment(run.env).step_seconds(run.params) or 1
     )
     stop = pkgutil.resolve_name(_PROTECTIVE_STOP)
-    stopping = functools.partial(stop, run.env, run.params, period=period)
+
+    def stopping(policy: Any) -> Any:
+        whole = shared_policy(run.env, policy) if isinstance(run.policy, SharedPolicy) else policy
+        return one_agents_policy(stop(run.env, run.params, whole, period=period))
+
     return dataclasses.replace(run, policy=wrap_inside_action_repeat(run.policy, stopping))

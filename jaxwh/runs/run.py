@@ -35,7 +35,7 @@ from jaxwh.runs import folder, metrics, own_policy, record, trust
 from jaxwh.runs.baselines import DEFAULT_ENV, baseline, is_baseline
 from jaxwh.runs.checkpoint import Progress, restore, weights_sha256
 from jaxwh.wrappers import unwrap_policy
-from jaxwh.wrappers.action_repeat import wrap_inside_action_repeat
+from jaxwh.wrappers.action_repeat import split_action_repeat, wrap_inside_action_repeat
 from jaxwh.wrappers.base import ObservationMappedPolicy
 
 # Named as an `EnvSpec` names its parts, so that the warehouse is imported only when it is needed.
@@ -148,8 +148,11 @@ class OwnPolicy(Run):
         adapter = None if reads_state or self.controls_all_agents else _adapter(self.config, env)
         # The state that `WithState` shows may change its shape, as it does for a baseline.
         task = own_policy.config_of(task_env(self.config.env()), self.config.made[1])
+        if any_robot := hasattr(split_action_repeat(self.policy)[0], "fitted_to"):
+            task = task.replace(aids=dataclasses.replace(task.aids, any_robot=True))
+            _check_trained_range(self.path.name, task, (env, params), settings)
         check_fits(task, task_env(env), params, adapter)
-        policy = adapted(self.policy, self.config, env, params) if adapter else self.policy
+        policy = adapted(self.policy, task, env, params) if adapter or any_robot else self.policy
         if not self.controls_all_agents:
             policy = shared_policy(env, one_agents_policy(policy))
         return dataclasses.replace(self, env=env, params=params, policy=policy)
@@ -223,7 +226,7 @@ def open_run(
     learner = _acting_learner(config)
     env, params = env_with_settings(config, settings) if settings else config.made
     if settings and config.aids.any_robot:
-        pkgutil.resolve_name(_CHECK_TRAINED_RANGE)(name, config.made, (env, params), settings)
+        _check_trained_range(name, config, (env, params), settings)
     state, progress = open_checkpoint(path, config, checkpoint)
     policy = unwrap_policy(learner.env, learner.policy(state, deterministic), config.env())
     return Run(
@@ -238,6 +241,10 @@ def open_run(
         trained_updates=progress.updates,
         finished=progress.updates >= learner.num_updates,
     )
+
+
+def _check_trained_range(name: str, config: RunConfig, made: Any, settings: Any) -> None:
+    pkgutil.resolve_name(_CHECK_TRAINED_RANGE)(name, config.made, made, settings)
 
 
 def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -303,7 +310,7 @@ def check_fits(config: RunConfig, env: Any, params: Any, adapter: Any = None) ->
     trained_on = config.env()
     before = rules_of(trained_on).observation_meaning(config.made[1])
     now = rules_of(env).observation_meaning(params)
-    if config.aids.any_robot:  # which translates all the rest
+    if config.aids.any_robot:  # whose policy adapts to the robot and its lidar
         before = {"waypoint": before["waypoint"]}
     else:
         _check_spaces(trained_on, env, adapter)

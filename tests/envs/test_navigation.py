@@ -1,5 +1,6 @@
 """The parts around the navigator's network, against closed forms and the plain simulator."""
 
+import hashlib
 import math
 
 import jax
@@ -95,6 +96,10 @@ def test_a_walkers_velocity_is_told_from_the_motion_of_a_turning_robot():
     for walking, flow, on_person in zip(walks, *jax.jit(jax.vmap(estimate))(walks), strict=True):
         assert np.linalg.norm(flow[on_person].mean(0) - walking) < 0.4
         assert np.linalg.norm(flow[~on_person], axis=-1).mean() < 0.05
+
+
+def test_the_velocity_estimator_is_the_one_that_earlier_runs_were_trained_with():
+    assert hashlib.sha256(tracking.WEIGHTS_FILE.read_bytes()).hexdigest()[:16] == "24b59316153c1521"
 
 
 @pytest.mark.parametrize("robot", ROBOTS[1:])

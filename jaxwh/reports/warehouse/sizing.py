@@ -29,7 +29,7 @@ MINUTES, MAX_MINUTES = 5.0, 24 * 60.0
 _ROBOTS_IN_ALL, _FEWEST_SHIFTS, _MOST_SHIFTS = 256, 8, 128
 # What a policy may keep for itself: the form of its observations, and the rewards, which are not
 # plotted. Every other setting is part of the world.
-_OWN_SETTINGS = {"num_beams", "waypoint", "extra_sensors", "extra_rewards"}
+_OWN_SETTINGS = {"num_beams", "keepout_in_scan", "waypoint", "extra_sensors", "extra_rewards"}
 _OWN_SETTINGS |= {"delivery_reward", "collision_reward", "step_reward"}
 
 

@@ -124,7 +124,7 @@ def compare(
     between = beams[1:] - below[1:] - 0.5
     own = jnp.stack([scan / 3 - 1, 1 / (0.5 + greater(scan, 0.0))])
     context = jnp.concatenate([own, between, ranges[1:] - scan])
-    poses = Pose(*(jnp.concatenate([jnp.zeros(1), part[:-1]]) for part in poses))
+    poses = Pose(*(jnp.concatenate([jnp.zeros(1, jnp.float32), part[:-1]]) for part in poses))
     comparison = Comparison(depths.reshape(BEAMS, -1), in_own_kernel(context))
     return History(stacked[:-1], poses, velocity), motion, comparison
 

@@ -44,13 +44,17 @@ def protective_stop(
     """
     inner = with_memory(one_agents_policy(policy))
     field = ProtectiveField.of(env, params, margin, period, slow_down and not slows_itself(inner))
-    stopping = _Stopping(inner, field, math.prod(agent_shape(env)))
-    return policy.replace(policy=stopping) if isinstance(policy, SharedPolicy) else stopping
+    if isinstance(policy, SharedPolicy):
+        return policy.replace(policy=_Stopping(inner, field, 1))
+    return _Stopping(inner, field, math.prod(agent_shape(env)))
 
 
 def slows_itself(policy: Any) -> bool:
     """Return whether `policy` applies the slow-down field itself, so that the stop need not."""
-    return getattr(policy, "slows_near_people", False)
+    inner = getattr(policy, "policy", None)  # as under an action repeat
+    return getattr(policy, "slows_near_people", False) or (
+        inner is not None and slows_itself(inner)
+    )
 
 
 class _Stopping(struct.PyTreeNode):
