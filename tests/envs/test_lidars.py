@@ -94,8 +94,8 @@ def test_the_stop_knows_a_blind_spot_in_front_from_strips_that_the_lidars_have_p
 
 @pytest.mark.slow
 def test_the_navigator_is_refused_merged_lidars_that_see_too_little():
-    with pytest.raises(ValueError, match="this policy needs a scan of the"):
-        jaxwh.load("pretrained:navigator", robot=Robot(lidars=forward_pair(120)), **EMPTY)
+    with pytest.raises(ValueError, match="must cover the 180 degrees ahead"):
+        jaxwh.load("pretrained:navigator", robot=Robot(lidars=forward_pair(90)), **EMPTY)
 
 
 def test_a_file_lists_lidars_and_a_run_keeps_them(tmp_path):

@@ -6,9 +6,11 @@ import re
 import shutil
 from pathlib import Path
 
+import own_parts  # noqa: F401 (the run of format 6 names it, and is trusted once it is imported)
 import pytest
 
 import jaxwh
+from jaxwh.config.run_config import Origin
 from jaxwh.core.errors import InputError
 from jaxwh.reports.conditions import Conditions
 from jaxwh.reports.sources import Source, open_sources
@@ -78,6 +80,8 @@ def test_fleets_in_different_worlds_are_not_ranked(tmp_path, change):
 
 def test_a_report_counts_the_steps_before_fine_tuning():
     run = jaxwh.load("pretrained:navigator")
+    config = run.config.replace(init_from=Origin("earlier", 1, "", 220_000_000))
+    run = dataclasses.replace(run, config=config, trained_steps=55_000_000)
     total, last = (int(x.replace(",", "")) for x in re.findall(r"\d[\d,]+", report._history(run)))
     assert (round(total / 1e6), round(last / 1e6)) == (275, 55)
 

@@ -25,7 +25,7 @@ def test_the_preset_keeps_to_about_as_many_robots(robots, floors):
 
 def test_a_run_from_the_navigator_has_the_fleets_defaults_and_its_network():
     config = configured(FLEET, init_from="pretrained:navigator")
-    assert (config.learner.num_envs, config.learner.memory_size) == (128, 64)
+    assert (config.learner.num_envs, config.learner.hidden_sizes) == (128, (192, 128, 64))
     assert (config.settings["max_steps_in_episode"], config.settings["waypoint"]) == (2400, 1.2)
 
 

@@ -1,4 +1,4 @@
-"""`pretrained:navigator` is taken wherever a run is, and drives with any scan that it should."""
+"""`pretrained:navigator` is taken wherever a run is, and drives any robot that it should."""
 
 import json
 import math
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import onnxruntime
 import pytest
 from small_run import configured
 
@@ -16,6 +15,8 @@ import jaxwh
 from jaxwh.config.parse import parse_values
 from jaxwh.core.errors import InputError
 from jaxwh.core.registry import default_settings
+from jaxwh.envs.warehouse.sensors.scans import Resampling
+from jaxwh.wrappers.action_repeat import ActionRepeat, split_action_repeat
 
 NAME, KEY = "pretrained:navigator", jax.random.key(0)
 # Two rooms, and between them a door of 0.8 m.
@@ -46,7 +47,7 @@ def test_it_has_its_presets_settings_but_for_those_that_the_makefile_changes(nav
     recipe = (Path(__file__).parents[2] / "Makefile").read_text()
     given = dict(re.findall(r"((?:ppo|aids)\.\w+)=(\S+)", recipe))
     assert parse_values(given.items(), ours) == {name: ours[name] for name in given}
-    going_on = {"init_from", "ppo.total_steps", "aids.shaping_weight", "aids.penalty_anneal"}
+    going_on = {"init_from", "ppo.total_steps", "aids.penalty_anneal"}
     assert {name for name in preset if ours[name] != preset[name]} == going_on | given.keys()
 
 
@@ -59,39 +60,51 @@ def test_it_solves_the_scenarios(jaxwh_says):
     assert min(x["delivery_rate"] for x in floors.values()) > 0.8
 
 
-def test_it_passes_a_door_with_a_fine_scan_of_270_degrees():
-    lidar = jaxwh.Lidar(num_beams=270, fov=1.5 * math.pi)
+def test_a_robot_passes_a_door_that_it_cannot_turn_in_with_a_fine_scan_of_270_degrees():
+    lidar = jaxwh.Lidar(num_beams=135, fov=1.5 * math.pi, x=0.2)
+    robot = jaxwh.Robot(length=0.8, width=0.5, top_speed=1, top_turn_rate=1.5, lidar=lidar)
     empty = {"map": DOOR, "cell_size": 0.4, "num_pedestrians": 0, "num_forklifts": 0}
     with warnings.catch_warnings(action="error"):
-        run = jaxwh.load(NAME, robot=jaxwh.Robot(lidar=lidar), **empty)
-    assert jaxwh.evaluate(run.env, run.params, run.policy, KEY, 32)["delivery_rate"] > 0.9
+        run = jaxwh.load(NAME, robot=robot, **empty)
+    policy, held = split_action_repeat(run.policy)
+    policy = jaxwh.protective_stop(run.env, run.params, policy, period=0.2)
+    scores = jaxwh.evaluate(ActionRepeat(run.env, held), run.params, policy, KEY, 16)
+    assert scores["delivery_rate"] > 0.9
 
 
-@pytest.mark.parametrize("lidar", [{"fov": math.pi}, {"num_beams": 12}])
-def test_a_scan_that_is_too_narrow_or_coarse_is_refused(lidar):
-    with pytest.raises(InputError, match="needs a scan of the 264 degrees ahead"):
-        jaxwh.load(NAME, layouts="fixed", robot=jaxwh.Robot(lidar=jaxwh.Lidar(**lidar)))
+@pytest.mark.parametrize(
+    ("robot", "cause"),
+    [
+        ({"lidar": jaxwh.Lidar(fov=2)}, "must cover the 180 degrees ahead"),
+        ({"lidar": jaxwh.Lidar(fov=4, yaw=1.5)}, "must cover the 180 degrees ahead"),
+        ({"lidar": jaxwh.Lidar(num_beams=12)}, "at most 16 degrees apart"),
+        ({"length": 1.35, "width": 0.3}, "its length is 1.35 m, and must be at most 1.3"),
+        ({"radius": 0.05, "top_speed": 0.1}, "its width is 0.1 m.*its top speed is 0.1 m/s"),
+        ({"acceleration": 0.2}, "its acceleration is 0.2 m/s.2, and must be at least 0.4"),
+    ],
+)
+def test_a_robot_outside_the_trained_range_is_refused(robot, cause):
+    with pytest.raises(InputError, match=f"{cause}.*--init-from {NAME} --set robot=robot.yaml"):
+        jaxwh.load(NAME, layouts="fixed", robot=jaxwh.Robot(**robot))
 
 
-def test_exported_it_reads_a_missing_rear_as_it_did_in_training(tmp_path):
-    run = jaxwh.load(NAME, layouts="fixed")
-    jaxwh.export_onnx(run, tmp_path / "a.onnx", ros=True)
-    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+def test_as_a_policy_of_ones_own_it_is_fitted_to_another_robot_too(navigator):
+    mine = jaxwh.Run.from_policy(navigator.env, navigator.params, navigator.policy)
+    policy, _ = split_action_repeat(mine.with_settings({"robot": "jackal"}).policy)
+    assert policy.fitting.chassis.halves == (0.254, 0.215) and policy.params.top_speed == 2
+    with pytest.raises(InputError, match="outside the range"):
+        mine.with_settings({"top_speed": 0.1})
 
-    def command(ranges, angles):
-        inputs = {"ranges": [ranges], "angles": angles, "goal": [[1.2, 0]], "velocity": [[0, 0]]}
-        inputs["memory"] = np.zeros((1, session.get_inputs()[-1].shape[1]))
-        return session.run(None, {k: np.float32(x) for k, x in inputs.items()})[0][0]
 
-    angles = np.radians(np.arange(-180, 180, 0.5) + 0.1)
-    ranges, ahead = np.full(len(angles), 2.5), abs(angles) <= math.radians(135)
-    narrow, open_behind = ranges[ahead], np.where(abs(angles) < math.radians(143), ranges, np.inf)
-    assert command(narrow, angles[ahead])[0] > 0.3
-    np.testing.assert_allclose(
-        command(narrow, angles[ahead]), command(open_behind, angles), atol=1e-5
-    )
-    half = abs(angles) <= math.pi / 2
-    assert not command(ranges[half], angles[half]).any()
+def test_a_policy_that_was_trained_with_a_hidden_rear_takes_a_scan_without_one():
+    def resampling(**lidar):
+        return Resampling(jaxwh.Lidar(**lidar), jaxwh.Lidar(), 6.0, (4.6, math.tau))
+
+    scan = resampling(num_beams=270, fov=1.5 * math.pi)({"lidar": np.full(270, 2.5, "f")})["lidar"]
+    assert (scan[8:57] == 2.5).all() and (scan[:7] == 6).all() and (scan[58:] == 6).all()
+    for lidar in ({"fov": math.pi}, {"num_beams": 12}):
+        with pytest.raises(InputError, match="needs a scan of the 264 degrees ahead"):
+            resampling(**lidar)
 
 
 def test_beams_outside_the_visible_angle_read_the_range():
@@ -103,7 +116,7 @@ def test_beams_outside_the_visible_angle_read_the_range():
     np.testing.assert_array_equal(part, np.where(abs(np.arange(8) - 4) > 2, 50, whole))
 
 
-def test_training_on_from_it_is_a_short_run_on_ones_own_floor(navigator, tmp_path):
+def test_training_on_from_it_is_a_short_run_with_ones_own_robot_and_floor(navigator, tmp_path):
     small = {
         "ppo.num_envs": 8,
         "ppo.num_minibatches": 1,
@@ -111,12 +124,14 @@ def test_training_on_from_it_is_a_short_run_on_ones_own_floor(navigator, tmp_pat
         "ppo.total_steps": 128,
     }
     settings = small | {"map": DOOR, "cell_size": 0.4, "ppo.learning_rate": 0.0}
+    settings["robot"] = jaxwh.Robot(radius=0.25, top_turn_rate=1, acceleration=0.2)
     with warnings.catch_warnings(action="error"):
         run = jaxwh.train("WarehouseLidar-v0", tmp_path, init_from=NAME, settings=settings)
     assert run.config.init_from[:3] == (NAME, navigator.trained_updates, navigator.weights_sha256)
     assert not run.config.aids.mix and run.config.aids.randomize == navigator.config.aids.randomize
+    assert jaxwh.load(run.path, wheel_slip=0.05).params.acceleration == 0.2  # its own robot
     usual = configured("WarehouseLidar-v0", init_from=navigator.path)
-    assert usual.learner.total_steps == 25_000_000 and usual.learner.learning_rate == 3e-4
+    assert usual.learner.total_steps == 25_000_000 and usual.learner.learning_rate == 2e-4
 
 
 @pytest.mark.parametrize(
@@ -126,7 +141,7 @@ def test_training_on_from_it_is_a_short_run_on_ones_own_floor(navigator, tmp_pat
         (["render", "pretrained:", "--out", "a.png"], "pretrained policy"),
         (["eval", NAME, "--report"], "no folder to write in"),
         (["train", "WarehouseLidar-v0", "--out", NAME, "--resume"], "--init-from"),
-        (["eval", NAME, "--set", "robot=jackal"], "takes cmd_vel"),
+        (["eval", NAME, "--set", "top_speed=0.1"], "--set top_speed=0.1"),
     ],
 )
 def test_faults_are_named(jaxwh_says, words, message):

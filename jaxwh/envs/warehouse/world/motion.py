@@ -77,9 +77,17 @@ class World(NamedTuple):
     def moved_traffic(
         self, words: random.Words, time: Array, floor: Floor, params: WarehouseParams, chassis: Any
     ) -> tuple[Pedestrians, Forklifts]:
-        """Return the people and the forklifts after the step that `step` takes with this key.
+        """Move only the traffic, as `step` does.
 
-        Of `chassis`, only the method `body` is used.
+        Args:
+            words: the words of a random key.
+            time: the int32 number of steps so far.
+            floor: the floor that they are on.
+            params: the warehouse's params.
+            chassis: anything with the method `body` of a `Chassis`.
+
+        Returns:
+            The people and the forklifts 50 ms later.
         """
         walking = random.threefry(words, (0, PEDESTRIANS))
         surroundings = chassis.body(self.robots), self.forklifts, floor, params
