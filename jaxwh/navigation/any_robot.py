@@ -106,7 +106,7 @@ class AnyRobot(Wrapper):
     def inner_policy(self, policy: MemoryPolicy, agents: tuple[int, ...] = ()) -> MemoryPolicy:
         if agents:
             raise InputError("aids.any_robot needs a policy that the robots share")
-        return AnyRobotPolicy(policy, self.default_params, Fitting.of(self.env))
+        return AnyRobotPolicy(policy, as_32_bit(self.default_params), Fitting.of(self.env))
 
     def action_space(self, params: Any = None) -> spaces.Box:
         return all_agents_space(self, spaces.Box(-1.0, 1.0, (2,)))
@@ -172,7 +172,7 @@ class AnyRobotPolicy(struct.PyTreeNode):
 
     def fitted_to(self, env: Any, params: Any) -> "AnyRobotPolicy":
         """Return this policy for the robot of `env` and `params`."""
-        return self.replace(params=params, fitting=Fitting.of(env))
+        return self.replace(params=as_32_bit(params), fitting=Fitting.of(env))
 
     def init(self, key: Array) -> Any:
         obs = {"lidar": self.fitting.lidar.num_beams, "goal": 3, "wheel_speeds": 2}

@@ -16,7 +16,7 @@ from jaxwh.navigation.any_robot import Fitting
 
 _WIDEST_SECTOR, _VIEW_SLACK = math.radians(16), math.radians(8)
 _ROUNDING = 1e-3
-_PROPORTIONS = 0.7, 2.6  # a little wider than in training; the manual has scores at both ends
+_PROPORTIONS = 0.7, 2.6  # wider than the 0.9 to 1.9 of training, so as to admit common robots
 _ROBOT_SETTINGS = "robot", "num_beams", "lidar_", "wheel_", "top_", "acceleration", "turn_"
 
 

@@ -93,7 +93,7 @@ def test_as_a_policy_of_ones_own_it_is_fitted_to_another_robot_too(navigator):
     policy, _ = split_action_repeat(mine.with_settings({"robot": "jackal"}).policy)
     assert policy.fitting.chassis.halves == (0.254, 0.215) and policy.params.top_speed == 2
     with pytest.raises(InputError, match="outside the range"):
-        mine.with_settings({"top_speed": 0.1})
+        mine.with_settings({"wheel_acceleration": 0.1})
 
 
 def test_a_policy_that_was_trained_with_a_hidden_rear_takes_a_scan_without_one():
