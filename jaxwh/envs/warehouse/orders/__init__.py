@@ -1,0 +1,1 @@
+"""A fleet that fulfils orders under traffic rules: `WarehouseOrders` and its parts."""
