@@ -101,12 +101,17 @@ def class_name(cls: type) -> str:
 def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
     """Instances of `base`, from None, an instance, a class, text, or a sequence of these.
 
-    Text may name several, with commas between them.
+    Text may name several, with commas between them. It may also be a key of `base.named`, if the
+    base class has such a mapping of short names.
     """
     if value is None or (isinstance(value, str) and value.strip() in ("", "None")):
         return ()
     if isinstance(value, list | tuple):
         return tuple(each for item in value for each in as_objects(item, base, kind))
+    if isinstance(value, str) and ":" not in value and (named := getattr(base, "named", None)):
+        if value not in named:
+            raise unknown_name(kind, value, named)
+        return (named[value],)
     if isinstance(value, str):
         return as_objects(_parse(value, base, kind), base, kind)
     value = _adapted(value, base)

@@ -47,7 +47,8 @@ def add_spec(spec: EnvSpec) -> None:
 def variant(env_id: str, names: Iterable[str]) -> str:
     """The id of the env that a policy of `env_id` is opened in, given settings of these names."""
     variants = SPECS[env_id].variants if env_id in SPECS else {}
-    return next((variants[name] for name in names if name in variants), env_id)
+    given = set(names)
+    return next((other for name, other in variants.items() if name in given), env_id)
 
 
 def make(env_id: Any, /, **settings: Any) -> tuple[Any, Any]:

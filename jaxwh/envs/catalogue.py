@@ -30,6 +30,7 @@ def _baseline(name: str, function: str, reads_state: bool) -> BaselineSpec:
 
 
 _RULES = "jaxwh.envs.warehouse.setting_rules:"
+_WITH_ORDERS = dict.fromkeys(("work", "dispatcher", "orders_per_hour"), "WarehouseOrders-v0")
 _FOLLOWER = _baseline("follower", "route_follower", True)
 _REACTIVE = _baseline("reactive", "reactive_planner", False)
 _ORCA = _baseline("orca", "orca_planner", True)
@@ -132,7 +133,7 @@ SPECS = (
         presets.WAREHOUSE_LIDAR,
         presets.LIDAR_ON_A_MAP,
         preset_for=presets.WAREHOUSE_LIDAR_FOR,
-        variants={"num_robots": "WarehouseFleet-v0"},
+        variants=_WITH_ORDERS | {"num_robots": "WarehouseFleet-v0"},
     ),
     EnvSpec(
         "WarehouseFleet-v0",
@@ -142,6 +143,16 @@ SPECS = (
         measures="jaxwh.reports.warehouse.measures:assess",
         baselines=(_REACTIVE, _FOLLOWER, _ORCA),
         rules=f"{_RULES}WarehouseRules",
+        variants=_WITH_ORDERS,
+    ),
+    EnvSpec(
+        "WarehouseOrders-v0",
+        "jaxwh.envs.warehouse.orders.env:WarehouseOrders",
+        presets.WAREHOUSE_FLEET,
+        painter="jaxwh.render.painters.warehouse.orders:OrdersPainter",
+        measures="jaxwh.reports.warehouse.measures:assess",
+        baselines=(_REACTIVE, _FOLLOWER, _ORCA),
+        rules="jaxwh.envs.warehouse.orders.setting_rules:OrdersRules",
     ),
     EnvSpec("lidar-quick", preset=presets.LIDAR_QUICK, preset_with={"map": presets.LIDAR_ON_A_MAP}),
     EnvSpec("navigator", preset=presets.NAVIGATOR),

@@ -61,13 +61,18 @@ class WarehouseFleet(DeliveryTask):
         if self.layouts == "scenarios":
             raise InputError("the scenarios are staged for one robot; use WarehouseLidar-v0")
         super().__post_init__()
-        traffic = self.num_pedestrians + self.num_roamers, self.num_forklifts
-        if self.num_robots > (room := self._tables.most_robots(*traffic)):
+        if self.num_robots > self.most_robots:
             source = self.map or f"layouts={self.layouts}"
             raise InputError(
-                f"{source}: with {traffic[0]} pedestrians and {traffic[1]} forklifts, there is "
-                f"room for num_robots={room} at most"
+                f"{source}: with {self.num_pedestrians + self.num_roamers} pedestrians and "
+                f"{self.num_forklifts} forklifts, there is room for "
+                f"num_robots={self.most_robots} at most"
             )
+
+    @property
+    def most_robots(self) -> int:
+        """The largest fleet that every floor has room for, with this traffic."""
+        return self._tables.most_robots(self.num_pedestrians + self.num_roamers, self.num_forklifts)
 
     @property
     def name(self) -> str:
@@ -130,31 +135,16 @@ class WarehouseFleet(DeliveryTask):
     def transition(
         self, key: Array, state: FleetState, action: Array, params: FleetParams
     ) -> StepResult:
-        before, working = state.robots, _on_a_trip(state)
-        action = select(working, action, jnp.zeros_like(action))
-        due, recent = jax.vmap(drive.delay, (0, 0, None, None))(
-            action, state.recent_actions, state.time, params.action_delay
-        )
-        due = select(working, due, jnp.zeros_like(due))
-        floor = self.floors.at(state.layout)
-        world = World(before, state.pedestrians, state.forklifts)
-        (robots, people, trucks), hit = world.step(
-            key, state.time, due, floor, params, self.chassis
-        )
-        state = state.replace(robots=robots, pedestrians=people, forklifts=trucks)
-        state = state.replace(last_action=action, recent_actions=recent)
-
-        def of_one(robot: RobotState, scene: Scene, before: RobotState, hit: Array) -> Any:
-            return self._reward_and_info(before, robot, scene, hit, params)
-
-        result = self._for_each(of_one, state, before, hit)
-        reward, info = select(working, result, jax.tree.map(jnp.zeros_like, result))
+        before, working = state.robots, on_a_trip(state)
+        state, due = self._commanded(state, action, params)
+        state, hit = self._moved(key, state, due, params)
+        reward, info = self._rewards(state, before, hit, working, params)
         delivered, hit = compute_once(
             (state.delivered | info["delivered"], state.hit + info["hit"])
         )
         collided = hit != int(Hit.NOTHING)
         state = state.replace(
-            robots=select(collided, drive.halt(robots), robots),
+            robots=select(collided, drive.halt(state.robots), state.robots),
             delivered=delivered,
             hit=hit,
             downtime=jnp.maximum(state.downtime - 1, 0),
@@ -220,7 +210,10 @@ class WarehouseFleet(DeliveryTask):
         params = self._resolve(params)
         keys = None if key is None else random.fold_in(key, jnp.arange(self.num_robots))
         obs = self._for_each(
-            lambda robot, scene, k: self._read(k, robot, scene, params), state, keys
+            lambda _, scene, robot, k: self._read(k, robot, scene, params),
+            state,
+            self._viewpoints(state),
+            keys,
         )
         return obs | {"goal": jnp.where(state.in_service[:, None], obs["goal"], 0.0)}
 
@@ -239,7 +232,7 @@ class WarehouseFleet(DeliveryTask):
             return step_costs(robot, scene, previous, hit, self.chassis)._asdict()
 
         costs = self._for_each(of_one, after, before.last_action, info["hit"])
-        return {name: jnp.where(_on_a_trip(before), x, 0) for name, x in costs.items()}
+        return {name: jnp.where(on_a_trip(before), x, 0) for name, x in costs.items()}
 
     def state_features(self, state: FleetState, params: Any = None) -> Array:
         """Return float32 [robots, n] features of `state` for a privileged critic.
@@ -266,6 +259,38 @@ class WarehouseFleet(DeliveryTask):
     def _tables(self) -> FleetFloors:
         return for_fleet(super().floors)
 
+    def _commanded(self, state: Any, action: Array, params: Any) -> tuple[Any, Array]:
+        """Record the actions, and return those that reach the wheels on this step."""
+        working = on_a_trip(state)
+        action = select(working, action, jnp.zeros_like(action))
+        due, recent = jax.vmap(drive.delay, (0, 0, None, None))(
+            action, state.recent_actions, state.time, params.action_delay
+        )
+        state = state.replace(last_action=action, recent_actions=recent)
+        return state, select(working, due, jnp.zeros_like(due))
+
+    def _moved(self, key: Array, state: Any, due: Array, params: Any) -> tuple[Any, Array]:
+        """Step the world, and return each robot's `Hit` too."""
+        world = World(state.robots, state.pedestrians, state.forklifts)
+        floor = self.floors.at(state.layout)
+        world, hit = world.step(key, state.time, due, floor, params, self.chassis)
+        return state.replace(**world._asdict()), hit
+
+    def _rewards(
+        self, state: Any, before: RobotState, hit: Array, working: Array, params: Any
+    ) -> tuple[Array, Info]:
+        """Each robot's reward and `info`, which are zeros unless it is `working`."""
+
+        def of_one(robot: RobotState, scene: Scene, before: RobotState, hit: Array) -> Any:
+            return self._reward_and_info(before, robot, scene, hit, params)
+
+        result = self._for_each(of_one, state, before, hit)
+        return select(working, result, jax.tree.map(jnp.zeros_like, result))
+
+    def _viewpoints(self, state: Any) -> RobotState:
+        """The poses from which the robots sense."""
+        return state.robots
+
     def _for_each(self, function: Callable[..., T], state: FleetState, *more: Any) -> T:
         """`function(robot, scene, *more)`, mapped over the robots and the first axis of `more`."""
         floor, bodies = self.floors.at(state.layout), self.chassis.body(state.robots)
@@ -290,5 +315,6 @@ def others_of(tree: T) -> T:
     return jax.tree.map(without_own, tree)
 
 
-def _on_a_trip(state: FleetState) -> Array:
+def on_a_trip(state: FleetState) -> Array:
+    """Return bool [robots]: which robots are in service, on a trip that has not ended."""
     return state.in_service & ~state.delivered & (state.hit == int(Hit.NOTHING))

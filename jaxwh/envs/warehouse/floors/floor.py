@@ -65,6 +65,11 @@ class Floor:
     # one.
     mapped: ClassVar[bool] = False
 
+    @property
+    def closed_to_traffic(self) -> Structure:
+        """What people must walk round, apart from the pallets. By default it is `structure`."""
+        return self.structure
+
     def keeps_out(self, body: Body) -> Array:
         """Test a body against the keep-out zones.
 

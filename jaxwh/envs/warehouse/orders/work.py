@@ -17,7 +17,7 @@ from jaxwh.envs.warehouse.floors.maps.plan import Frame, Point
 
 PICK, DROP, BOTH = ROLES = "pick", "drop", "both"
 HANDLING_SECONDS = 30.0  # at a station that gives none
-MAX_ORDERS_PER_HOUR = 20_000.0
+MAX_ORDERS_PER_HOUR = 10_000.0
 MAX_STATIONS = 128  # with the chargers
 
 
@@ -130,6 +130,14 @@ class Work:
         for flow in self.flows:
             weights[numbers[flow.pick], numbers[flow.drop]] += flow.weight
         return weights / weights.sum()
+
+    @functools.cached_property
+    def legs(self) -> np.ndarray:
+        """[stations, stations]: the trips for each order, loaded and empty, between the stations.
+
+        The empty trips are those of a busy fleet, in which any drop may be followed by any pick.
+        """
+        return self.shares + np.outer(self.shares.sum(0), self.shares.sum(1))
 
     def error(self, part: Any, cause: str) -> InputError:
         """Return an error that gives the file and the line of `part`, and then the `cause`."""

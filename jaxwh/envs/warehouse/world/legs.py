@@ -140,7 +140,7 @@ def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor:
     """
     shoulder = np.array([[PEDESTRIAN_RADIUS], [-PEDESTRIAN_RADIUS]], np.float32)
     ray = Ray(x - shoulder * sin, y + shoulder * cos, cos, sin)
-    ranges = cast_all(floor.pallets, ray, lesser(floor.structure.cast(ray, limit), limit))
+    ranges = cast_all(floor.pallets, ray, lesser(floor.closed_to_traffic.cast(ray, limit), limit))
     return lesser(*compute_once(ranges))
 
 

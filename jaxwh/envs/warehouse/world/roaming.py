@@ -97,7 +97,7 @@ def move(
 def touches_fixtures(x: Array, y: Array, floor: Floor) -> Array:
     """Return whether people at (x, y) would be too near a wall, a rack or a pallet."""
     body = Disc(x, y, PEDESTRIAN_RADIUS + _FROM_FIXTURES)
-    return jnp.logical_or(*floor.structure.touches(body)) | touches_any(floor.pallets, body)
+    return jnp.logical_or(*floor.closed_to_traffic.touches(body)) | touches_any(floor.pallets, body)
 
 
 def _part(

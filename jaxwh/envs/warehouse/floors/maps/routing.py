@@ -43,7 +43,7 @@ class RouteLookups:
 
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
         """Return the nearest node's distance to the dock, corrected for the point's offset."""
-        node, entry = self._locate(dock, x, y)
+        node, entry = self.locate(dock, x, y)
         aim_x, aim_y = self._position(lookup(self.tables.ahead(STEERING), entry))
 
         def to_aim(x: Array, y: Array) -> Array:
@@ -65,17 +65,17 @@ class RouteLookups:
         Near a narrow gap it aims closer and goes slower, since `bearing` cuts corners by more than
         the gap allows.
         """
-        (_, entry), tables = self._locate(dock, x, y), self.tables
+        (_, entry), tables = self.locate(dock, x, y), self.tables
         near, far = (lookup(table, entry) for table in (tables.careful, tables.ahead(STEERING)))
         aim_x, aim_y = self._position(jnp.where(near < 0, far, near))
         return jnp.arctan2(aim_y - y, aim_x - x), jnp.where(near < 0, 1.0, _CAREFUL_PACE)
 
     def waypoint(self, dock: Array, x: Array, y: Array, metres: float) -> tuple[Array, Array]:
         """Return the point `metres` along the route, or the dock if that is nearer."""
-        return self._position(lookup(self.tables.ahead(metres), self._locate(dock, x, y)[1]))
+        return self._position(lookup(self.tables.ahead(metres), self.locate(dock, x, y)[1]))
 
-    def _locate(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
-        """The node nearest to a point, and its entry in the tables for this dock."""
+    def locate(self, dock: Array, x: Array, y: Array) -> tuple[Array, Array]:
+        """Return the node nearest to a point, and its entry in the tables for this dock."""
         own = self.placement
         axes = own.frame.to_grid(x, y), own.corner, own.shape
         column, row = (
@@ -214,10 +214,13 @@ class RouteTables:
 
 
 def find_routes(
-    lattice: Lattice, cost: np.ndarray, frame: Frame, docks: np.ndarray, nodes: np.ndarray
+    lattice: Lattice, moves: sparse.csr_array, frame: Frame, docks: np.ndarray, nodes: np.ndarray
 ) -> LatticeRoutes:
-    """Find the routes to `docks` via their nearest `nodes`, given each node's `cost` per metre."""
-    moves, shape = lattice.priced(cost), (len(nodes), len(lattice))
+    """Find the routes to `docks` via their nearest `nodes`.
+
+    The search runs outwards from each dock, so `moves[a, b]` is the cost of driving from b to a.
+    """
+    shape = len(nodes), len(lattice)
     to_go, onward = np.empty(shape, np.float32), np.empty(shape, np.int32)
     for number, node in enumerate(nodes):
         to_go[number], onward[number] = sparse.csgraph.dijkstra(moves, True, node, True)
@@ -227,11 +230,13 @@ def find_routes(
 
 def true_lengths(routes: LatticeRoutes) -> np.ndarray:
     """Return float32 [docks, nodes]: each route's length in metres, by pointer jumping."""
-    points, jump = routes.lattice.points, routes.onward
-    metres = np.linalg.norm(points[jump] - points, axis=-1)
-    while not np.array_equal(further := np.take_along_axis(jump, jump, 1), jump):
-        metres, jump = metres + np.take_along_axis(metres, jump, 1), further
-    return metres.astype(np.float32)
+    (x, y), lengths = routes.lattice.points.T.copy(), np.empty_like(routes.to_go)
+    for number, jump in enumerate(routes.onward.astype(np.intp)):
+        metres = np.sqrt((x[jump] - x) ** 2 + (y[jump] - y) ** 2)
+        while not np.array_equal(further := jump[jump], jump):
+            metres, jump = metres + metres[jump], further
+        lengths[number] = metres
+    return lengths
 
 
 def joined(tables: Iterable[np.ndarray]) -> Table:

@@ -1,8 +1,10 @@
 """Turn a floor plan into a floor, with its routes, trips and traffic lanes."""
 
+import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,24 +14,21 @@ from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.floors.lanes import Lanes
 from jaxwh.envs.warehouse.floors.maps import trips
-from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
-from jaxwh.envs.warehouse.floors.maps.grid import Grid
-from jaxwh.envs.warehouse.floors.maps.keepout import with_keepout
-from jaxwh.envs.warehouse.floors.maps.lattice import Lattice, check_area, lay_lattice
+from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.networks import lay_networks
 from jaxwh.envs.warehouse.floors.maps.obstructions import Obstructions
-from jaxwh.envs.warehouse.floors.maps.passage_routes import lined_up, with_passages
-from jaxwh.envs.warehouse.floors.maps.passages import Outline, find_passages
-from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan, Point
-from jaxwh.envs.warehouse.floors.maps.regions import choose_region, outdoors_note
+from jaxwh.envs.warehouse.floors.maps.passage_routes import lined_up
+from jaxwh.envs.warehouse.floors.maps.passages import Outline
+from jaxwh.envs.warehouse.floors.maps.plan import Plan, Point
+from jaxwh.envs.warehouse.floors.maps.regions import outdoors_note
 from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes, find_routes, true_lengths
+from jaxwh.envs.warehouse.floors.maps.space import Space, find_space
 from jaxwh.envs.warehouse.geometry import Rect
 from jaxwh.envs.warehouse.types import WarehouseParams
 
 MAX_DOCKS = 256
-MAX_OFFSET = 5000.0  # m from the frame's origin, where float32 still resolves half a millimetre
 
-_MAX_ROUTE_ENTRIES = 64_000_000  # docks x nodes
+MAX_ROUTE_ENTRIES = 64_000_000  # docks x nodes
 # The default count per metre of the square root of the floor's area, and its upper limit.
 _TRAFFIC = {"num_pedestrians": (0.4, 24), "num_forklifts": (0.1, 6)}
 
@@ -148,51 +147,45 @@ def build_site(
     Returns:
         The floor.
     """
-    keepout = keepout or plan.mask
+    entrances, goals = marks(plan, cell, entrance, docks, return_trips)
+    with naming_errors(plan):
+        space = find_space(plan, cell, radius, entrances, keepout, outline)
+        return site_in(space, entrances, goals, num_goals, planner)
+
+
+def marks(
+    plan: Plan, cell: float, entrance: tuple[Point, ...], docks: tuple[Point, ...], returns: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the entrances [n, 2] and the docks [n, 2]. The arguments are those of `build_site`."""
     entrances, goals = (
         np.reshape(given or np.multiply(marked, cell), (-1, 2)).astype(float)
         for given, marked in ((entrance, plan.entrance), (docks, plan.docks))
     )
-    goals = np.concatenate([goals, entrances]) if return_trips and len(goals) else goals
+    return entrances, np.concatenate([goals, entrances]) if returns and len(goals) else goals
+
+
+@contextlib.contextmanager
+def naming_errors(plan: Plan) -> Iterator[None]:
+    """Put the plan's name before any `InputError` that is raised in this context."""
     try:
-        return _site(plan, cell, entrances, goals, keepout, radius, outline, num_goals, planner)
+        yield
     except InputError as error:
         raise InputError(f"{plan.name}: {error}") from None
 
 
-def _site(
-    plan: Plan,
-    cell: float,
+def site_in(
+    space: Space,
     entrances: np.ndarray,
     docks: np.ndarray,
-    keepout: Plan | None,
-    radius: float,
-    outline: Outline,
-    num_goals: int,
-    planner: Planner | None,
+    num_goals: int = trips.GOALS,
+    planner: Planner | None = None,
 ) -> Site:
-    if not (plan.cells == FREE).any():
-        raise InputError("it has no free cell, and so no aisle wide enough for the robot")
-    grid = Grid.of(plan, cell)
-    check_area(grid)
-    bounds, clearance = _bounds(grid), Clearance(grid)
-    everywhere = lay_lattice(grid, clearance, radius)
-    barred = None if keepout is None else with_keepout(grid, keepout)
-    if barred is None:
-        allowed = with_passages(everywhere, find_passages(everywhere, clearance, outline))
-        region = choose_region(plan, grid, clearance, allowed, entrances)
-        walkable = region.lattice.without_passages()  # traffic would block the passages
-    else:
-        if barred.blocked.all():
-            raise InputError(f"{keepout} keeps the robot out of all of it; are its zones black?")
-        room = Clearance(barred)
-        allowed = lay_lattice(barred, room, radius)
-        allowed = with_passages(allowed, find_passages(allowed, room, outline))
-        region = choose_region(plan, barred, room, allowed, entrances, clearance)
-        walkable = everywhere.joined_to(region.lattice.without_passages())  # traffic knows no zones
+    """Build the floor in a `space`, given its `marks`. The rest is as for `build_site`."""
+    plan, keepout, grid, barred, region, walkable, clearance, bounds = space
+    radius = region.lattice.radius
     lattice, notes = region.lattice, region.notes
     starts, goals = region.nodes("the entrance", entrances), region.nodes("the dock", docks)
-    if len(docks) > (most := min(MAX_DOCKS, _MAX_ROUTE_ENTRIES // len(lattice))):
+    if len(docks) > (most := min(MAX_DOCKS, MAX_ROUTE_ENTRIES // len(lattice))):
         raise InputError(f"it has {len(docks):,} docks, and the limit on this floor is {most}")
 
     ground, drawn = trips.survey(lattice, region.known), not len(docks)
@@ -203,7 +196,8 @@ def _site(
     if barred is not None and np.array_equal(barred.blocked, grid.blocked):
         notes += (f"{keepout} keeps the robot out of none of it; check its origin and resolution",)
     cost = ground.cost if planner is None else planner.cost(lattice)
-    routes = lined_up(find_routes(lattice, cost, grid.frame, docks.astype(np.float32), goals))
+    routes = find_routes(lattice, lattice.priced(cost), grid.frame, docks.astype(np.float32), goals)
+    routes = lined_up(routes)
     if planner is not None:
         routes = dataclasses.replace(routes, along=true_lengths(routes) / planner.lookahead)
     if len(entrances):
@@ -230,15 +224,3 @@ def _site(
         _routes=routes,
         _forklift_lanes=driven,
     )
-
-
-def _bounds(grid: Grid) -> Rect:
-    corner, size = grid.extent
-    points = np.array(grid.frame.to_map(*(corner + size * [(0, 0), (0, 1), (1, 0), (1, 1)]).T))
-    if (farthest := abs(points).max()) > MAX_OFFSET:
-        raise InputError(
-            f"its floor reaches {farthest:,.0f} m from the origin of its frame, and the limit is "
-            f"{MAX_OFFSET:,.0f} m"
-        )
-    low, high = points.min(1), points.max(1)
-    return Rect(*((low + high) / 2).tolist(), *((high - low) / 2).tolist())

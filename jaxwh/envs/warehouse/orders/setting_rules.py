@@ -1,0 +1,33 @@
+"""How the settings of `WarehouseOrders` depend on each other, for run folders and commands."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxwh.envs.warehouse.orders.dispatch import Dispatcher, NearestRobot
+from jaxwh.envs.warehouse.orders.work_file import work_files
+from jaxwh.envs.warehouse.setting_rules import WarehouseRules
+
+
+class OrdersRules(WarehouseRules):
+    """The rules of the fleet, with those for the work file and the dispatcher."""
+
+    files = {**WarehouseRules.files, "work": "work"}  # noqa: RUF012
+    parts = {**WarehouseRules.parts, "dispatcher": Dispatcher}  # noqa: RUF012
+    determines = {**WarehouseRules.determines, "work": ("orders_per_hour",)}  # noqa: RUF012
+    local_params = *WarehouseRules.local_params, "active_robots"
+
+    @classmethod
+    def referenced_files(cls, option: str, path: str) -> list[Any]:
+        return work_files(path) if option == "work" else super().referenced_files(option, path)
+
+    def implied_options(self) -> dict[str, Any]:
+        return super().implied_options() | {"dispatcher": NearestRobot()}
+
+    def still_applying(
+        self, settings: Mapping[str, Any], changes: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The stations of a work file belong to their floor, and take the place of its docks."""
+        kept = super().still_applying(settings, changes)
+        is_elsewhere = "map" not in kept or kept.get("layouts") != settings.get("layouts")
+        dropped = {"work"} if is_elsewhere else {"docks"} if changes.get("work") else set()
+        return {name: x for name, x in kept.items() if name not in dropped}

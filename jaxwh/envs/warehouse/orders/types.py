@@ -1,0 +1,101 @@
+"""The state and the params of `WarehouseOrders`, with R robots. Times are in seconds."""
+
+import enum
+
+from flax import struct
+from jax import Array
+
+from jaxwh.core.reprs import Node
+from jaxwh.envs.warehouse.types import FleetParams, FleetState
+
+
+class Task(enum.IntEnum):
+    """What a robot has been given to do. Each task but `IDLE` is a trip and then a stop."""
+
+    IDLE = 0
+    PICK = 1
+    DROP = 2
+    CHARGE = 3
+
+
+class Stream(Node):
+    """A position in the sequence of a shift's orders."""
+
+    count: Array  # int32: the number of orders before it
+    due: Array  # when the next one arrives, measured in mean intervals between orders
+
+
+class Orders(Node):
+    """The orders that wait for a robot.
+
+    The shift's `seed` determines every order, so a queue of any length needs no storage. Only the
+    oldest are spelled out, on a board of W slots that the dispatcher chooses from.
+    """
+
+    seed: Array  # uint32 [2]
+    arrived: Stream  # after the last order that has arrived
+    posted: Stream  # after the last order that has been put on the board
+    number: Array  # int32 [W]: each order's number, from 0, or -1 in an empty slot
+    placed: Array  # [W]: when it arrived
+    pick: Array  # int32 [W]: its stations
+    drop: Array
+    completed: Array  # int32: the number of orders that have been dropped off
+
+
+class Jobs(Node):
+    """What each robot is doing. Every field is [R]."""
+
+    task: Array  # int32, a `Task`
+    order: Array  # int32: the number of its order, or -1
+    placed: Array  # when that order arrived
+    station: Array  # int32: the dock of the task, which is a station or a charger
+    drop: Array  # int32: the station that its order goes to
+    since: Array  # int32: the step on which it became idle, or joined its station's queue
+    queued: Array  # bool: whether it has come near its station and asked for it
+    has_turn: Array  # bool: whether the station is reserved for it
+    serving: Array  # bool: whether it has arrived at the station
+    steps_left: Array  # int32, of the handling or the charging
+    bay: Array  # int32: the dock of the bay that is reserved for it, or -1
+    parked: Array  # bool: whether it has arrived at that bay
+    charge: Array  # the fraction of the battery that is left
+
+
+class Permits(Node):
+    """Each robot's standing with the single-lane sections. Every field is [R]."""
+
+    section: Array  # int32: the one that it is in, or waits for, or -1
+    admitted: Array  # bool: whether it may drive in that section
+    waited: Array  # int32 steps
+    place: Array  # int32: its place in the line of waiting robots, from 1, or 0 if it is not held
+
+
+class OrdersState(FleetState):
+    """The state of `WarehouseOrders`.
+
+    Of the fields of `FleetState`, `dock` is the station, charger or bay that each robot is bound
+    for, and `in_service` is whether it is on its way there.
+
+    Attributes:
+        orders: the orders that wait for a robot.
+        jobs: what each robot is doing.
+        permits: which robots may use the single-lane sections.
+    """
+
+    orders: Orders
+    jobs: Jobs
+    permits: Permits
+
+
+class OrdersParams(FleetParams):
+    """The params of `WarehouseOrders`, which adds those of the work to `FleetParams`."""
+
+    # the time for which a robot stays where it is after a collision, from 0 to 3,600 seconds
+    recovery_seconds: float = 60.0
+    # the mean rate at which orders arrive, up to 10,000; the default is the work file's, and with 0
+    # there is always an order waiting
+    orders_per_hour: float = struct.field(default=0.0, kw_only=True)
+    # a factor on every station's handling time
+    handling_scale: float = struct.field(default=1.0, kw_only=True)
+    # the number of the `num_robots` robots that are on the floor, or -1 for all; unlike
+    # `num_robots`, it can change without a new compilation, and a change applies at a reset
+    active_robots: int = struct.field(default=-1, kw_only=True)
