@@ -1,6 +1,7 @@
 """A tolerant YAML reader for hand-written files."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,29 @@ class Pairs(list[tuple[str, Any]]):
     """A mapping as a list of (key, value) pairs, so that duplicate keys can be detected."""
 
 
+class InvalidYaml(InputError):
+    """Raised for a syntax error. Its `line` counts from 1, and is 0 if it is unknown."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(line, cause)
+        self.line, self.cause = line, cause
+
+    def __str__(self) -> str:
+        return f"it is not valid YAML{f' at line {self.line}' if self.line else ''}: {self.cause}"
+
+
+def is_null(node: yaml.Node) -> bool:
+    """Return whether `node` is YAML's null, which may be left blank."""
+    plain = isinstance(node, yaml.ScalarNode) and node.style is None
+    return plain and node.value in ("", "~", "null", "Null", "NULL")
+
+
 class _Loader(yaml.BaseLoader):
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         return Pairs((self.construct_object(k), self.construct_object(x)) for k, x in node.value)
 
     def construct_scalar(self, node: Any) -> Any:
-        null = node.style is None and node.value in ("", "~", "null", "Null", "NULL")
-        return None if null else node.value
+        return None if is_null(node) else node.value
 
 
 def load_yaml(path: Path) -> Any:
@@ -37,13 +54,26 @@ def load_yaml(path: Path) -> Any:
     The caller converts each value according to its key. PyYAML would read 5e-2 as a string, and a
     file name such as 2024 as a number.
     """
-    content = _SEPARATING_TABS.sub(lambda gap: gap[0].replace(b"\t", b" "), path.read_bytes())
+    return _parse(yaml.load, path.read_bytes())
+
+
+def compose_yaml(content: bytes) -> yaml.Node | None:
+    """Parse `content` as `load_yaml` does, and return PyYAML's nodes, which know their lines.
+
+    An empty document gives None. An alias is the very node that it names, so nodes may form cycles.
+    """
+    node: yaml.Node | None = _parse(yaml.compose, content)
+    return node
+
+
+def _parse(parser: Callable[..., Any], content: bytes) -> Any:
+    content = _SEPARATING_TABS.sub(lambda gap: gap[0].replace(b"\t", b" "), content)
     try:  # a no-break space comes with text that is pasted from a page
-        return yaml.load(content.replace(":\N{NO-BREAK SPACE}".encode(), b": "), _Loader)
+        return parser(content.replace(":\N{NO-BREAK SPACE}".encode(), b": "), _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
         cause = "it has a tab; use spaces" if r"'\t'" in str(error.problem) else error.problem
-        raise InputError(f"it is not valid YAML{line}: {cause}") from None
+        raise InvalidYaml(line, str(cause)) from None
     except yaml.reader.ReaderError:
         raise InputError(NOT_UTF_8) from None
     except (yaml.YAMLError, RecursionError):

@@ -28,12 +28,13 @@ def read_map(source: str | os.PathLike[str]) -> Plan:
     return read_plan(source, mask=False)
 
 
-def read_plan(source: Any, mask: bool) -> Plan:
-    """Read a map or a keep-out mask.
+def read_plan(source: Any, mask: bool, graded: bool = False) -> Plan:
+    """Read a map or a mask.
 
     Args:
         source: a path or a typed plan, as for `read_map`.
-        mask: whether it is a keep-out mask, whose occupied cells are the keep-out zones.
+        mask: whether it is a mask. The occupied cells of a keep-out mask are the keep-out zones.
+        graded: whether the cells of a ROS map keep values from 1 to 99, as a speed mask's do.
 
     Returns:
         The plan, with the source's name for messages.
@@ -46,7 +47,7 @@ def read_plan(source: Any, mask: bool) -> Plan:
         if typed:
             plan, notes = text.read_typed(str(source)), list[str]()
         else:
-            plan, notes = _read(Path(os.path.expanduser(source)), mask)
+            plan, notes = _read(Path(os.path.expanduser(source)), mask, graded)
     except (ValueError, OSError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(" ".join(f"{name}: {cause}".splitlines())) from error
@@ -97,9 +98,9 @@ def _checked_suffix(path: Path) -> str:
     return kind
 
 
-def _read(path: Path, mask: bool) -> tuple[Plan, list[str]]:
+def _read(path: Path, mask: bool, graded: bool) -> tuple[Plan, list[str]]:
     if (kind := _checked_suffix(path)) in listing.ROS_SUFFIXES:
-        return ros.read(path, mask)
+        return ros.read(path, mask, graded)
     try:
         content = path.read_text("utf-8-sig")
     except UnicodeDecodeError:

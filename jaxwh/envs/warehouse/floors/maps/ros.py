@@ -18,12 +18,13 @@ _MODES = "trinary", "scale", "raw"
 _UNKNOWN_SHADE = 205  # what map savers write
 
 
-def read(path: Path, mask: bool = False) -> tuple[Plan, list[str]]:
+def read(path: Path, mask: bool = False, graded: bool = False) -> tuple[Plan, list[str]]:
     """Read a ROS map.
 
     Args:
         path: its YAML file.
-        mask: whether it is a keep-out mask.
+        mask: whether it is a mask.
+        graded: whether cells keep values from 1 to 99, as those of a speed mask do.
 
     Returns:
         The plan, and the warnings to show to the user.
@@ -50,7 +51,7 @@ def read(path: Path, mask: bool = False) -> tuple[Plan, list[str]]:
     if opaque is not None and keys["mode"] != "raw":
         cells[~opaque] = UNKNOWN
     # A cell is solid or it is not, so one that may be occupied is unknown.
-    if (partly := (cells > FREE) & (cells < OCCUPIED)).any():
+    if not graded and (partly := (cells > FREE) & (cells < OCCUPIED)).any():
         cells[partly] = UNKNOWN
         difference = (
             "Nav2 makes them costly, and here they are not kept out of"
