@@ -76,5 +76,6 @@ def _parse(parser: Callable[..., Any], content: bytes) -> Any:
         raise InvalidYaml(line, str(cause)) from None
     except yaml.reader.ReaderError:
         raise InputError(NOT_UTF_8) from None
-    except (yaml.YAMLError, RecursionError):
+    # The last two come from an escape such as "\UFFFFFFFF", which is no character.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         raise InputError("it is not YAML text") from None

@@ -202,6 +202,7 @@ def test_a_fault_is_refused_with_its_line_and_cause(old, new, line, cause):
 def test_what_is_not_a_work_file_is_refused():
     for content, cause in [
         ("# nothing\n", "it is empty"),
+        (r'stations: "\UFFFFFFFF"', "not YAML text"),
         (FULL.encode("cp1252"), "not UTF-8"),
         ("#" * (MAX_BYTES + 1), "at most 524,288 bytes"),
     ]:
