@@ -18,7 +18,7 @@ PRETRAINED = "pretrained:"  # begins the name of a run that comes with jaxwh
 
 # What a run's or a sweep's folder keeps, by the file that marks such a folder.
 _KEPT = {
-    RUN_FILE: "run.json metrics.jsonl metrics.csv checkpoints map robot tensorboard wandb "
+    RUN_FILE: "run.json metrics.jsonl metrics.csv checkpoints map robot work tensorboard wandb "
     "learning_curve.png initial.npz",
     f"{MEMBERS}/000/{RUN_FILE}": "plan.json sweep.json sweep.png",
     "study.json": "study.json sweep.json sweep.png",

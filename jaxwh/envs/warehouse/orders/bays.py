@@ -37,8 +37,8 @@ def bay_costs(
     )
     cost += _BLOCKING * (sections.from_section < sections.approach + 2 * radius)
     points = np.stack(region.grid.frame.to_map(*lattice.points.T), -1)
-    cost += _ON_A_FORKLIFT_LANE * _is_near(points, driven, FORKLIFT_SWEEP + radius + 0.1)
-    cost += _ON_A_FOOTPATH * _is_near(points, walked, radius + 0.5)
+    cost += _ON_A_FORKLIFT_LANE * is_near(points, driven, FORKLIFT_SWEEP + radius + 0.1)
+    cost += _ON_A_FOOTPATH * is_near(points, walked, radius + 0.5)
     fits = (lattice.clearance >= radius + _FROM_WALLS) & region.known
     return np.where(fits & (sections.from_section > 2 * radius), cost, np.inf)
 
@@ -83,7 +83,7 @@ def choose_bays(
     return np.array(bays, int)
 
 
-def _is_near(points: np.ndarray, lanes: Lanes, metres: float) -> np.ndarray:
+def is_near(points: np.ndarray, lanes: Lanes, metres: float) -> np.ndarray:
     """Return bool [points]: whether each is within `metres` of the centre line of a lane."""
     along = np.linspace(0, 1, 64)[:, None] * lanes.length
     line = np.stack([lanes.x + along * lanes.cos, lanes.y + along * lanes.sin], -1).reshape(-1, 2)

@@ -20,8 +20,8 @@ from jaxwh.envs.warehouse.fleet import WarehouseFleet, on_a_trip
 from jaxwh.envs.warehouse.floors.floor import OFFSTAGE
 from jaxwh.envs.warehouse.floors.maps.plan import Plan
 from jaxwh.envs.warehouse.floors.stations import FleetFloors, for_fleet
-from jaxwh.envs.warehouse.geometry import greater, lesser
-from jaxwh.envs.warehouse.orders import interlock, jobs, queue, right_of_way
+from jaxwh.envs.warehouse.geometry import FAR, greater, lesser
+from jaxwh.envs.warehouse.orders import interlock, jobs, parking, queue, right_of_way
 from jaxwh.envs.warehouse.orders.dispatch import as_dispatcher
 from jaxwh.envs.warehouse.orders.floor import Driving, OrdersFloor, orders_floors
 from jaxwh.envs.warehouse.orders.plans import first_plan
@@ -124,10 +124,7 @@ class WarehouseOrders(WarehouseFleet):
     ) -> StepResult:
         before, driving, present = state.robots, on_a_trip(state), on_floor(state.robots)
         state, due = self._commanded(state, action, params)
-        # A robot that is bound for an occupied station must not stand in its section meanwhile.
-        permits = right_of_way.update(
-            state.permits, before, state.dock, present, driving, self.site, self._braking(params)
-        )
+        permits = right_of_way.update(state, present, self.site, self._braking(params))
         due = select(permits.place > 0, jnp.zeros_like(due), due)
         due = jax.vmap(self._within_limits, (0, 0, 0, None))(before, state.dock, due, params)
         due = interlock.guard(before, compute_once(due), self.chassis, params)
@@ -168,7 +165,7 @@ class WarehouseOrders(WarehouseFleet):
         """Take in new orders, move each job on, and give each robot its destination.
 
         Args:
-            key: a random key, which has no effect.
+            key: a random key.
             state: the state after a step.
             params: the env's params.
 
@@ -177,28 +174,30 @@ class WarehouseOrders(WarehouseFleet):
         """
         site, robots, time = self.site, state.robots, state.time
         is_up = on_floor(robots) & (state.downtime == 0)
-        # To turn back in a single-lane section would be to meet those who follow.
-        can_turn = is_up & ~(state.permits.admitted & on_a_trip(state))
         orders = queue.receive(state.orders, time * DT, params.orders_per_hour, site.work.shares)
         work = jobs.arrive(state.jobs, state.delivered, site.work, params)
+        work, is_stuck = parking.watch_progress(key, state.replace(jobs=work), site)
         work = compute_once(jobs.move_on(work, time, site.work))
+        # To turn back in a single-lane section would be to meet those who follow.
+        can_turn = is_up & (~((state.permits.way > 0) & on_a_trip(state)) | is_stuck)
         free = can_turn & (work.task == int(Task.IDLE))
         if site.work.chargers:
             work = jobs.send_to_charge(work, free, robots, site)
             free &= (work.task == int(Task.IDLE)) & (work.charge >= site.work.battery.charge_below)
         work, orders = jobs.dispatch(work, orders, free, time, robots, site, self.dispatcher)
-        work = work.replace(
-            placed=jnp.where(free & (params.orders_per_hour == 0), time * DT, work.placed)
-        )
+        is_new = free & (params.orders_per_hour == 0)  # such an order has not waited for its robot
+        work = work.replace(placed=jnp.where(is_new, time * DT, work.placed))
         work = jobs.queue_at_stations(compute_once(work), time, robots, site, self._braking(params))
-        work = compute_once(jobs.assign_bays(compute_once(work), can_turn, robots, site))
+        work = compute_once(parking.assign_bays(compute_once(work), can_turn, state, site))
 
-        has_goal = (work.bay >= 0) | (work.task != int(Task.IDLE))
-        in_service = is_up & has_goal & ~work.serving & ~work.parked
+        dock = jnp.where(work.bay >= 0, work.bay, work.station)
+        work = work.replace(nearest=jnp.where(dock == state.dock, work.nearest, FAR))
+        pauses = work.serving | work.parked | (can_turn & parking.waits_for_a_bay(work))
+        in_service = is_up & ~pauses
         commands = state.last_action, state.recent_actions
         last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
         return state.replace(
-            dock=jnp.where(work.bay >= 0, work.bay, work.station),
+            dock=dock,
             last_action=last,
             recent_actions=recent,
             in_service=in_service,

@@ -23,11 +23,13 @@ from jaxwh.envs.warehouse.orders import bays, restrictions
 from jaxwh.envs.warehouse.orders.guidance import Flow, Moves, expected_flow
 from jaxwh.envs.warehouse.orders.single_lanes import Sections, Ways, find_sections, find_ways
 from jaxwh.envs.warehouse.orders.work import MAX_STATIONS, Station, Work
+from jaxwh.envs.warehouse.types import FORKLIFT_HALF_WIDTH
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
 _ROUNDS = 4  # of routing the flow, and then pricing it
-_AREA_PER_ROBOT = 40.0  # m^2: routes are planned for this load if the work has no order rate
-_WRONG_WAY, _THROUGH_A_STOP = 1000.0, 3.0  # the extra cost of a metre
+_AREA_PER_ROBOT = 25.0  # m^2: routes are planned for this load if the work has no order rate
+# The extra cost of a metre.
+_WRONG_WAY, _THROUGH_A_STOP, _IN_A_SECTION, _ON_A_FORKLIFT_LANE = 1000.0, 3.0, 1.0, 0.3
 _FEWEST_BAYS = 16  # so that fleets up to this size get the same floor
 _UNIT = 0.1  # m, of the table of route lengths
 
@@ -134,7 +136,7 @@ def _build(
     given = np.reshape([bay.at for bay in work.parking], (-1, 2))
     stops, parking = (region.nodes("a station", points) for points in (site.docks, given))
     room = sites.MAX_ROUTE_ENTRIES // len(lattice) - len(stops) - len(parking)
-    sections = find_sections(lattice, region.clearance, driving.braking)
+    sections = find_sections(lattice, region.clearance, stops, driving.braking)
     for bay, node in zip(work.parking, parking, strict=True):
         if sections.of_node[node] >= 0:
             raise work.error(bay, "a robot that parks there blocks a single-lane aisle; move it")
@@ -145,11 +147,21 @@ def _build(
     speed = np.minimum(limits[0], np.minimum(limits[1], 1) * driving.top_speed)
     extra = moves.keep_right(sections.of_node >= 0) + _WRONG_WAY * np.any(wrong, 0)
     extra += (driving.top_speed / speed - 1)[moves.start]
+    points = np.stack(frame.to_map(*lattice.points.T), -1)
+    on_forklift_lane = bays.is_near(
+        points, site.forklift_lanes, FORKLIFT_HALF_WIDTH + chassis.radius + 0.1
+    )
+    extra += (_IN_A_SECTION * (sections.of_node >= 0) + _ON_A_FORKLIFT_LANE * on_forklift_lane)[
+        moves.start
+    ]
     usual = lattice.priced(ground.cost).data + extra * moves.metres
 
     def routes_to(points: np.ndarray, nodes: np.ndarray, flow: Flow) -> LatticeRoutes:
         from_stops = lattice.metres_from(nodes, 2 * chassis.radius + 0.3)
-        extra = moves.congestion(flow) + _THROUGH_A_STOP * np.isfinite(from_stops)[moves.start]
+        extra = (
+            moves.congestion(flow, sections.of_node >= 0)
+            + _THROUGH_A_STOP * np.isfinite(from_stops)[moves.start]
+        )
         return find_routes(
             lattice, moves.matrix(usual + extra * moves.metres), frame, points, nodes
         )

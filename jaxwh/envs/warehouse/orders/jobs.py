@@ -1,4 +1,4 @@
-"""The robots' jobs: taking an order, queueing for a station, handling, charging and parking."""
+"""The robots' jobs: taking an order, queueing for a station, handling and charging."""
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,6 @@ from jaxwh.envs.warehouse.types import DT, RobotState
 
 _ASKING = 4.0  # m from a station at which a robot asks for it, beyond its braking distance
 _HOUR = 3600.0
-# What an idle robot would drive, in m, to leave a station's best bay to the robots that wait for
-# it, and to use the work file's own parking.
-_TO_SPARE_A_BAY, _TO_USE_PARKING = 10.0, 1e4
 
 
 def first(work: Work, present: Array, shift: Array) -> Jobs:
@@ -28,9 +25,12 @@ def first(work: Work, present: Array, shift: Array) -> Jobs:
     charging, offset by the uniform sample `shift`. A short shift then has its share of charging.
     """
     zeros, numbers = jnp.zeros(len(present), jnp.int32), jnp.arange(len(present), dtype=jnp.int32)
-    no, none = zeros > 0, zeros - 1
     jobs = Jobs(
-        zeros, none, 0.0 * zeros, zeros, zeros, zeros, no, no, no, zeros, none, no, 1.0 + zeros
+        **dict.fromkeys(("task", "station", "drop", "since", "steps_left", "deadline"), zeros),
+        **dict.fromkeys(("queued", "has_turn", "serving", "parked", "backs_off"), zeros > 0),
+        **dict.fromkeys(("order", "bay"), zeros - 1),
+        **dict.fromkeys(("placed", "nearest"), zeros.astype(jnp.float32)),
+        charge=jnp.ones(len(present), jnp.float32),
     )
     if not work.chargers:
         return jobs
@@ -95,7 +95,7 @@ def move_on(jobs: Jobs, time: Array, work: Work) -> Jobs:
 def send_to_charge(jobs: Jobs, free: Array, robots: RobotState, floor: OrdersFloor) -> Jobs:
     """Send one `free` robot with a low battery to the nearest charger with the shortest queue."""
     chargers = np.arange(len(floor.work.stations), floor.first_bay, dtype=np.int32)
-    chosen, x, y = _first(free & (jobs.charge < floor.work.battery.charge_below), robots)
+    chosen, x, y = first_of(free & (jobs.charge < floor.work.battery.charge_below), robots)
     costs = floor.metres_to(chargers, x, y) + 1e4 * _bound_for(jobs, chargers)
     return jobs.replace(
         task=jnp.where(chosen, int(Task.CHARGE), jobs.task),
@@ -165,37 +165,14 @@ def queue_at_stations(
     return jobs.replace(queued=queued, since=since, has_turn=jobs.has_turn | (queued & ~must_wait))
 
 
-def assign_bays(jobs: Jobs, can_turn: Array, robots: RobotState, floor: OrdersFloor) -> Jobs:
-    """Free the bays that are no longer needed, and give one to one robot that is idle or waits.
-
-    Only a robot that `can_turn` gets a new destination.
-    """
-    is_idle = jobs.task == int(Task.IDLE)
-    needs = is_idle | (jobs.queued & ~jobs.has_turn)
-    bay = jnp.where(needs | ~can_turn, jobs.bay, -1)
-    chosen, x, y = _first(needs & can_turn & (bay < 0), robots)
-
-    stops, given = floor.first_bay, len(floor.work.parking)
-    bays = np.arange(stops, len(floor.docks), dtype=np.int32)
-    to_stations = floor.between[stops:, :stops].T
-    when_idle = _TO_SPARE_A_BAY * np.isin(bays - stops, to_stations.argmin(1))
-    when_idle = np.where(bays < stops + given, -_TO_USE_PARKING, when_idle)
-    preferences = np.vstack([2 * to_stations, when_idle], dtype=np.float32)
-    row = (chosen * jnp.where(is_idle, stops, jobs.station)).sum(dtype=jnp.int32)
-    costs = floor.metres_to(bays, x, y) + lookup(preferences, row)
-    best = jnp.where((bays[:, None] == bay).any(1), jnp.inf, costs).argmin().astype(jnp.int32)
-    bay = jnp.where(chosen, stops + best, bay)
-    return jobs.replace(bay=bay, parked=jobs.parked & (bay == jobs.bay))
-
-
 def earlier(values: Array) -> Array:
     """Return bool [robots, robots]: whether the column's value is the lower, or else its index."""
     by_index = np.tri(len(values), k=-1, dtype=bool)
     return (values < values[:, None]) | ((values == values[:, None]) & by_index)
 
 
-def _first(wanted: Array, robots: RobotState) -> tuple[Array, Array, Array]:
-    """A mask of the first robot that is `wanted`, if there is one, and that robot's x and y."""
+def first_of(wanted: Array, robots: RobotState) -> tuple[Array, Array, Array]:
+    """Return a mask of the first robot that is `wanted`, if there is one, and that robot's x and y."""
     number = wanted.argmax().astype(jnp.int32)
     x, y = jax.tree.map(lambda axis: lookup(axis, number), (robots.x, robots.y))
     return wanted & (jnp.arange(len(wanted)) == number), x, y

@@ -5,11 +5,12 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import compute_once
+from jaxwh.envs.warehouse.fleet import on_a_trip
 from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.jobs import earlier
-from jaxwh.envs.warehouse.orders.types import Permits
-from jaxwh.envs.warehouse.types import DT, RobotState
+from jaxwh.envs.warehouse.orders.types import OrdersState, Permits
+from jaxwh.envs.warehouse.types import DT
 
 _PATIENCE = round(10.0 / DT)  # steps after which a waiting robot stops others from joining a convoy
 _FOLLOWING = 0.9  # m between robots in a line, beyond the braking distance
@@ -18,46 +19,42 @@ _FOLLOWING = 0.9  # m between robots in a line, beyond the braking distance
 def none(count: int) -> Permits:
     """Return the permits of `count` robots that are nowhere near a section."""
     zeros = jnp.zeros(count, jnp.int32)
-    return Permits(zeros - 1, zeros > 0, zeros, zeros)
+    return Permits(zeros, zeros, zeros - 1, zeros, zeros)
 
 
-def update(
-    permits: Permits,
-    robots: RobotState,
-    dock: Array,
-    present: Array,
-    asking: Array,
-    floor: OrdersFloor,
-    braking: Array,
-) -> Permits:
+def update(state: OrdersState, present: Array, floor: OrdersFloor, braking: Array) -> Permits:
     """Admit robots to the sections ahead of them, or hold them, for one step.
 
     Args:
-        permits: those of the step before.
-        robots: the robots' states.
-        dock: int32 [robots], their destinations.
+        state: the state before the step.
         present: bool [robots], which are on the floor. One that stands in a section occupies it.
-        asking: bool [robots], which want to drive on.
         floor: the floor.
         braking: the metres in which a robot stops from its top speed.
 
     Returns:
         The permits. A robot whose `place` is not 0 must stand still.
     """
-    way, inside = floor.way_at(dock, robots.x, robots.y)
-    way = compute_once(jnp.where(present & (asking | inside), way, 0))
-    section, alone = lookup(floor.ways.section, way), lookup(floor.ways.ends_inside, way)
-    is_same = section == permits.section
-    holds = (way > 0) & (inside | (permits.admitted & is_same))
-    waited = jnp.where(is_same & ~holds, permits.waited + 1, 0)
-    section, holds, waited = compute_once((section, holds, waited))
+    permits, robots, dock, asking = state.permits, state.robots, state.dock, on_a_trip(state)
+    wanted, inside = floor.way_at(dock, robots.x, robots.y)
+    wanted, inside = compute_once((jnp.where(present, wanted, 0), inside & present))
+    section = lookup(floor.ways.section, wanted)
+    # A reservation shrinks as the robot drives. One that has strayed inside, or is
+    # backing off, cannot be held there.
+    goes_on = (permits.dock == dock) & (section == lookup(floor.ways.section, permits.way))
+    goes_on = jnp.where(permits.way > 0, goes_on, inside) | (inside & state.jobs.backs_off)
+    held = jnp.where(goes_on, wanted, jnp.where(inside, permits.way, 0))
+    asks = asking & (wanted > 0) & ~goes_on
+    waited = permits.waited + asks  # which keeps its value while a robot backs off
+    held, asks, waited = compute_once((held, asks, waited))
 
-    shares = (section[:, None] == section) & ~np.eye(len(way), dtype=bool)
-    opposes = shares & ((way[:, None] != way) | alone)
-    is_empty = ~(shares & holds).any(1)
-    goes_first = earlier(-waited) & (is_empty[:, None] | (waited > _PATIENCE))
-    is_refused = (way > 0) & ~holds & (opposes & (holds | goes_first)).any(1)
-    admitted = (way > 0) & ~is_refused
+    is_blocked = compute_once(_opposed(wanted, held, floor).any(1))
+    # A robot that leaves a station inside the section goes first, since the others wait for it.
+    rank = jnp.where(held > 0, -(2**30), -waited)
+    goes_first = earlier(rank) & asks & (~is_blocked | (waited > _PATIENCE) | (held > 0))
+    is_refused = asks & (is_blocked | (goes_first & _opposed(wanted, wanted, floor)).any(1))
+    has_no_turn = lookup(floor.ways.ends_inside, wanted) & ~state.jobs.has_turn
+    is_refused = compute_once(is_refused | (asks & has_no_turn))
+    is_admitted = asks & ~is_refused
 
     # A robot that comes up behind a held one joins the line. If it overtook, robots would wait side
     # by side and shut in those that they wait for. Places count up from the front, so a line that
@@ -72,12 +69,26 @@ def update(
     is_behind = (ahead > floor.radius) & (ahead < reach) & (jnp.abs(left) < 2 * floor.radius)
     is_behind &= cos[:, None] * cos + sin[:, None] * sin > 0.5
     is_held = (permits.place > 0) & ((permits.place > 1) | is_refused)
-    ranks = jnp.where(is_behind & is_held, permits.place * 2**16 + permits.section, 2**30).min(1)
+    ranks = jnp.where(is_behind & is_held, permits.place * 2**16 + permits.awaited, 2**30).min(1)
     place, line = ranks >> 16, ranks & (2**16 - 1)
-    follows = asking & (way == 0) & (place < len(way))
+    follows = asking & (wanted == 0) & (place < len(dock))
     return Permits(
-        section=jnp.where(follows, line, section),
-        admitted=admitted,
-        waited=waited,
+        way=jnp.where(is_admitted, wanted, held),
+        dock=jnp.where(is_admitted | goes_on, dock, permits.dock),
+        awaited=jnp.where(is_refused, section, jnp.where(follows, line, -1)),
+        waited=jnp.where(is_admitted & ~state.jobs.backs_off, 0, waited),
         place=jnp.where(is_refused, 1, jnp.where(follows, place + 1, 0)),
     )
+
+
+def _opposed(rows: Array, columns: Array, floor: OrdersFloor) -> Array:
+    """Return bool [robots, robots]: whether one robot's way and another's cannot both be taken.
+
+    Only one robot at a time may stop in a section, or two could each wait for the other to leave.
+    """
+    (section, ends, forwards, backwards), others = (
+        [lookup(table, ways) for table in floor.ways[1:]] for ways in (rows, columns)
+    )
+    meet = (forwards[:, None] & others[3]) | (backwards[:, None] & others[2])
+    clash = ((meet != 0) | (ends[:, None] & others[1])) & (section[:, None] == others[0])
+    return clash & ~np.eye(len(rows), dtype=bool)

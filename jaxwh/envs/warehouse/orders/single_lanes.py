@@ -1,7 +1,8 @@
 """Find the single-lane sections of a floor, where two robots cannot pass each other. NumPy code.
 
-A section has ways: all the routes that leave it by one exit share a way, and a route that ends
-inside it has a way of its own. Robots on the same way follow each other, and never meet head-on.
+A section is cut into pieces, each with two directions. A way is what is left of a route through a
+section, as a bit for each piece and direction that it uses. Two robots would meet head-on if their
+ways use a piece in opposite directions. A way that ends at a station uses both directions there.
 """
 
 from typing import NamedTuple
@@ -14,13 +15,16 @@ from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes
 
 _TO_PASS = 0.5  # m beside and between two robots that pass each other
 _SET_BACK = 1.1  # m between a waiting robot and the section, so that others can come out
+_PIECE = 1.5  # m
+# A larger section has several pieces to a bit, which makes robots wait needlessly but is safe.
+_BITS = 32
+_AT_STATION = 0.7  # m from a station, within which a robot may stand
 
 
 class Sections(NamedTuple):
     """A floor's single-lane sections."""
 
     of_node: np.ndarray  # int32 [nodes]: the section that each node is in, or -1
-    exit_of_node: np.ndarray  # int32 [nodes]: the exit, for a node that borders a section
     from_section: np.ndarray  # [nodes]: metres to the nearest section, or inf if that is far
     approach: float  # m before a section at which a robot needs permission to go on
     places: np.ndarray  # [sections, 2]: a point in each, in the grid's frame
@@ -32,6 +36,8 @@ class Ways(NamedTuple):
     ahead: np.ndarray  # [docks, nodes]: the way that each route is on, or is about to take
     section: np.ndarray  # int32 [ways]: the section of each way, and -1 for way 0
     ends_inside: np.ndarray  # bool [ways]
+    forwards: np.ndarray  # uint32 [ways]: the pieces that it drives through in one direction
+    backwards: np.ndarray  # and in the other
 
 
 def narrower_than(width: float, lattice: Lattice, clearance: Clearance) -> np.ndarray:
@@ -46,9 +52,10 @@ def narrower_than(width: float, lattice: Lattice, clearance: Clearance) -> np.nd
     outward = (points - near) / np.linalg.norm(points - near, axis=-1, keepdims=True)
     centre = near + outward * width / 2
     other = clearance.nearest(centre)
-    distance = np.linalg.norm(other - centre, axis=-1)
+    distance, gap = (np.linalg.norm(other - x, axis=-1) for x in (centre, near))
     is_opposite = abs(np.vecdot(other - centre, outward)) >= 0.6 * distance
-    is_opposite &= np.vecdot(other - near, outward) > lattice.radius
+    # Beside a pillar that juts from a wall, the two obstacles do not face each other across floor.
+    is_opposite &= clearance.at((near + other) / 2) >= np.maximum(0.42 * gap, lattice.radius)
     narrow[narrow] = is_opposite & (distance < width / 2 - 0.03)
     return narrow | lattice.on_line
 
@@ -58,49 +65,78 @@ def two_lane_width(radius: float) -> float:
     return 4 * radius + _TO_PASS
 
 
-def find_sections(lattice: Lattice, clearance: Clearance, braking: float) -> Sections:
-    """Find the sections for a robot that needs `braking` metres to stop.
+def find_sections(
+    lattice: Lattice, clearance: Clearance, stations: np.ndarray, braking: float
+) -> Sections:
+    """Find the sections, given the nodes of the `stations` and the robot's `braking` metres.
 
     Narrow places with no room to wait between them are one section. A robot therefore never waits
     for one section while it is in another, which could be a deadlock.
     """
     narrow = narrower_than(two_lane_width(lattice.radius), lattice, clearance)
-    approach, nodes = lattice.radius + _SET_BACK + braking, np.flatnonzero(narrow)
-    of_node, exits = np.full((2, len(lattice)), -1, np.int32)
-    if not len(nodes):
-        return Sections(of_node, exits, np.full(len(lattice), np.inf), approach, np.zeros((0, 2)))
-    metres = lattice.metres_from(nodes, 2 * approach)
-    for labels, kept in (
-        (of_node, metres <= (approach + lattice.radius) / 2),
-        (exits, ~narrow & (metres <= 3 * lattice.spacing)),
-    ):
-        labels[kept] = lattice.part(kept).regions()
+    approach, of_node = lattice.radius + _SET_BACK + braking, np.full(len(lattice), -1, np.int32)
+    if not narrow.any():
+        return Sections(of_node, np.full(len(lattice), np.inf), approach, np.zeros((0, 2)))
+    # A robot at a station in a section's mouth blocks it too.
+    in_mouth = np.isfinite(
+        lattice.metres_from(np.flatnonzero(narrow), _AT_STATION + lattice.radius)
+    )
+    if in_mouth[stations].any():
+        narrow |= np.isfinite(lattice.metres_from(stations[in_mouth[stations]], _AT_STATION))
+    metres = lattice.metres_from(nodes := np.flatnonzero(narrow), 2 * approach)
+    joined = metres <= (approach + lattice.radius) / 2
+    of_node[joined] = lattice.part(joined).regions()
     of_node[~narrow] = -1
-    by_clearance = nodes[np.argsort(lattice.clearance[nodes], stable=True)[::-1]]
+    by_clearance = nodes[np.argsort(-lattice.clearance[nodes], stable=True)]
     middles = by_clearance[np.unique(of_node[by_clearance], return_index=True)[1]]
-    return Sections(of_node, exits, metres, approach, lattice.points[middles])
+    return Sections(of_node, metres, approach, lattice.points[middles])
 
 
 def find_ways(sections: Sections, routes: LatticeRoutes, metres: np.ndarray) -> Ways:
     """Find the ways that `routes` take. `metres` [docks, nodes] is each route's length."""
-    inside, numbers = sections.of_node >= 0, {(-1, -1): 0}
+    inside, lattice = sections.of_node >= 0, routes.lattice
+    bit, is_forwards = _pieces(sections, routes)
     nearby = np.flatnonzero(sections.from_section <= sections.approach)
-    ahead = np.zeros(routes.onward.shape, np.int32)
+    ahead, numbers = np.zeros(routes.onward.shape, np.int32), {(-1, 0, 0, 0): 0}
     for dock, onward in enumerate(routes.onward):
         first = _follow(onward, nearby[~inside[nearby]])[nearby]
         is_due = inside[first] & (metres[dock, nearby] - metres[dock, first] <= sections.approach)
-        due = np.zeros(len(onward), bool)
-        due[nearby[is_due]] = True
-        last, which = np.unique(
-            _follow(onward, np.flatnonzero(due & due[onward]))[due], return_inverse=True
-        )
-        # A route that ends inside stays on a node with no exit.
-        keys = zip(sections.of_node[last], sections.exit_of_node[onward[last]], strict=True)
-        ways = [numbers.setdefault(key, len(numbers)) for key in keys]
-        ahead[dock, due] = np.array(ways, np.int32)[which]
-    section, exits = np.array(list(numbers), np.int32).T
+        due, first = nearby[is_due], first[is_due]
+        # For each node: whether the route ends there, and the bits of the two directions.
+        uses = np.zeros((len(lattice), 3), np.int64)
+        uses[inside, 1:] = bit[inside, None] * np.c_[is_forwards[dock], ~is_forwards[dock]]
+        for end in np.flatnonzero(inside & (onward == np.arange(len(onward)))):
+            blocked = np.linalg.norm(lattice.points - lattice.points[end], axis=-1)
+            both = np.bitwise_or.reduce(bit[blocked < _AT_STATION + lattice.radius])
+            uses[end] = 1, both, both
+        # Pointer jumping adds up the bits along each route, until it leaves the section.
+        jump = np.arange(len(lattice))
+        jump[due] = onward[due]
+        while True:
+            uses[due] |= uses[jump[due]] * np.isin(jump[due], due, kind="table")[:, None]
+            if np.array_equal(further := jump[jump[due]], jump[due]):
+                break
+            jump[due] = further
+        keys = zip(sections.of_node[first].tolist(), *uses[due].T.tolist(), strict=True)
+        ahead[dock, due] = [numbers.setdefault(key, len(numbers)) for key in keys]
+    section, ends, *bits = np.array(list(numbers)).T
     ahead = ahead.astype(np.min_scalar_type(len(numbers)))
-    return Ways(ahead, section, (exits < 0) & (section >= 0))
+    return Ways(ahead, section.astype(np.int32), ends > 0, *(x.astype(np.uint32) for x in bits))
+
+
+def _pieces(sections: Sections, routes: LatticeRoutes) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's bit [nodes], and [docks, nodes inside] whether its route runs forwards."""
+    nodes, points = np.flatnonzero(sections.of_node >= 0), routes.lattice.points
+    places = np.c_[sections.of_node[nodes], points[nodes] // _PIECE]
+    _, piece = np.unique(places, axis=0, return_inverse=True)
+    bit = np.zeros(len(points), np.int64)
+    bit[nodes] = 1 << piece % _BITS
+    # A piece's axis is the mean direction of the routes in it. Doubling the angles makes opposite
+    # directions agree.
+    steps = (points[routes.onward[:, nodes]] - points[nodes]) @ (1, 1j)
+    doubled = np.zeros(piece.max(initial=-1) + 1, complex)
+    np.add.at(doubled, piece, (steps**2).sum(0))
+    return bit, (steps * np.sqrt(doubled[piece]).conj()).real > 0
 
 
 def _follow(onward: np.ndarray, moving: np.ndarray) -> np.ndarray:

@@ -58,14 +58,18 @@ class Jobs(Node):
     bay: Array  # int32: the dock of the bay that is reserved for it, or -1
     parked: Array  # bool: whether it has arrived at that bay
     charge: Array  # the fraction of the battery that is left
+    backs_off: Array  # bool: whether it is going to a bay to clear a jam
+    nearest: Array  # the metres that were left of its trip when it last made progress
+    deadline: Array  # int32: the step by which it must make progress again
 
 
 class Permits(Node):
     """Each robot's standing with the single-lane sections. Every field is [R]."""
 
-    section: Array  # int32: the one that it is in, or waits for, or -1
-    admitted: Array  # bool: whether it may drive in that section
-    waited: Array  # int32 steps
+    way: Array  # int32: the way through a section that is reserved for it, or 0
+    dock: Array  # int32: the destination that the way was reserved for
+    awaited: Array  # int32: the section that it waits for, or -1
+    waited: Array  # int32: the steps for which it has asked for a way, since it last got one
     place: Array  # int32: its place in the line of waiting robots, from 1, or 0 if it is not held
 
 

@@ -1,0 +1,86 @@
+"""Send robots to bays: when they are idle, when their station is taken, and to clear a jam."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxwh.core import random
+from jaxwh.core.fusion import compute_once
+from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, lookup
+from jaxwh.envs.warehouse.orders.floor import OrdersFloor
+from jaxwh.envs.warehouse.orders.jobs import first_of
+from jaxwh.envs.warehouse.orders.types import Jobs, OrdersState, Task
+from jaxwh.envs.warehouse.types import DT
+
+_PROGRESS = 0.75  # m along its route
+# The seconds without progress after which a robot backs off. They vary at random, so that the
+# robots in a jam do not all leave and come back together.
+_PATIENCE = 12.0, 24.0
+# What a robot would drive, in m, to leave a station's best bay to the robots that wait for it, to
+# avoid a single-lane section, to avoid what stands in its way, and to use the work file's parking.
+_TO_SPARE_A_BAY, _TO_AVOID_A_SECTION, _TO_GET_CLEAR, _TO_USE_PARKING = 10.0, 10.0, 30.0, 1e3
+
+
+def waits_for_a_bay(jobs: Jobs) -> Array:
+    """Return bool [robots]: who should be on the way to a bay, and has none yet."""
+    return _needs_a_bay(jobs) & (jobs.bay < 0)
+
+
+def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[Jobs, Array]:
+    """Find the robots that are getting nowhere, whatever the cause.
+
+    Each one backs off to a nearby bay, which makes room for the others, and then tries again. If it
+    cannot reach that bay either, it takes up its trip at once.
+
+    Returns:
+        The jobs, and bool [robots]: who has just given up its destination.
+    """
+    jobs, robots = state.jobs, state.robots
+    metres = floor.metres_to(state.dock, robots.x, robots.y)
+    is_stuck = state.in_service & ~state.delivered & (state.time > jobs.deadline)
+    renews = ~state.in_service | is_stuck | (metres < jobs.nearest - _PROGRESS)
+    draws, _ = random.uniform_pair(random.to_words(key), jnp.arange(len(metres)))
+    steps = (_PATIENCE[0] + draws * (_PATIENCE[1] - _PATIENCE[0])) / DT
+    jobs = jobs.replace(
+        nearest=jnp.where(renews, metres, jobs.nearest),
+        deadline=jnp.where(renews, state.time + steps.astype(jnp.int32), jobs.deadline),
+        backs_off=(jobs.backs_off ^ is_stuck) & ~jobs.parked,
+        bay=jnp.where(is_stuck, -1, jobs.bay),
+    )
+    return jobs, is_stuck
+
+
+def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFloor) -> Jobs:
+    """Free the bays that are no longer needed, and give one to one robot that needs it.
+
+    Only a robot that `can_turn` gets a new destination. `state` gives everyone's positions.
+    """
+    bay = jnp.where(_needs_a_bay(jobs) | ~can_turn, jobs.bay, -1)
+    chosen, x, y = first_of(waits_for_a_bay(jobs) & can_turn, state.robots)
+
+    # The rows are for waiting at each station, for idling, and for backing off.
+    stops, given = floor.first_bay, len(floor.work.parking)
+    bays = np.arange(stops, len(floor.docks), dtype=np.int32)
+    to_stations = floor.between[stops:, :stops].T
+    when_idle = _TO_SPARE_A_BAY * np.isin(bays - stops, to_stations.argmin(1))
+    when_idle = np.where(bays < stops + given, -_TO_USE_PARKING, when_idle)
+    preferences = np.vstack([2 * to_stations, when_idle, 0 * when_idle], dtype=np.float32)
+    rows = jnp.where(jobs.task == int(Task.IDLE), stops, jobs.station)
+    row = (chosen * jnp.where(jobs.backs_off, stops + 1, rows)).sum(dtype=jnp.int32)
+    costs = floor.metres_to(bays, x, y) + lookup(preferences, row)
+    costs += _TO_AVOID_A_SECTION * (floor.way_at(bays, x, y)[0] > 0)
+
+    ahead_x, ahead_y = (part[:, None] for part in compute_once(floor.waypoint(bays, x, y, 1.2)))
+    for bodies, reach, counts in (
+        (state.robots, 3 * floor.radius, ~chosen),
+        (state.forklifts, floor.radius + FORKLIFT_SWEEP, True),
+    ):
+        is_near = (bodies.x - ahead_x) ** 2 + (bodies.y - ahead_y) ** 2 < reach**2
+        costs += _TO_GET_CLEAR * (is_near & counts).any(1)
+    best = jnp.where((bays[:, None] == bay).any(1), jnp.inf, costs).argmin().astype(jnp.int32)
+    bay = jnp.where(chosen, stops + best, bay)
+    return jobs.replace(bay=bay, parked=jobs.parked & (bay == jobs.bay))
+
+
+def _needs_a_bay(jobs: Jobs) -> Array:
+    return (jobs.task == int(Task.IDLE)) | (jobs.queued & ~jobs.has_turn) | jobs.backs_off
