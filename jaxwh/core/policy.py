@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,33 @@ class MemoryPolicy(Protocol):
 
 
 Policy = Callable[[Array, Any], Any] | MemoryPolicy
+
+
+@runtime_checkable
+class PortablePolicy(MemoryPolicy, Protocol):
+    """A policy that converts any robot's scan and limits itself, as the navigator does.
+
+    A run has one if its config has `aids.any_robot`. The env's spaces may then differ from those
+    of training. An export for ROS adds the whole scan to its observation, as `surroundings`.
+
+    Attributes:
+        least_view: the radians around the robot's heading that a scan must cover.
+        slows_near_people: whether it applies the slow-down field, so that a protective stop around
+            it need not.
+    """
+
+    least_view: float
+    slows_near_people: bool
+
+    def fitted_to(self, env: Any, params: Any) -> "PortablePolicy":
+        """Return this policy for the robot of `env` and `params`."""
+
+
+def find_portable(policy: Any) -> PortablePolicy | None:
+    """Return the `PortablePolicy` that `policy` is or wraps, or None if there is none."""
+    while policy is not None and not isinstance(policy, PortablePolicy):
+        policy = getattr(policy, "policy", None)  # as under an action repeat
+    return policy
 
 
 def random_policy(

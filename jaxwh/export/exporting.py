@@ -13,11 +13,12 @@ import numpy as np
 import jaxwh
 from jaxwh.batch.recording import first_episodes
 from jaxwh.batch.runner import Transition
-from jaxwh.core.agents import agent_shape, observation_shapes, one_agents_policy, shared_policy
+from jaxwh.core.agents import agent_shape, observation_shapes
 from jaxwh.core.errors import ExportFailed, InputError
 from jaxwh.core.extras import require_extra
 from jaxwh.core.files import check_output, write_whole
 from jaxwh.core.foreign import as_environment
+from jaxwh.core.policy import PortablePolicy, find_portable
 from jaxwh.envs.warehouse import safety
 from jaxwh.envs.warehouse.sensors.scans import visible_angles
 from jaxwh.envs.warehouse.task import DeliveryTask
@@ -86,7 +87,7 @@ def export_onnx(
     period = held * float(env.step_seconds(params) or 1)
     protective_stop = ros if protective_stop is None else protective_stop
     drawn = {} if isinstance(run, Baseline) else run.config.aids.randomize
-    if hasattr(policy, "least_view"):
+    if isinstance(policy, PortablePolicy):
         drawn = {"lidar_visible_angle": (policy.least_view, math.tau)}
     if ros:
         check_ros_inputs(env, params)
@@ -94,8 +95,7 @@ def export_onnx(
         form = ros_form(policy, env, params, drawn, field)
     else:
         if protective_stop:
-            shared = shared_policy(env, policy)
-            policy = one_agents_policy(safety.protective_stop(env, params, shared, period=period))
+            policy = safety.stop_one_robot(env, params, policy, period=period)
         form = plain_form(policy, observation_shapes(env))
 
     metadata = _metadata(run, env, period, held * env.steps_per_action)
@@ -110,7 +110,8 @@ def export_onnx(
         options.log_severity_level = 4  # it would also print each error that it raises
         options.intra_op_num_threads = 1  # idle threads spin, which slows JAX's side of the check
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    chooses = protective_stop or isinstance(run, Baseline | OwnPolicy) or run.config.aids.any_robot
+    is_plain_network = not isinstance(run, Baseline | OwnPolicy) and find_portable(policy) is None
+    chooses = protective_stop or not is_plain_network
     seen = _observations(run, held)
     if protective_stop:  # which a good policy seldom sets off
         crowded = seen | {"lidar": seen["lidar"] / 5}
@@ -132,7 +133,7 @@ def _shows_state(env: Any) -> bool:
 
 def _protective_field(env: Any, params: Any, period: float, policy: Any) -> safety.ProtectiveField:
     try:
-        slow_down = not safety.slows_itself(policy)
+        slow_down = safety.needs_slowing(policy)
         return safety.ProtectiveField.of(env, params, period=period, slow_down=slow_down)
     except InputError as error:
         raise InputError(

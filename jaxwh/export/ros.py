@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxwh.core.errors import InputError
-from jaxwh.core.policy import MemoryPolicy
+from jaxwh.core.policy import MemoryPolicy, PortablePolicy
 from jaxwh.envs.warehouse.safety.field import ProtectiveField, outline_ranges
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.sensors.own import goal_reading
@@ -92,7 +92,7 @@ def ros_form(
             "last_action": memory[-2:],
         }
         around = surroundings(ranges, angles, lidar, limit)
-        if hasattr(policy, "least_view"):
+        if isinstance(policy, PortablePolicy):
             # In the view that it needs, a gap has the range of its nearer side, as in `scan`.
             needed = 2 * off_axis(around.angles) <= policy.least_view
             obs["surroundings"] = around._replace(measured=around.measured | needed)

@@ -20,10 +20,9 @@ from jaxwh.core.trees import HoldsEnvState, as_32_bit, select, zeros_from
 from jaxwh.envs.warehouse.perception.model import RobotModel
 from jaxwh.envs.warehouse.perception.scan import standard_scan
 from jaxwh.envs.warehouse.perception.tracking import PERIOD
-from jaxwh.envs.warehouse.safety.field import outline_ranges
+from jaxwh.envs.warehouse.safety.field import outline_ranges, task_with_lidar
 from jaxwh.envs.warehouse.sensors import Lidar
 from jaxwh.envs.warehouse.sensors.scans import as_surroundings
-from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.envs.warehouse.types import DT
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.chassis import Chassis
@@ -47,9 +46,7 @@ class Fitting:
     @classmethod
     def of(cls, env: Any) -> "Fitting":
         """Make the fitting for the robot of a warehouse `env`."""
-        bare = getattr(env, "unwrapped", None)
-        if not isinstance(bare, DeliveryTask) or not getattr(bare, "lidar", True):
-            raise InputError("aids.any_robot needs a warehouse robot with its lidar on")
+        bare = task_with_lidar(env, "aids.any_robot")
         return cls(bare.chassis, bare.scanner)
 
     def reading(self, obs: Any, params: Any) -> Reading:
@@ -160,15 +157,15 @@ class AnyRobot(Wrapper):
 
 
 class AnyRobotPolicy(struct.PyTreeNode):
-    """A policy for one robot, made from a `policy` that was trained under `AnyRobot`."""
+    """A `PortablePolicy` for one robot, made from a `policy` that was trained under `AnyRobot`."""
 
     policy: MemoryPolicy
     params: Any
     fitting: Fitting = struct.field(pytree_node=False)
 
     is_costly = True  # so an action repeat skips it between decisions
-    slows_near_people = True  # so the protective stop need not
-    least_view = LEAST_VIEW  # an export for ROS checks this angle, and passes on the whole scan
+    slows_near_people = True
+    least_view = LEAST_VIEW
 
     def fitted_to(self, env: Any, params: Any) -> "AnyRobotPolicy":
         """Return this policy for the robot of `env` and `params`."""

@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxwh.core.agents import SharedPolicy, one_agents_policy, shared_policy
+from jaxwh.core.agents import SharedPolicy
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
 from jaxwh.runs.baselines import is_baseline
@@ -21,6 +21,7 @@ _SUFFIX = "+stop"
 _FOR_FOLDERS = "deterministic", "checkpoint", "trust_code"  # the other arguments of `load`
 # Named as an `EnvSpec` names its parts, so that the warehouse is imported only for `+stop`.
 _PROTECTIVE_STOP = "jaxwh.envs.warehouse.safety:protective_stop"
+_STOP_ONE_ROBOT = "jaxwh.envs.warehouse.safety:stop_one_robot"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,10 +112,7 @@ def _with_stop(run: Run) -> Run:
     period = split_action_repeat(run.policy)[1] * (
         as_environment(run.env).step_seconds(run.params) or 1
     )
-    stop = pkgutil.resolve_name(_PROTECTIVE_STOP)
-
-    def stopping(policy: Any) -> Any:
-        whole = shared_policy(run.env, policy) if isinstance(run.policy, SharedPolicy) else policy
-        return one_agents_policy(stop(run.env, run.params, whole, period=period))
-
+    is_shared = isinstance(run.policy, SharedPolicy)
+    stop = pkgutil.resolve_name(_STOP_ONE_ROBOT if is_shared else _PROTECTIVE_STOP)
+    stopping = functools.partial(stop, run.env, run.params, period=period)
     return dataclasses.replace(run, policy=wrap_inside_action_repeat(run.policy, stopping))

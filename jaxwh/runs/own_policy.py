@@ -17,13 +17,14 @@ from jaxwh.core.actions import sanitise
 from jaxwh.core.agents import SharedPolicy, agent_shape, observation_shapes, one_agents_policy
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import ForeignEnv, as_environment
-from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.policy import MemoryPolicy, Policy, PortablePolicy, with_memory
 from jaxwh.core.registry import as_plain, build, defaults_of, option_defaults, variant
 from jaxwh.core.suites.base import SuiteEnv
 from jaxwh.learners import DEFAULT_ALGO, find_learner
 from jaxwh.runs.checkpoint import to_arrays, weights_sha256
 from jaxwh.runs.env_identity import identify
 from jaxwh.wrappers import WithState, Wrapper, unwrap_policy
+from jaxwh.wrappers.action_repeat import split_action_repeat
 
 
 def snapshot(policy: Policy) -> Any:
@@ -89,9 +90,14 @@ def digest(policy: MemoryPolicy) -> str:
     return weights_sha256(arrays) if arrays else ""
 
 
-def config_of(env: Any, params: Any) -> RunConfig:
-    """Return a config for `env` and `params`. Its learner's settings are only placeholders."""
-    config = RunConfig(*identify(env, params), find_learner(DEFAULT_ALGO).Config(), Aids(), 0)
+def config_of(env: Any, params: Any, policy: MemoryPolicy) -> RunConfig:
+    """Return a config for `policy` in `env` under `params`.
+
+    Its learner's settings are only placeholders. As in a stored run, `aids.any_robot` says whether
+    the policy is a `PortablePolicy`.
+    """
+    aids = Aids(any_robot=isinstance(split_action_repeat(policy)[0], PortablePolicy))
+    config = RunConfig(*identify(env, params), find_learner(DEFAULT_ALGO).Config(), aids, 0)
     vars(config)["made"] = env, params  # its id need not be one that `make` can find
     return config
 

@@ -26,7 +26,7 @@ from jaxwh.core.agents import (
 from jaxwh.core.errors import InputError
 from jaxwh.core.foreign import as_environment
 from jaxwh.core.masks import has_action_mask, have_same_mask
-from jaxwh.core.policy import Policy
+from jaxwh.core.policy import Policy, PortablePolicy
 from jaxwh.core.registry import build, check_settings, make, variant
 from jaxwh.core.setting_rules import rules_of
 from jaxwh.core.spaces.parts import choice_counts
@@ -113,7 +113,7 @@ class Run:
         copy = own_policy.snapshot(policy)
         own_policy.check_policy(env, params, copy)
         env, acting = own_policy.without_training_wrappers(env, copy)
-        config = own_policy.config_of(env, params)
+        config = own_policy.config_of(env, params, acting)
         return OwnPolicy(Path(name), config, env, params, acting, 0, 0, own_policy.digest(copy))
 
 
@@ -147,12 +147,10 @@ class OwnPolicy(Run):
         reads_state = task_env(env) is not env
         adapter = None if reads_state or self.controls_all_agents else _adapter(self.config, env)
         # The state that `WithState` shows may change its shape, as it does for a baseline.
-        task = own_policy.config_of(task_env(self.config.env()), self.config.made[1])
-        if any_robot := hasattr(split_action_repeat(self.policy)[0], "fitted_to"):
-            task = task.replace(aids=dataclasses.replace(task.aids, any_robot=True))
-            _check_trained_range(self.path.name, task, (env, params), settings)
+        task = own_policy.config_of(task_env(self.config.env()), self.config.made[1], self.policy)
+        _check_trained_range(self.path.name, task, (env, params), settings)
         check_fits(task, task_env(env), params, adapter)
-        policy = adapted(self.policy, task, env, params) if adapter or any_robot else self.policy
+        policy = _fitted(self.policy, env, params, adapter)
         if not self.controls_all_agents:
             policy = shared_policy(env, one_agents_policy(policy))
         return dataclasses.replace(self, env=env, params=params, policy=policy)
@@ -225,8 +223,7 @@ def open_run(
     config = folder.read_config(path)
     learner = _acting_learner(config)
     env, params = env_with_settings(config, settings) if settings else config.made
-    if settings and config.aids.any_robot:
-        _check_trained_range(name, config, (env, params), settings)
+    _check_trained_range(name, config, (env, params), settings)
     state, progress = open_checkpoint(path, config, checkpoint)
     policy = unwrap_policy(learner.env, learner.policy(state, deterministic), config.env())
     return Run(
@@ -244,7 +241,8 @@ def open_run(
 
 
 def _check_trained_range(name: str, config: RunConfig, made: Any, settings: Any) -> None:
-    pkgutil.resolve_name(_CHECK_TRAINED_RANGE)(name, config.made, made, settings)
+    if settings and config.aids.any_robot:
+        pkgutil.resolve_name(_CHECK_TRAINED_RANGE)(name, config.made, made, settings)
 
 
 def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -264,15 +262,19 @@ def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[A
 
 def adapted(policy: Any, config: RunConfig, env: Any, params: Any) -> Any:
     """A policy that was trained under `config`, made to act in `env` under `params`."""
-    if config.aids.any_robot:
+    return _fitted(policy, env, params, _adapter(config, env))
+
+
+def _fitted(policy: Any, env: Any, params: Any, adapter: Any) -> Any:
+    if isinstance(split_action_repeat(policy)[0], PortablePolicy):
         return wrap_inside_action_repeat(policy, lambda x: x.fitted_to(env, params))
-    if (adapter := _adapter(config, env)) is None:
+    if adapter is None:
         return policy
     return wrap_inside_action_repeat(policy, lambda x: ObservationMappedPolicy(x, adapter))
 
 
 def _adapter(config: RunConfig, env: Any) -> Any:
-    if config.aids.any_robot:
+    if config.aids.any_robot:  # a `PortablePolicy` converts the scan itself
         return None
     return rules_of(env).observation_adapter(*config.made, config.aids.randomize)
 
@@ -310,7 +312,7 @@ def check_fits(config: RunConfig, env: Any, params: Any, adapter: Any = None) ->
     trained_on = config.env()
     before = rules_of(trained_on).observation_meaning(config.made[1])
     now = rules_of(env).observation_meaning(params)
-    if config.aids.any_robot:  # whose policy adapts to the robot and its lidar
+    if config.aids.any_robot:  # a `PortablePolicy` is fitted to the robot and its lidar
         before = {"waypoint": before["waypoint"]}
     else:
         _check_spaces(trained_on, env, adapter)

@@ -14,7 +14,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core.agents import SharedPolicy, agent_shape, one_agents_policy
-from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
+from jaxwh.core.policy import MemoryPolicy, Policy, find_portable, with_memory
 from jaxwh.envs.warehouse.safety.field import MARGIN, ProtectiveField
 from jaxwh.envs.warehouse.sensors.scans import as_surroundings
 
@@ -42,19 +42,30 @@ def protective_stop(
         A policy that gives `policy`'s action if that is safe, and otherwise a slower action, a
         turn on the spot or a stop.
     """
-    inner = with_memory(one_agents_policy(policy))
-    field = ProtectiveField.of(env, params, margin, period, slow_down and not slows_itself(inner))
+    stop = stop_one_robot(env, params, one_agents_policy(policy), margin, period, slow_down)
     if isinstance(policy, SharedPolicy):
-        return policy.replace(policy=_Stopping(inner, field, 1))
-    return _Stopping(inner, field, math.prod(agent_shape(env)))
+        return policy.replace(policy=stop)
+    return stop.replace(robots=math.prod(agent_shape(env)))
 
 
-def slows_itself(policy: Any) -> bool:
-    """Return whether `policy` applies the slow-down field itself, so that the stop need not."""
-    inner = getattr(policy, "policy", None)  # as under an action repeat
-    return getattr(policy, "slows_near_people", False) or (
-        inner is not None and slows_itself(inner)
-    )
+def stop_one_robot(
+    env: Any,
+    params: Any,
+    policy: Policy,
+    margin: float = MARGIN,
+    period: float | None = None,
+    slow_down: bool = True,
+) -> "_Stopping":
+    """Like `protective_stop`, for a `policy` that drives one robot, even if `env` is a fleet."""
+    inner = with_memory(policy)
+    field = ProtectiveField.of(env, params, margin, period, slow_down and needs_slowing(inner))
+    return _Stopping(inner, field, 1)
+
+
+def needs_slowing(policy: Any) -> bool:
+    """Return whether `policy` leaves it to the stop to slow down near people."""
+    portable = find_portable(policy)
+    return portable is None or not portable.slows_near_people
 
 
 class _Stopping(struct.PyTreeNode):

@@ -36,6 +36,18 @@ _VIEW_EDGE = math.radians(8)  # by which a real scan may fall short of the decla
 _ALTERNATIVES = np.array([(1, 1), (0.5, 0.5), (0.2, 0.2), (0, 1), (0.5, 0)], np.float32)
 
 
+def task_with_lidar(env: Any, needed_by: str) -> DeliveryTask:
+    """Return the warehouse beneath the wrappers of `env`.
+
+    Raises:
+        InputError: if there is none, or its lidar is off. The message begins with `needed_by`.
+    """
+    bare = getattr(env, "unwrapped", None)
+    if not isinstance(bare, DeliveryTask) or not getattr(bare, "lidar", True):
+        raise InputError(f"{needed_by} needs a warehouse robot with its lidar on")
+    return bare
+
+
 def outline_ranges(chassis: Chassis, lidar: Lidar, angles: np.ndarray) -> Array:
     """Measure the distance from the lidar to the robot's own outline.
 
@@ -95,9 +107,7 @@ class ProtectiveField:
         slow_down: bool = True,
     ) -> "ProtectiveField":
         """Make the field of an env's robot. The arguments are those of `protective_stop`."""
-        bare = getattr(env, "unwrapped", None)
-        if not isinstance(bare, DeliveryTask) or not getattr(bare, "lidar", True):
-            raise InputError("a protective stop needs a warehouse robot with its lidar on")
+        bare = task_with_lidar(env, "a protective stop")
         check_number("margin", margin, 0)
         params = env.default_params if params is None else params
         if any(np.ndim(x) for x in vars(params.replace(layout_weights=None)).values()):
