@@ -12,6 +12,7 @@ from flax import struct
 from jax import Array
 
 from jaxwh.core import random
+from jaxwh.core.agents import agent_shape
 from jaxwh.core.errors import InputError
 from jaxwh.core.fusion import VECTOR_LANES, compute_once
 from jaxwh.core.platforms import by_platform
@@ -24,6 +25,7 @@ from jaxwh.envs.warehouse.baselines.mppi.motion import Motion
 from jaxwh.envs.warehouse.baselines.mppi.settings import MPPISettings
 from jaxwh.envs.warehouse.floors.floor_set import FloorSet
 from jaxwh.envs.warehouse.geometry import Disc
+from jaxwh.envs.warehouse.safety.field import task_with_lidar
 from jaxwh.envs.warehouse.types import RobotState, WarehouseParams
 from jaxwh.envs.warehouse.world import drive
 
@@ -51,7 +53,7 @@ def mppi_planner(
     Returns:
         A recurrent policy, whose action is [2].
     """
-    if env.agent_shape:
+    if agent_shape(env):
         raise InputError("the MPPI planner drives one robot; a fleet has orca_planner")
     settings = MPPISettings() if settings is None else settings
     settings.check()
@@ -102,14 +104,12 @@ class _Model:
 
     @classmethod
     def of(cls, env: Any, params: Any, settings: MPPISettings) -> "_Model":
-        bare, dt, cell = env.unwrapped, settings.model_dt, settings.resolution
-        if not math.isclose(held := dt / env.step_seconds(params), round(held), rel_tol=1e-6):
-            step = env.step_seconds(params)
+        bare = task_with_lidar(env, "the MPPI planner")
+        dt, cell, step = settings.model_dt, settings.resolution, env.step_seconds(params)
+        if not math.isclose(held := dt / step, round(held), rel_tol=1e-6):
             raise InputError(f"model_dt must be a multiple of the env's {step:g} s, not {dt:g}")
-        discs, top = (
-            covering_discs(bare.chassis),
-            float(max(params.top_speed, params.reverse_speed)),
-        )
+        discs = covering_discs(bare.chassis)
+        top = float(max(params.top_speed, params.reverse_speed))
         horizon = top * dt * settings.time_steps
         radii = discs[0].radius + settings.inflation_margin, *(disc.radius for disc in discs)
         reach = math.ceil((max(radii) + settings.footprint_padding) / cell) + 1
@@ -151,8 +151,6 @@ class _Controller(struct.PyTreeNode):
 
     def act(self, key: Array, memory: _Memory, obs: dict[str, Any]) -> tuple[Array, _Memory]:
         state, motion = read_state(obs, "MPPI planner"), self.model.motion
-        if "lidar" not in obs["obs"]:
-            raise ValueError("the MPPI planner needs the lidar")
         inputs = _Inputs(state.robot, obs["obs"]["lidar"], state.layout, state.dock)
         memory = _in_turn(_Controller._step)(self, memory, inputs)
         speed, turn = memory.history[:, -1]

@@ -167,10 +167,8 @@ class Critics:
     def _step(
         self, now: _Rollouts, speed: Array, turn: Array, control_cost: Array, reversing: Array
     ) -> _Rollouts:
-        dt, (faster, tighter) = (
-            self.motion.dt,
-            self.motion.changes(speed - now.speed, turn - now.turn),
-        )
+        dt = self.motion.dt
+        faster, tighter = self.motion.changes(speed - now.speed, turn - now.turn)
         speed, turn = now.speed + faster, now.turn + tighter
         # A step's turn is small, so a short series turns the heading more cheaply than `sincos`.
         angle = turn * dt

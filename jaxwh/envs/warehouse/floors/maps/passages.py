@@ -131,6 +131,7 @@ class _Search:
             high = y.min(1, where=beside & (y >= 0), initial=self.turning + self.lattice.spacing)
             low = y.max(1, where=beside & (y < 0), initial=-self.turning - self.lattice.spacing)
             best = (high - low - 1e-3 * abs(turns[short])).argmax()  # ties go to the least turn
+            # This only rules out hopeless gaps. `_along` checks the final line's clearance.
             if high[best] - low[best] < self.least:
                 return None
             point, angle = point + (high + low)[best] / 2 * left[best], angles[best]
