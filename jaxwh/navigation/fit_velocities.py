@@ -21,7 +21,8 @@ from jaxwh.envs.warehouse.perception import scan as scans
 from jaxwh.envs.warehouse.perception import tracking
 from jaxwh.envs.warehouse.world.bodies import boxes, discs
 from jaxwh.navigation.limiter import limited
-from jaxwh.navigation.random_robots import STEPS_PER_MOVE, RandomRobots, RandomRobotState
+from jaxwh.navigation.magnified import STEPS_PER_MOVE, lidar_ranges
+from jaxwh.navigation.random_robots import RandomRobots, RandomRobotState
 
 _EPISODES, _DECISIONS = {"train": 3072, "buildings": 1536}, 28
 _WIDTH, _STEPS, _BATCH, _LEARNING_RATE = 48, 40_000, 32, 5e-3
@@ -47,7 +48,8 @@ def episode(env: RandomRobots, params: Any, key: Array) -> tuple[Examples, Array
     def read(key: Array, state: RandomRobotState) -> Array:
         """Half of the lidars give the nearest return in each sector, as a finer one does."""
         angles = (scans.ANGLES + scans.SECTOR * np.array([[-0.38], [0.38]], np.float32)).ravel()
-        sides = env.ranges(state.env_state, state.setting, angles).reshape(2, -1).min(0)
+        floor = env.env.floors.at(state.layout)
+        sides = lidar_ranges(floor, state.env_state, state.setting, angles).reshape(2, -1).min(0)
         ranges = jnp.where(binned < 0.5, jnp.minimum(sides, state.ranges), state.ranges)
         return env.get_obs(state.replace(ranges=ranges), params, key).scan
 
