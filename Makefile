@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Packages are installed uncompiled, so without this each process would take 10 s more to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo navigator docs test-docs test test-interop test-suites test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
+.PHONY: demo navigator velocities docs test-docs test test-interop test-suites test-slow test-optimised test-lowest lint bench benchmark bench-quick bench-gpu
 
 # A new folder each time, since a run is never overwritten.
 RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -18,15 +18,20 @@ demo: $(VENV)/.has-jaxwh
 	$(BIN)/jaxwh eval $(RUN) --episodes 2000 --set layouts=test
 	$(BIN)/jaxwh render $(RUN) --out $(RUN)/episode.gif
 
-# What made pretrained:navigator, and the velocity estimator that it and the protective stop use.
+# What made pretrained:navigator.
 navigator: $(VENV)/.has-jaxwh
 	mkdir -p runs
-	$(BIN)/python -m jaxwh.navigation.fit_velocities runs/velocities.npz
 	$(BIN)/jaxwh train WarehouseLidar-v0 --preset navigator --out runs/navigator-1
 	$(BIN)/jaxwh train WarehouseLidar-v0 --init-from runs/navigator-1 --out runs/navigator-2 \
 		--total-steps 125e6 --set ppo.learning_rate=8e-4 ppo.learning_rate_decay=1 ppo.initial_std=0.25 \
 		ppo.entropy_coef=0.001 ppo.entropy_decay=0.7 ppo.gae_lambda=0.8 ppo.num_minibatches=8 \
 		aids.penalties=collision=650,person_hit=250,close_pass=1.5,time=0.1
+
+# What made the velocity estimator that the navigator and the protective stop use. They read the
+# packaged copy in jaxwh/envs/warehouse/perception, and not this one.
+velocities: $(VENV)/.has-jaxwh
+	mkdir -p runs
+	$(BIN)/python -m jaxwh.navigation.fit_velocities runs/velocities.npz
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" --ignore tests/interop --ignore tests/suites
