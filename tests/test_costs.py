@@ -59,13 +59,14 @@ def test_vmap_sets_penalty_weights_and_other_weights_stay():
 
 
 def test_a_timeout_sets_the_growth_of_the_penalties_back():
-    def shares(backoff):
-        env = Penalties(TOLLS, {"time": 1.0}, anneal_steps=10, backoff=backoff)
+    def shares(backoff, start=0.0):
+        env = Penalties(TOLLS, {"time": 1.0}, anneal_steps=10, backoff=backoff, start=start)
         steps = jaxwh.rollout(env, FIVE_STEPS, always(1), KEY, 1, 12)
         return (steps.info["task_reward"] - steps.reward)[:, 0] * 10
 
     np.testing.assert_allclose(shares(0.6), [0, 1, 2, 3, 4, 2, 3, 4, 5, 6, 4, 5], atol=1e-4)
     np.testing.assert_allclose(shares(9.0), np.arange(12) % 5, atol=1e-4)
+    np.testing.assert_allclose(shares(0.6, 1.0), [10] * 5 + [7, 8, 9, 10, 10, 7, 8], atol=1e-4)
 
 
 def test_each_parallel_environment_may_have_its_own_weight():

@@ -27,9 +27,13 @@ from jaxwh.wrappers.mixture import SplitByMixture
 from jaxwh.wrappers.reciprocal import Reciprocal, has_entry
 
 # Those that change what the network reads, so that trained weights are fitted to them.
-OBSERVATION_AIDS: tuple[str, ...]
-OBSERVATION_AIDS = "aids.reciprocal", "aids.features", "aids.frame_stack", "aids.frame_differences"
-OBSERVATION_AIDS += ("aids.any_robot",)
+OBSERVATION_AIDS = (
+    "aids.reciprocal",
+    "aids.features",
+    "aids.frame_stack",
+    "aids.frame_differences",
+    "aids.any_robot",
+)
 # Named as an `EnvSpec` names its parts, so that the warehouse is imported only when they are used.
 _ANY_ROBOT = "jaxwh.navigation.any_robot:AnyRobot"
 _RANDOM_ROBOTS = "jaxwh.navigation.random_robots:RandomRobots"
@@ -78,13 +82,15 @@ class Aids:
     random_robots: bool = False
     # how far each timeout sets back the growth of the penalties, as a multiple of the time limit
     penalty_backoff: float = 0.0
+    # the fraction of their growth that annealed penalties have already made when the run starts
+    penalty_start: float = 0.0
 
     def __post_init__(self) -> None:
         for name in ("randomize", "penalties", "mix"):
             object.__setattr__(self, name, as_mapping(f"aids.{name}", getattr(self, name)))
         check_count("action_repeat", self.action_repeat)
         check_count("frame_stack", self.frame_stack)
-        for name in ("shaping_anneal", "penalty_anneal", "mix_share"):
+        for name in ("shaping_anneal", "penalty_anneal", "penalty_start", "mix_share"):
             check_number(name, getattr(self, name), 0, 1)
         if self.random_robots and not self.any_robot:
             raise InputError("aids.random_robots needs aids.any_robot=true")
@@ -125,8 +131,8 @@ class Aids:
             env = RandomParams(env, self.randomize)
         if self.penalties:
             steps = round(self.penalty_anneal * config.total_steps / agents)
-            steps //= self.action_repeat // repeat
-            env = Penalties(env, self.penalties, min(steps, INT32_MAX), self.penalty_backoff)
+            steps = min(steps // (self.action_repeat // repeat), INT32_MAX)
+            env = Penalties(env, self.penalties, steps, self.penalty_backoff, self.penalty_start)
         if repeat > 1:
             env = ActionRepeat(env, repeat, config.mask_actions and has_action_mask(env))
         if self.shaping_weight or self.final_shaping_weight:

@@ -211,9 +211,7 @@ def _inherited(run: SourceRun, env_id: str, given: Mapping[str, Any], learner: A
         or (name in then.choices() and name != "init_from" and not (tuning and name == "hook"))
     }
     if run.fine_tuning is not None:
-        # Shaping and penalties continue from where they ended, which the weights are fitted to.
-        ended = {"aids.shaping_weight": then.aids.final_shaping_weight, "aids.penalty_anneal": 0.0}
-        advised = ended | dict(run.fine_tuning)
+        advised = _ended_schedules(then.aids, given) | dict(run.fine_tuning)
         layer |= {name: Value(x, RUN) for name, x in advised.items() if name in layer}
     preset = given.get("preset") if "preset" in layer else None
     if preset is not None and (tuning or preset != then.preset):
@@ -229,6 +227,21 @@ def _inherited(run: SourceRun, env_id: str, given: Mapping[str, Any], learner: A
                 if not is_set_by_user(layer[name].source):
                     del layer[name]
     return layer
+
+
+def _ended_schedules(aids: Aids, given: Mapping[str, Any]) -> dict[str, float]:
+    """Shaping and penalties continue from where they ended, which the weights are fitted to.
+
+    Penalties that back off need their schedule to grow back, so they start at its end. A schedule
+    that is `given` starts from 0.
+    """
+    backs_off = aids.penalty_anneal and given.get("aids.penalty_backoff", aids.penalty_backoff)
+    keeps_schedule = backs_off and "aids.penalty_anneal" not in given
+    return {
+        "aids.shaping_weight": aids.final_shaping_weight,
+        "aids.penalty_anneal": aids.penalty_anneal if keeps_schedule else 0.0,
+        "aids.penalty_start": 1.0 if keeps_schedule else 0.0,
+    }
 
 
 def _inherited_env(then: RunConfig, env_id: str, given: Mapping[str, Any]) -> Layer:

@@ -62,6 +62,7 @@ def help_texts(config: RunConfig) -> dict[str, str]:
 def unused_settings(config: RunConfig) -> dict[str, str]:
     """The settings that cannot change what this run learns, each with the reason."""
     aids, learner = config.aids, config.trainer()[0]
+    is_annealed = bool(aids.penalties and aids.penalty_anneal)
     rules = {
         "aids.frame_differences": (aids.frame_stack == 1, "aids.frame_stack is 1"),
         "aids.reciprocal": (
@@ -69,10 +70,8 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
             f"the observation has no entry {aids.reciprocal!r}",
         ),
         "aids.penalty_anneal": (not aids.penalties, "aids.penalties is empty"),
-        "aids.penalty_backoff": (
-            not (aids.penalties and aids.penalty_anneal),
-            "no penalties are annealed",
-        ),
+        "aids.penalty_backoff": (not is_annealed, "no penalties are annealed"),
+        "aids.penalty_start": (not is_annealed, "no penalties are annealed"),
         "robot": (aids.random_robots, "aids.random_robots samples one for each episode"),
         "extra_sensors": (aids.any_robot, "with aids.any_robot, the network reads only the lidar"),
         "aids.mix_share": (not aids.mix, "aids.mix is empty"),

@@ -87,17 +87,21 @@ class Penalties(Annealing):
         backoff: how far an episode that times out sets that growth back in its environment, as a
             multiple of the time limit. The penalties then settle where timeouts take about
             1 / `backoff` of the time, so a hard task does not teach the policy to give up.
+        start: the fraction of that growth that has been made at a reset, from 0 to 1. With 1, the
+            penalties apply in full until `backoff` lowers them.
     """
 
     weights: Any  # {name of a cost: weight}
     anneal_steps: int = 0
     backoff: float = 0.0
+    start: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         weights = dict(self.weights)
         check_count("anneal_steps", self.anneal_steps, 0)
         check_number("the penalties' backoff", self.backoff, 0)
+        check_number("the penalties' start", self.start, 0, 1)
         for name in checked_cost_names(self.env, weights):
             if isinstance(weights[name], jax.core.Tracer):
                 raise InputError(
@@ -136,7 +140,8 @@ class Penalties(Annealing):
         return env_params(params)
 
     def initial_state(self, key: Array, params: Any) -> ShapingState:
-        return super().initial_state(key, env_params(params))
+        state = super().initial_state(key, env_params(params))
+        return state.replace(age=jnp.int32(round(self.start * self.anneal_steps)))
 
     def restart(self, key: Array, state: ShapingState, params: Any) -> ShapingState:
         fresh = super().restart(key, state, params := env_params(params))

@@ -15,6 +15,7 @@ from jaxwh.core.registry import build
 from jaxwh.runs import folder
 from jaxwh.runs.planning import read_request
 from jaxwh.runs.sweep_plan import SweepPlan
+from jaxwh.wrappers import Penalties
 
 LIDAR, FLEET = "WarehouseLidar-v0", "WarehouseFleet-v0"
 RELEASED = Path(__file__).parents[1] / "runs" / "released"
@@ -249,3 +250,23 @@ def test_fine_tuning_gets_the_presets_hook_and_a_dry_run_checks_the_weights(
         "ppo.hidden_sizes=3",
     )
     assert "acting needs" in jaxwh_says(*words)[2]
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "expected"),
+    [
+        ({}, {}, (0.3, 1, 10)),
+        ({"aids.penalty_backoff": 0.0}, {}, (0, 0, 0)),
+        ({"aids.penalty_backoff": 0.0}, {"aids.penalty_backoff": 2.0}, (0.3, 1, 2)),
+        ({"aids.penalty_anneal": 0.0}, {}, (0, 0, 10)),
+        ({"aids.penalty_start": 1.0}, {"aids.penalty_anneal": 0.5}, (0.5, 0, 10)),
+    ],
+)
+def test_fine_tuning_starts_with_full_penalties_that_still_back_off(source, given, expected):
+    then = resolve("WarehouseLidar-v0", {"layouts": "fixed", **source})
+    config = resolve("WarehouseLidar-v0", given, [SourceRun(then, fine_tuning={})])
+    penalties = config.trainer()[0].env
+    while not isinstance(penalties, Penalties):
+        penalties = penalties.env
+    share = penalties.anneal_steps * config.learner.num_envs / config.learner.total_steps
+    assert (share, penalties.start, penalties.backoff) == pytest.approx(expected, abs=1e-4)
