@@ -171,7 +171,7 @@ class RunConfig:
         """
         env, params = self.made
         # An extension leaves the schedule of shaping as it was.
-        env = self.aids.wrap(env, self.stages()[0].learner, self._mixed_env)
+        env = self.aids.wrap(env, self.stages()[0].learner, self.mixed_env)
         kind = find_learner(self.algo)
         return kind(env, self.learner, devices, encoder=self.encoder, hook=self.hook), params
 
@@ -181,7 +181,8 @@ class RunConfig:
         return self.replace(hook=None, aids=aids)
 
     @functools.cached_property
-    def _mixed_env(self) -> Any:
+    def mixed_env(self) -> Any:
+        """The env with the options in `aids.mix`, or None if there are none."""
         if not (options := self.aids.mix):
             return None
         if unknown := sorted(options.keys() - (known := option_defaults(self.env_id)).keys()):

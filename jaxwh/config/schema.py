@@ -83,12 +83,18 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
     hooked, randomized = _hooked_params(config, learner.hook), "aids.randomize draws it"
     overridden = [*aids.randomize, *(f"the hook's {x}" for x in hooked & aids.randomize.keys())]
     return {
-        **rules_of(config.env()).unused(),
+        **_unused_by_all(config.env(), config.mixed_env, learner.env),
         **{f"{learner.name}.{name}": why for name, why in learner.unused_settings().items()},
         **{name: reason for name, (applies, reason) in rules.items() if applies},
         **dict.fromkeys(hooked, "the hook sets it in training"),
         **dict.fromkeys(overridden, f"{randomized} for each training episode"),
     }
+
+
+def _unused_by_all(*envs: Any) -> dict[str, str]:
+    """`aids.mix` and `aids.random_robots` may add traffic, which uses the run's own params."""
+    first, *others = (rules_of(env).unused() for env in envs if env is not None)
+    return {name: reason for name, reason in first.items() if all(name in x for x in others)}
 
 
 def _hooked_params(config: RunConfig, hook: Any) -> set[str]:

@@ -210,7 +210,7 @@ def test_what_an_older_run_records_counts_as_chosen(tmp_path):
 def test_a_mixed_env_has_its_floors_traffic_unless_the_user_set_it():
     def mixed(**settings):
         config = resolve(LIDAR, {"map": HALL, "aids.mix": {"layouts": "fixed"}, **settings})
-        return config._mixed_env.num_pedestrians
+        return config.mixed_env.num_pedestrians
 
     usual = jaxwh.make(LIDAR, map=HALL)[0].num_pedestrians
     assert (mixed(), mixed(num_pedestrians=usual)) == (8, usual)

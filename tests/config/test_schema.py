@@ -2,6 +2,8 @@ import dataclasses
 import runpy
 from pathlib import Path
 
+import pytest
+
 import jaxwh
 from jaxwh.config import schema
 from jaxwh.config.resolve import resolve
@@ -22,6 +24,19 @@ def test_a_fields_comment_is_its_help_text():
     wanted = ["a comment after it", "A comment above it, on two lines.", ""]
     assert [texts[name] for name in ("after", "above", "without")] == wanted
     assert "time limit" in texts["max_steps_in_episode"]  # from the base class
+
+
+@pytest.mark.parametrize(
+    ("aids", "is_unused"),
+    [
+        ({"aids.mix": "num_forklifts=2"}, True),
+        ({"aids.mix": "num_roamers=2"}, False),
+        ({"aids.any_robot": True, "aids.random_robots": True, "aids.reciprocal": ""}, False),
+    ],
+)
+def test_a_setting_has_an_effect_if_any_training_episode_uses_it(aids, is_unused):
+    config = resolve("WarehouseLidar-v0", {"layouts": "fixed", "waypoint": 1.2, **aids})
+    assert ("roamer_attraction" in schema.unused_settings(config)) == is_unused
 
 
 def test_the_reference_is_current_and_explains_every_setting():
