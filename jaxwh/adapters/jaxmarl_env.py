@@ -11,8 +11,10 @@ from jax import Array
 
 from jaxwh.adapters import host
 from jaxwh.core.agents import agent_done
+from jaxwh.core.errors import InputError
 from jaxwh.core.extras import needs_extra
 from jaxwh.core.spaces.flat import flatten_space
+from jaxwh.core.spaces.kinds import Box, Discrete, Space
 from jaxwh.core.trees import select
 from jaxwh.learners.types import Spaces
 from jaxwh.wrappers import Flatten
@@ -44,8 +46,8 @@ class JaxMARLEnv(MultiAgentEnv):
         self.jax_env, self.agents = Flatten(env), host.agent_names(env)
         observation, action = Spaces.of(env, self.params)
         self.observation_spaces, self.action_spaces = (
-            dict.fromkeys(self.agents, spaces.Box(box.low, box.high, box.shape))
-            for box in (flatten_space(observation), action)
+            dict.fromkeys(self.agents, _to_jaxmarl(space))
+            for space in (flatten_space(observation), action)
         )
 
     @property
@@ -110,3 +112,11 @@ class JaxMARLEnv(MultiAgentEnv):
 
     def _by_agent(self, rows: Array) -> dict[str, Array]:
         return dict(zip(self.agents, rows, strict=True))
+
+
+def _to_jaxmarl(space: Space) -> Any:
+    if isinstance(space, Discrete):
+        return spaces.Discrete(space.n)
+    if not isinstance(space, Box):
+        raise InputError(f"JaxMARLEnv takes agents that act in a Box or a Discrete, not {space!r}")
+    return spaces.Box(space.low, space.high, space.shape)

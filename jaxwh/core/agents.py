@@ -2,7 +2,8 @@
 
 Such an env has an `agent_shape` of `(agents,)`. Observations, actions and rewards have that leading
 axis, while `terminated` and `truncated` apply to the whole environment. Each agent also has
-episodes of its own, which two entries of `info` mark.
+episodes of its own, which two entries of `info` mark. If each agent chooses one of n actions, the
+action space is `MultiDiscrete([n] * agents)`.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -17,8 +19,8 @@ from jaxwh.core import random
 from jaxwh.core.errors import InputError
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.policy import MemoryPolicy, Policy, with_memory
-from jaxwh.core.spaces.kinds import Box, Space
-from jaxwh.core.spaces.parts import assemble, map_parts
+from jaxwh.core.spaces.kinds import Box, Discrete, MultiBinary, MultiDiscrete, Space
+from jaxwh.core.spaces.parts import assemble, choice_counts, map_parts
 from jaxwh.core.trees import select
 
 T = TypeVar("T")
@@ -43,22 +45,38 @@ def for_each_agent(env: Any, function: Callable[..., T]) -> Callable[..., T]:
 
 
 def one_agents_space(env: Any, space: Space) -> Space:
-    """Return `space`, a space of `env` that consists of Boxes, without the agent axis."""
+    """Return `space`, a space of `env`, without the agent axis."""
 
-    def first(part: Any) -> Box:
+    def first(part: Any) -> Space:
+        if (counts := choice_counts(part)) is not None:
+            return _one_agents_choices(part, counts, *agent_shape(env))
         low, high = (x[0] if jnp.ndim(x) == len(part.shape) else x for x in (part.low, part.high))
         return Box(low, high, tuple(part.shape[1:]), part.dtype)
 
     return assemble(map_parts(first, space)) if agent_shape(env) else space
 
 
+def _one_agents_choices(part: Space, counts: np.ndarray, agents: int) -> Space:
+    if counts.shape[:1] != (agents,) or (counts != counts[0]).any():
+        raise InputError(
+            f"each of {agents} agents needs the same choices, along a leading axis, as in "
+            f"MultiDiscrete([n] * {agents}); this env has {part!r}"
+        )
+    if counts.ndim == 1:
+        return Discrete(int(counts[0]), dtype=part.dtype)
+    is_binary = isinstance(part, MultiBinary)
+    return MultiBinary(counts.shape[1:]) if is_binary else MultiDiscrete(counts[0])
+
+
 def all_agents_space(env: Any, space: Space) -> Space:
     """Return `space`, which is one agent's, with a leading axis for the agents of `env`."""
 
-    def stacked(part: Any) -> Box:
-        if not hasattr(part, "low"):
-            raise InputError(f"several agents observe and act in Boxes, and not in {part!r}")
+    def stacked(part: Any) -> Space:
         shape = *agent_shape(env), *part.shape
+        if isinstance(part, MultiBinary):
+            return MultiBinary(shape)
+        if (counts := choice_counts(part)) is not None:
+            return MultiDiscrete(np.broadcast_to(counts, shape))
         low, high = (
             jnp.broadcast_to(x, shape) if jnp.ndim(x) else x for x in (part.low, part.high)
         )

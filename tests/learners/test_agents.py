@@ -8,6 +8,8 @@ from toys import Toy, ToyParams, ToyState
 
 import jaxwh
 from jaxwh import spaces
+from jaxwh.core.agents import all_agents_space, one_agents_space
+from jaxwh.core.errors import InputError
 from jaxwh.networks.encoders import Inputs
 from jaxwh.wrappers import ActionRepeat, Flatten, FrameStack, TeamReward, unwrap_policy
 
@@ -62,6 +64,43 @@ def test_a_trips_end_terminates_and_the_time_limit_bootstraps():
     values = state.agent.apply(Inputs(jnp.array([[3.0], [2.0], [1.0]]), ())).value
     np.testing.assert_allclose(values, [1.75, 1.5, 1], atol=0.02)
     assert (metrics["rollout_steps"] == 384).all() and (metrics["arrival_rate"] == 1).all()
+
+
+class Naming(Relay):
+    """Each agent earns 1 for choosing the number of steps that it observes."""
+
+    def action_space(self, params=None):
+        return spaces.MultiDiscrete([4] * 3)
+
+    def transition(self, key, state, action, params):
+        moved, _, *rest = super().transition(key, state, action, params)
+        return moved, 1.0 * (action == state.value), *rest
+
+
+def test_agents_learn_to_share_a_policy_of_discrete_actions():
+    config = jaxwh.PPOConfig(60 * 384, 16, 8, hidden_sizes=(32,), learning_rate=0.02, gamma=0.5)
+    learner = jaxwh.PPO(Naming(), config)
+    policy = learner.policy(jax.jit(learner.train)(KEY, PARAMS)[0])
+    action, _ = policy.act(KEY, policy.init(KEY), jnp.array([[3.0], [1.0], [2.0]]))
+    assert action.tolist() == [3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("one", "stacked"),
+    [
+        (spaces.Discrete(4), spaces.MultiDiscrete([4, 4, 4])),
+        (spaces.MultiDiscrete([2, 5]), spaces.MultiDiscrete([[2, 5]] * 3)),
+        (spaces.MultiBinary((2,)), spaces.MultiBinary((3, 2))),
+    ],
+)
+def test_a_discrete_space_gains_and_loses_the_agent_axis(one, stacked):
+    assert all_agents_space(Relay(), one) == stacked and one_agents_space(Relay(), stacked) == one
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(4), spaces.MultiDiscrete([4, 4, 5])])
+def test_agents_without_the_same_choices_are_refused(space):
+    with pytest.raises(InputError, match="each of 3 agents needs the same choices"):
+        one_agents_space(Relay(), space)
 
 
 def test_each_agents_memory_is_blank_after_its_own_trip():
