@@ -43,7 +43,7 @@ def compare(jobs):
 
 def main():
     print(machine.describe())
-    print(f"make_vec, {NUM_ENVS} instances")
+    print(f"make_vec, {NUM_ENVS} environments")
     compare(
         {
             "Gymnasium, NumPy": vector("CartPole-v1"),
@@ -51,7 +51,7 @@ def main():
             "jaxwh, same-step": vector("jaxwh/CartPole-v1", autoreset_mode="SameStep"),
         }
     )
-    print("make, one instance")
+    print("make, one environment")
     compare({"Gymnasium": single("CartPole-v1"), "jaxwh": single("jaxwh/CartPole-v1")})
 
 

@@ -1,4 +1,4 @@
-"""SAC, DQN and PQN beside rejax's, and PPO on the host beside Stable-Baselines3's.
+"""SAC, DQN and PQN beside rejax's, and PPO on a Python environment beside Stable-Baselines3's.
 
 Each side has the same network, batch, buffer and number of gradient steps, and neither evaluates.
 """

@@ -59,7 +59,9 @@ def main(path):
         "lidar, ten times the area": timing.stepping(large, params, NUM_ENVS, devices=devices),
         "camera": timing.stepping(*camera, CAMERA_NUM_ENVS, devices=devices, steps=25),
     }
-    theirs = {f"JaxNav, {count} instances": peers.jaxnav(count) for count in peers.JAXNAV_NUM_ENVS}
+    theirs = {
+        f"JaxNav, {count} environments": peers.jaxnav(count) for count in peers.JAXNAV_NUM_ENVS
+    }
     results = timing.measure(ours | theirs, rounds=7)
     best = max(results[name].steps_per_second for name in theirs)
     for name, (rate, seconds, _) in results.items():

@@ -37,7 +37,7 @@ def _split(state, devices):
 
 
 def vmapped(env, params, actions, devices=None):
-    """`jax.vmap(env.step)`, with a key split off for each instance on each step."""
+    """`jax.vmap(env.step)`, with a key split off for each environment on each step."""
     key, count = jax.random.key(0), actions.shape[1]
 
     def step(carry, actions, params):
@@ -59,7 +59,7 @@ def in_gymnax(env_id, actions, devices=None):
 
 
 def in_gymnasium(env_id, actions):
-    """Its NumPy vector env if it has one, or else a Python loop over a few instances."""
+    """Its NumPy vector env if it has one, or else a Python loop over a few environments."""
     actions = np.asarray(actions if gymnasium.spec(env_id).vector_entry_point else actions[:, :64])
     envs = gymnasium.make_vec(env_id, actions.shape[1])
     envs.reset(seed=0)
@@ -122,7 +122,7 @@ def jaxnav(count, devices=None, robots=1):
 
 
 def ir_sim(floor, actions):
-    """One instance, as it has no batch: the racks of `floor`, the default traffic, and 64 beams.
+    """One env, as it has no batch: the racks of `floor`, the default traffic, and 64 beams.
 
     Its traffic drives straight at random goals and nothing collides, which only saves it work.
     """

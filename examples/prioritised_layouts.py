@@ -26,7 +26,7 @@ class PrioritisedLayouts(jaxwh.Hook):
     def params(self, key, scores, num_envs):
         weights = scores**self.exponent
         probabilities = (1 - self.uniform) * weights / weights.sum() + self.uniform / len(scores)
-        # It takes effect when each instance's next episode starts.
+        # It takes effect when each environment's next episode starts.
         return {"only_layout": jax.random.choice(key, len(scores), (num_envs,), p=probabilities)}
 
     def update(self, key, scores, rollout):

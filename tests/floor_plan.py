@@ -84,7 +84,7 @@ def gap_between(a, b):
 
 
 def cast(env, state, angles, limit, mount=0j):
-    """The lidar of one instance, by meeting each beam with every edge and circle."""
+    """The lidar of one environment, by meeting each beam with every edge and circle."""
     origin = points(state.robot.x, state.robot.y) + mount * np.exp(1j * float(state.robot.heading))
     beam = np.exp(1j * angles)[:, None]
     floor = env.floors[state.layout]

@@ -16,7 +16,7 @@ CASES["WarehouseLidar-v0 on a map"] = "WarehouseLidar-v0", {"map": PLAN, "waypoi
 
 
 def trajectory(env_id, settings):
-    """Four instances for 24 steps, with a reset after 16: too short for rounding to grow."""
+    """Four environments for 24 steps, with a reset after 16: too short for rounding to grow."""
     env, params = jaxwh.make(env_id, max_steps_in_episode=16, **settings)
     steps = jaxwh.rollout(env, params, jaxwh.random_policy(env, params), jax.random.key(0), 4, 24)
     parts = steps.obs if isinstance(steps.obs, dict) else {"obs": steps.obs}

@@ -28,7 +28,7 @@ KEY, PARAMS = jax.random.key(0), ToyParams()
 
 
 def run(env, length, params=PARAMS):
-    """One instance that always moves on, without the instance axis."""
+    """One environment that always moves on, without the batch axis."""
     steps = jaxwh.rollout(env, params, always(1), KEY, 1, length, keep_final_observation=True)
     return jax.tree.map(lambda x: np.asarray(x[:, 0]), steps.replace(last_obs=None))
 

@@ -129,7 +129,7 @@ class GymnasiumVectorEnv(
             seen, outcome, final = self._batch.step(actions, instead=self._ended)
         elif self._ended.any():
             raise gymnasium.error.ResetNeeded(
-                f"instance {self._ended.argmax()} has ended; reset it with options['reset_mask']"
+                f"environment {self._ended.argmax()} has ended; reset it with options['reset_mask']"
             )
         else:
             seen, outcome, final = self._batch.step(actions)

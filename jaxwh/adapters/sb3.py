@@ -105,7 +105,7 @@ class SB3VecEnv(VecEnv):
             A list with the value for each of those environments.
         """
         if attr_name in self._param_names():
-            values = self._each_instances(attr_name)
+            values = self._per_env(attr_name)
             return [values[i] for i in self._get_indices(indices)]
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]
 
@@ -121,8 +121,8 @@ class SB3VecEnv(VecEnv):
             raise unknown_name("param", attr_name, self._param_names())
         if indices is not None:
             if getattr(self.jax_env.default_params, attr_name) is None:
-                raise InputError(f"all instances share {attr_name}, so it takes no indices")
-            value, chosen = np.array(self._each_instances(attr_name)), value
+                raise InputError(f"all environments share {attr_name}, so it takes no indices")
+            value, chosen = np.array(self._per_env(attr_name)), value
             value = value.astype(np.result_type(value, np.asarray(chosen)))
             value[list(self._get_indices(indices))] = chosen
         self._batch.params = self._batch.params.replace(**{attr_name: value})
@@ -142,7 +142,7 @@ class SB3VecEnv(VecEnv):
             The frame of each of those environments, as from `get_images`.
         """
         if method_name != "render":
-            raise AttributeError(f"the instances of a batch have no method {method_name!r}")
+            raise AttributeError(f"the environments of a batch have no method {method_name!r}")
         frames = self.get_images()
         return [frames[i] for i in self._get_indices(indices)]
 
@@ -160,7 +160,7 @@ class SB3VecEnv(VecEnv):
     def _param_names(self) -> list[str]:
         return [field.name for field in dataclasses.fields(self._batch.params)]
 
-    def _each_instances(self, name: str) -> np.ndarray:
+    def _per_env(self, name: str) -> np.ndarray:
         value, default = (
             getattr(x, name) for x in (self._batch.params, self.jax_env.default_params)
         )

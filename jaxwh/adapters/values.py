@@ -38,7 +38,7 @@ def checked_actions(
         if not valid.all():
             faulty = ~valid.reshape(num_envs, -1).all(axis=1)
             for index in np.flatnonzero(faulty if unused is None else faulty & ~unused)[:1]:
-                whose = f" for instance {index}" if num_envs > 1 else ""
+                whose = f" for environment {index}" if num_envs > 1 else ""
                 raise InputError(f"invalid action {given[index].tolist()}{whose}: not in {part}")
             given = np.where(valid, given, 0)
         if counts is None:  # before the cast, in which a huge float64 would become infinite

@@ -27,26 +27,26 @@ class AgentBatch:
     environment.
     """
 
-    instances: VectorEnv
+    envs: VectorEnv
 
     has_agent_axis = False
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.instances, name)
+        return getattr(self.envs, name)
 
     @property
     def shard(self) -> "AgentBatch":
-        return AgentBatch(self.instances.shard)
+        return AgentBatch(self.envs.shard)
 
     def reset(self, key: Array, params: Any = None) -> tuple[Any, VectorState]:
-        obs, state = self.instances.reset(key, params)
+        obs, state = self.envs.reset(key, params)
         return merge_leading_axes(obs), self._with_streams(state)
 
     def step(self, state: VectorState, actions: Any, params: Any = None) -> Step:
         """Step every agent. `info` keeps only the entries that the env has declared."""
         env, shape = self.env, self._shape
         actions = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), actions)
-        obs, moved, reward, terminated, truncated, info = self.instances.step(
+        obs, moved, reward, terminated, truncated, info = self.envs.step(
             state.env_state, actions, params
         )
 

@@ -159,7 +159,7 @@ class VectorEnv:
             if len(shape) != len(shared) + 1 or shape[0] != self.num_envs:
                 raise ValueError(
                     f"params{jax.tree_util.keystr(path)} has shape {shape}; expected {shared} to "
-                    f"share it, or {(self.num_envs, *shared)} for one value an instance"
+                    f"share it, or {(self.num_envs, *shared)} for one value per environment"
                 )
             return 0
 

@@ -61,7 +61,7 @@ class HostEnv(Environment):
     options: tuple[tuple[str, Any], ...] = ()
 
     def __repr__(self) -> str:
-        return f"<{self.name}, on the host>"
+        return f"<{self.name}, a Python environment>"
 
     @property
     def name(self) -> str:
@@ -94,8 +94,8 @@ class HostEnv(Environment):
     def initial_state(self, *_: Any) -> NoReturn:
         """Raise `InputError`, because a Python environment has no pure reset."""
         raise InputError(
-            f"{self.name} steps on the host, so it has no pure reset or step. Give its id to "
-            f"jaxwh.train, or port it as {GUIDE} shows"
+            f"{self.name} is a Python (non-JAX) environment, so it has no pure reset or step. "
+            f"Give its id to jaxwh.train, or port it as {GUIDE} shows"
         )
 
     def advance(self, *_: Any) -> NoReturn:

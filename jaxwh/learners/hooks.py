@@ -75,7 +75,7 @@ def hooked_params(hook: Hook, key: Array, state: Any, envs: VectorEnv, params: A
         if value.shape not in (shape, (envs.num_envs, *shape)):
             raise InputError(
                 f"the hook {type(hook).__name__} gives {name} the shape {value.shape}; it must be "
-                f"{shape} for all instances, or {(envs.num_envs, *shape)} for a value each"
+                f"{shape} for all environments, or {(envs.num_envs, *shape)} for a value each"
             )
         return value
 

@@ -106,7 +106,7 @@ class LearnerInterface:
                 (devices is not None and np.size(devices) > 1, "it trains on one device"),
             ):
                 if wanted:
-                    raise InputError(f"{env.name} steps on the host, so {what}")
+                    raise InputError(f"{env.name} is a Python (non-JAX) environment, so {what}")
         if not isinstance(env, Spaces):
             envs = VectorEnv(self.training_env(), self.given_config.num_envs, devices)
             self.envs: Any = AgentBatch(envs) if agents else envs

@@ -11,7 +11,7 @@ from jaxwh.wrappers.base import unwrap_state
 
 
 class LiveEpisode:
-    """One instance's episode so far. It takes NumPy values, and paints only when asked."""
+    """One environment's episode so far. It takes NumPy values, and paints only when asked."""
 
     def __init__(self, env: Any, state: Any, params: Any) -> None:
         self._env, self._params = env, params

@@ -1,4 +1,4 @@
-"""Score a policy on the host, by its task's own measures too where it has any."""
+"""Score a policy from outside `jit`, and by its task's own measures too where it has any."""
 
 import math
 import pkgutil
@@ -33,5 +33,5 @@ def score(env: Any, params: Any, policy: Policy, key: Array, episodes: int) -> S
 
 
 def usual_episodes(env: Any) -> int:
-    """A thousand, or enough for a thousand agents. On the host, where steps are dear, 100."""
+    """A thousand, or enough for a thousand agents. A Python environment is slow, and gets 100."""
     return 100 if steps_on_host(env) else math.ceil(1000 / math.prod(agent_shape(env)))

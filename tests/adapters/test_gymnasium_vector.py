@@ -180,7 +180,7 @@ def test_results_are_the_callers_to_change():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda envs: envs.step([0, 1, 2]), "invalid action 2 for instance 2"),
+        (lambda envs: envs.step([0, 1, 2]), "invalid action 2 for environment 2"),
         (lambda envs: envs.step([0, 1]), r"expected 3 actions of shape \(\)"),
         (lambda envs: envs.reset(seed=[1, 2]), "a list of 3, got 2"),
         (lambda envs: envs.reset(seed=-1), "a seed must be a whole number"),

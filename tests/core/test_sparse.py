@@ -1,4 +1,4 @@
-"""Work done for a few instances alone must equal a select over all of them."""
+"""Work done for a few environments alone must equal a select over all of them."""
 
 import chex
 import jax

@@ -72,7 +72,7 @@ def test_an_encoder_that_cannot_work_is_refused(encoder, message):
 
 @dataclasses.dataclass(frozen=True)
 class Raise(jaxwh.Hook):
-    """Instance i earns i times the number of updates so far."""
+    """Environment i earns i times the number of updates so far."""
 
     name: str = "reward"
 

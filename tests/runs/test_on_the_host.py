@@ -1,4 +1,4 @@
-"""`gymnasium:ID`: envs that step on the host."""
+"""`gymnasium:ID`: Python (non-JAX) environments."""
 
 import json
 import sys
@@ -135,7 +135,7 @@ def test_atari_has_the_usual_preprocessing_and_is_scored_unclipped():
         ("train gymnasium:LunarLander-v3 --set gravity=-20", "cannot be made with gravity=-20"),
         ("render gymnasium:Climb-v0 --out a.gif", "cannot be drawn"),
         ("render gymnasium:ALE/Boxing-v5 --out a.gif", "pip install 'jaxwh[atari]'"),
-        ("bench gymnasium:Climb-v0", "steps on the host"),
+        ("bench gymnasium:Climb-v0", "is a Python (non-JAX) environment"),
         ("train gymnasium:ALE/Boxing-v5", "pip install 'jaxwh[atari]'"),
         ("train gymnasium:BipedalWalker-v3", "pip install 'jaxwh[box2d]'"),
     ],

@@ -13,16 +13,16 @@ from jaxwh.core.check.signatures import named_leaves
 from jaxwh.core.spaces.parts import bounds, map_parts
 from jaxwh.core.trees import select
 
-INSTANCES = 64
+NUM_ENVS = 64
 MIN_STEPS, MAX_STEPS = 200, 2000  # and between them, one more than the time limit
 
 # The steps for which each env repeats an action. Independent random actions tend to cancel out,
 # whereas repeated ones drive an env to its bounds.
-_HOLDS = np.resize([1, 1, 8, 64, MAX_STEPS], INSTANCES)
+_HOLDS = np.resize([1, 1, 8, 64, MAX_STEPS], NUM_ENVS)
 
 
 class Move(NamedTuple):
-    """The arguments of a step, and how it ended. Every leaf is [INSTANCES, ...]."""
+    """The arguments of a step, and how it ended. Every leaf is [NUM_ENVS, ...]."""
 
     keys: Array
     state: Any
@@ -53,7 +53,7 @@ class Game:
     def _play(self, steps: int) -> None:
         @jax.jit
         def draw(index: Array, held: Any) -> tuple[Array, Any]:
-            keys = jax.random.split(jax.random.fold_in(jax.random.key(0), index), (2, INSTANCES))
+            keys = jax.random.split(jax.random.fold_in(jax.random.key(0), index), (2, NUM_ENVS))
             fresh = jax.vmap(lambda key: random_action(self.env, self.params, key))(keys[0])
             return keys[1], fresh if held is None else select(index % _HOLDS == 0, fresh, held)
 
@@ -89,10 +89,10 @@ class Game:
             low, high = self._bounds[path]
             bad = np.isfinite(x) & ((x < low) | (x > high))
             if bad.any() and path not in self._outside:
-                instance, *place = np.argwhere(bad)[0].tolist()
+                row, *place = np.argwhere(bad)[0].tolist()
                 at = tuple(place)
                 self._outside[path] = (
-                    f"`{path}{place or ''}` is outside its space: {x[instance][at]:g} {when}, "
+                    f"`{path}{place or ''}` is outside its space: {x[row][at]:g} {when}, "
                     f"where the space allows {low[at]:g} to {high[at]:g}. Widen the space or clip "
                     "the value. An episode's last observation counts too."
                 )
