@@ -83,7 +83,7 @@ class World:
 
     @property
     def mount(self):
-        return self.controller.mount
+        return self.controller.lidars.mount
 
     def command(self):
         return self.controller.command(self.time)
@@ -107,7 +107,7 @@ class World:
 
     def move(self, command):
         """One period at limited acceleration."""
-        limits = DT * np.array([self.braking, self.controller.turn_acceleration])
+        limits = DT * np.array([self.braking, self.controller.body.turn_acceleration])
         for _ in range(round(self.controller.period / DT)):
             self.velocity = self.velocity + np.clip(command - self.velocity, -limits, limits)
             travel, turned = DT * self.velocity

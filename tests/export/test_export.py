@@ -255,7 +255,7 @@ def test_the_nodes_logic_follows_a_path_from_a_bag_and_stops_on_stale_input(jack
         new("geometry_msgs/Vector3", 0.12, 0.0, 0.2),
         pose(0j, 0.0).orientation,
     )
-    assert controller.is_mounted_as_trained(moved)
+    assert controller.lidars.is_mounted_as_trained(moved)
     controller.tolerance, controller.yaw_tolerance = 1e3, 1e3
     assert controller.command(now, transform) == ((0, 0), "arrived")
 

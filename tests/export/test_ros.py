@@ -29,6 +29,8 @@ from jaxwh.export.ros import ros_form
 EXAMPLES = str(Path(__file__).parents[2] / "examples")
 with patch.object(sys, "path", [EXAMPLES, *sys.path]):
     import ros2_controller as ros
+    from ros2_parts.body import corners
+    from ros2_parts.messages import measurements
 
 EMPTY = {"layouts": "fixed", "num_pedestrians": 0, "num_forklifts": 0}
 ANGLES = np.linspace(-np.pi, np.pi, 720, endpoint=False)
@@ -155,7 +157,7 @@ class LateOdometry(World):
 
     def sense(self):
         now = odometry(self.time, self.place, self.yaw, *self.velocity)
-        controller, self.controller = self.controller, Fields(mount=self.controller.mount)
+        controller, self.controller = self.controller, Fields(lidars=self.controller.lidars)
         super().sense()
         controller.scan, controller.odom = self.controller.scan, self.waiting or now
         self.controller, self.waiting = controller, now
@@ -212,7 +214,7 @@ def test_rays_outside_the_scans_limits_are_not_measurements(navigator, value):
 def test_no_return_is_free_only_up_to_the_scans_range():
     scan = laser_scan(0, [np.inf, -np.inf, 0.1, 0.09, 5.6, 5.7], least=0.1, most=5.6)
     expected = [5.6, -np.inf, 0.1, np.nan, 5.6, np.nan]
-    np.testing.assert_allclose(ros.measurements(scan)[0], expected, rtol=1e-6)
+    np.testing.assert_allclose(measurements(scan)[0], expected, rtol=1e-6)
 
 
 def test_a_scan_is_as_old_as_its_last_ray(navigator):
@@ -557,7 +559,7 @@ def test_it_does_not_swing_its_tail_into_a_zone_that_is_out_of_view(in_doorway):
 
 def test_a_return_is_kept_until_its_place_is_seen_free_or_is_far_away():
     angles, rng = np.radians(np.linspace(-135, 135, 1081)), np.random.default_rng(0)
-    obstacles = ros.Obstacles(ros.corners("1.0 0.5"), (0, 0, 0))
+    obstacles = ros.Obstacles(corners("1.0 0.5"), (0, 0, 0))
 
     def unseen(ranges, place=0j, yaw=0.0, turned=0.0):
         return obstacles.update(ranges + 0 * angles, angles, place, yaw, turned)

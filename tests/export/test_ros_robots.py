@@ -1,14 +1,19 @@
 """A polygon with two lidars, in an exported model under the example controller and its node."""
 
 import math
+import sys
 from types import SimpleNamespace as Fields
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from ros_world import START, World, header, laser_scan, odometry, path, pose
-from test_ros import STRAIGHT, Stack, reckless, ros
+from test_ros import EXAMPLES, STRAIGHT, Stack, reckless, ros
 
 import jaxwh
+
+with patch.object(sys, "path", [EXAMPLES, *sys.path]):
+    from ros2_parts import merging, messages
 
 FOV, RAYS = 1.5 * math.pi, 540
 MOUNTS = {"front": (0.6 + 0.25j, math.pi / 4), "rear": (-0.2 - 0.25j, -0.75 * math.pi)}
@@ -43,10 +48,10 @@ class TwoLidars(World):
 
 def test_the_merged_scan_shows_each_post_where_it_is():
     posts = np.array([2, 1.2j, -1.5, 0.3 - 1j])
-    scans = [ros.measurements(scan) for scan in TwoLidars(None, posts).scans()]
-    ranges = ros.merged(scans, LIDARS)
+    scans = [messages.measurements(scan) for scan in TwoLidars(None, posts).scans()]
+    ranges = merging.merged(scans, LIDARS)
     assert not np.isnan(ranges).any()
-    towards = np.rint(np.angle(posts) / ros.BEARINGS[1]).astype(int)
+    towards = np.rint(np.angle(posts) / merging.BEARINGS[1]).astype(int)
     np.testing.assert_allclose(ranges[towards], abs(posts) - 0.25, atol=0.01)
     assert (ranges[np.array([45, 135, 225]) * 2] > 11).all()
 
@@ -74,7 +79,7 @@ def test_no_lidar_fills_a_gap_in_another_but_nearer_returns_are_kept():
     def merge(first, last, other=5.0):
         gap = (angles >= math.radians(first)) & (angles <= math.radians(last))
         scans = np.where(gap, np.nan, 5.0), np.full(720, other)
-        return ros.merged([(ranges, angles) for ranges in scans], lidars)
+        return merging.merged([(ranges, angles) for ranges in scans], lidars)
 
     # The wedge starts straight ahead of the origin, and its far corner is at a bearing of 55°.
     assert np.isnan(merge(40, 60)[1:110]).all() and np.isfinite(merge(40, 60)[130:700]).all()
@@ -112,7 +117,7 @@ def test_it_turns_to_the_goal_only_if_its_nose_has_room(model):
 
 def test_blind_spots_are_the_bearings_between_the_fields_of_view():
     ends = [(0.3, 0, 0, math.pi), (-0.3, 0, math.pi, math.pi)]
-    aside = abs(np.degrees(np.angle(np.exp(1j * ros.blind_spots(ends, 0.6)))))
+    aside = abs(np.degrees(np.angle(np.exp(1j * merging.blind_spots(ends, 0.6)))))
     assert (aside.min(), aside.max()) == pytest.approx((60, 120), abs=0.51)
 
 
