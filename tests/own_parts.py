@@ -70,7 +70,7 @@ class A2C(jaxwh.Learner):
 
 @dataclasses.dataclass(frozen=True)
 class LongerPoles(jaxwh.Hook):
-    """Its state counts each environment's episodes, and its pole grows with them."""
+    """Its state counts each instance's episodes, and its pole grows with them."""
 
     growth: float = 0.01
 
