@@ -62,6 +62,7 @@ def help_texts(config: RunConfig) -> dict[str, str]:
 def unused_settings(config: RunConfig) -> dict[str, str]:
     """The settings that cannot change what this run learns, each with the reason."""
     aids, learner = config.aids, config.trainer()[0]
+    is_annealed = bool(aids.penalties and aids.penalty_anneal)
     rules = {
         "aids.frame_differences": (aids.frame_stack == 1, "aids.frame_stack is 1"),
         "aids.reciprocal": (
@@ -69,10 +70,8 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
             f"the observation has no entry {aids.reciprocal!r}",
         ),
         "aids.penalty_anneal": (not aids.penalties, "aids.penalties is empty"),
-        "aids.penalty_backoff": (
-            not (aids.penalties and aids.penalty_anneal),
-            "no penalties are annealed",
-        ),
+        "aids.penalty_backoff": (not is_annealed, "no penalties are annealed"),
+        "aids.penalty_start": (not is_annealed, "no penalties are annealed"),
         "robot": (aids.random_robots, "aids.random_robots samples one for each episode"),
         "extra_sensors": (aids.any_robot, "with aids.any_robot, the network reads only the lidar"),
         "aids.mix_share": (not aids.mix, "aids.mix is empty"),
@@ -84,12 +83,18 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
     hooked, randomized = _hooked_params(config, learner.hook), "aids.randomize draws it"
     overridden = [*aids.randomize, *(f"the hook's {x}" for x in hooked & aids.randomize.keys())]
     return {
-        **rules_of(config.env()).unused(),
+        **_unused_by_all(config.env(), config.mixed_env, learner.env),
         **{f"{learner.name}.{name}": why for name, why in learner.unused_settings().items()},
         **{name: reason for name, (applies, reason) in rules.items() if applies},
         **dict.fromkeys(hooked, "the hook sets it in training"),
         **dict.fromkeys(overridden, f"{randomized} for each training episode"),
     }
+
+
+def _unused_by_all(*envs: Any) -> dict[str, str]:
+    """`aids.mix` and `aids.random_robots` may add traffic, which uses the run's own params."""
+    first, *others = (rules_of(env).unused() for env in envs if env is not None)
+    return {name: reason for name, reason in first.items() if all(name in x for x in others)}
 
 
 def _hooked_params(config: RunConfig, hook: Any) -> set[str]:
