@@ -144,24 +144,47 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         where = f"{purpose} (default: DIR/{name})"
         evaluate.add_argument(flag, type=Path, nargs="?", const=True, metavar="FILE", help=where)
 
-    fleet = command("fleet", "Plot deliveries per hour against the number of robots.")
-    fleet.add_argument("floor", metavar="MAP", help="a map file, or a set of layouts such as test")
+    fleet = command("fleet", "Find how many robots a site needs for its orders.")
+    fleet.add_argument(
+        "floor", metavar="MAP", help="a map file, or a set of layouts, whose first floor is used"
+    )
     fleet.add_argument("sources", nargs="+", metavar="RUN", help=_RUN)
+    fleet.add_argument(
+        "--work",
+        metavar="FILE",
+        help="a work file with the stations and the order rate (default: the map's docks, with 30 s "
+        "of handling and no rate)",
+    )
     fleet.add_argument("--out", type=Path, metavar="FILE", help="a .png file for the plot")
     fleet.add_argument(
-        "--robots", metavar="N,N", help="the fleet sizes to try (default: 1,2,4,8,16,32)"
+        "--report",
+        type=Path,
+        nargs="?",
+        const=Path("fleet.html"),
+        metavar="FILE",
+        help="write an HTML report with a clip (default: fleet.html)",
     )
     fleet.add_argument(
-        "--minutes", type=float, metavar="N", help="the length of a shift (default: 5)"
-    )
-    _count(
-        fleet,
-        "--episodes",
-        None,
-        "shifts for each fleet size (default: enough for 256 robots in total, and at least 8)",
+        "--robots",
+        metavar="N,N",
+        help="the fleet sizes to try (default: a search, or with no order rate 1,2,4,8,16,32)",
     )
     fleet.add_argument(
-        "--no-baselines", action="store_true", help="leave out the reactive and ORCA baselines"
+        "--minutes",
+        type=float,
+        metavar="N",
+        help="the minutes measured in each shift, after its warm-up (default: 15 for the capacity "
+        "and 30 for lead times, or more if orders take long)",
+    )
+    _count(fleet, "--episodes", None, "shifts for each fleet size (default: from 8 down to 4)")
+    fleet.add_argument(
+        "--no-baselines",
+        action="store_true",
+        help="leave out the reactive and ORCA baselines, which are added if there is no order rate "
+        "or work file",
+    )
+    fleet.add_argument(
+        "--no-protective-stop", action="store_true", help="run the policies without the stop"
     )
 
     render = command("render", "Draw an episode of a run, or of an env under a simple policy.")

@@ -16,7 +16,6 @@ from jaxwh.core.gymnax_base import gymnax_spaces
 from jaxwh.runs import hosts
 
 _INTERVAL = "_interval"
-_BY_SIZE = "policy", "robots", "deliveries_per_hour", "collisions_per_hour", "deadlock_rate"
 _BY_FLOOR = (
     "deliveries_per_hour",
     "delivery_rate",
@@ -75,10 +74,10 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps({name: _for_json(value) for name, value in result.items()}), flush=True)
     else:
-        print_table([(k, _with_interval(result, k)) for k in result if not k.endswith(_INTERVAL)])
+        print_table([(k, with_interval(result, k)) for k in result if not k.endswith(_INTERVAL)])
 
 
-def _with_interval(result: Mapping[str, Any], name: str) -> str:
+def with_interval(result: Mapping[str, Any], name: str) -> str:
     ends = [_readable(name, end) for end in result.get(name + _INTERVAL, ())]
     interval = f"  ({' to '.join(ends)})" if ends and "nan" not in ends else ""
     return _readable(name, result[name]) + interval
@@ -96,27 +95,13 @@ def print_floors(floors: Mapping[str, Any]) -> None:
         print_table([["floor", "episodes", *shown], *rows])
 
 
-def print_sizing(sizing: Any, as_json: bool) -> None:
-    """Print a `Sizing`, with a row for each policy and size, as a table or `as_json`."""
-    rows = [
-        {"policy": name, "robots": size, "episodes": len(played.episodes["layout"])}
-        | with_intervals({}, played.figures)
-        for name, row in zip(sizing.names, sizing.assessments, strict=True)
-        for size, played in zip(sizing.sizes, row, strict=True)
-    ]
-    if as_json:
-        settings = _conditions_json(sizing.conditions)
-        print_result({"minutes": sizing.minutes, **settings, "results": rows}, as_json)
-    else:
-        print_table([_BY_SIZE, *([_with_interval(row, k) for k in _BY_SIZE] for row in rows)])
-        _print_conditions(sizing.names, sizing.conditions)
-
-
-def _conditions_json(conditions: Any) -> dict[str, Any]:
+def conditions_json(conditions: Any) -> dict[str, Any]:
+    """Return the `conditions` of a comparison as entries of a JSON result."""
     return {"settings": conditions.shared, "differing_settings": conditions.differing}
 
 
-def _print_conditions(names: Sequence[str], conditions: Any) -> None:
+def print_conditions(names: Sequence[str], conditions: Any) -> None:
+    """Print the `conditions` under which the policies with these `names` were scored."""
     print(f"\nShared settings: {conditions.shared_text()}.")
     if rows := conditions.differing_rows():
         print()
@@ -143,7 +128,7 @@ def print_comparison(comparison: Any, as_json: bool) -> None:
             "env": comparison.env_id,
             "episodes": comparison.episodes,
             "seed": comparison.seed,
-            **_conditions_json(comparison.conditions),
+            **conditions_json(comparison.conditions),
         }
         result["policies"] = [
             {"name": k, **with_intervals({}, x)} for k, x in zip(names, figures, strict=True)
@@ -170,7 +155,7 @@ def print_comparison(comparison: Any, as_json: bool) -> None:
         f"\nOn the same {comparison.episodes:,} episodes. Differences are from {names[0]}, with "
         "paired 95% intervals; * marks one that excludes zero."
     )
-    _print_conditions(names, comparison.conditions)
+    print_conditions(names, comparison.conditions)
 
 
 def print_sweep(results: Sequence[Mapping[str, Any]]) -> None:

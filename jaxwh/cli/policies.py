@@ -16,9 +16,9 @@ from jaxwh.cli.output import (
     print_failures,
     print_floors,
     print_result,
-    print_sizing,
     with_intervals,
 )
+from jaxwh.cli.sizing_output import print_sizing
 from jaxwh.config.parse import parse_value
 from jaxwh.config.run_config import MAX_SEED
 from jaxwh.core import host_env
@@ -151,39 +151,49 @@ def compare(
 def fleet(
     floor: str,
     sources: list[str],
+    work: str | None,
     out: Path | None,
+    report: Path | None,
     robots: str | None,
     minutes: float | None,
     episodes: int | None,
     no_baselines: bool,
+    no_protective_stop: bool,
     seed: int,
     assignments: list[str],
     as_json: bool,
 ) -> None:
-    """Run `jaxwh fleet`: try fleets of several sizes. The arguments are the command's flags."""
+    """Run `jaxwh fleet`: find the fleet that a site needs. The arguments are the command's flags."""
     from jaxwh.envs.warehouse.floors.layouts import SIZES
     from jaxwh.reports.warehouse import sizing
 
-    if out:
-        check_saved_as(out, ".png")
-    changes = env_changes("WarehouseFleet-v0", assignments)
+    # A fault in an output's name must not cost the minutes of simulation.
+    for path, kind in (out, (".png",)), (report, PAGE):
+        if path:
+            check_saved_as(path, *kind)
+    changes = env_changes("WarehouseOrders-v0", assignments)
     if given := sorted(changes.keys() & {"map", "layouts"}):
         raise InputError(f"the floor is {floor}, so --set cannot give {given[0]}")
+    if work and "work" in changes:
+        raise InputError("give the work file with --work or with --set, not both")
     changes["layouts" if floor in SIZES and not Path(floor).exists() else "map"] = floor
-    sizes = sizing.SIZES if robots is None else parse_value("--robots", robots, {"--robots": ()})
+    changes |= {"work": work} if work else {}
+    alone = no_baselines or changes.keys() & {"work", "orders_per_hour"}
     result = sizing.size_fleet(
-        list(dict.fromkeys([*sources, *([] if no_baselines else sizing.BASELINES)])),
-        sizes=sizes,
-        minutes=sizing.MINUTES if minutes is None else minutes,
+        list(dict.fromkeys([*sources, *([] if alone else sizing.BASELINES)])),
+        sizes=None if robots is None else parse_value("--robots", robots, {"--robots": ()}),
+        minutes=minutes,
         episodes=episodes,
         seed=seed,
+        protective_stop=not no_protective_stop,
         progress=lambda words: print(words, file=sys.stderr),
         **changes,
     )
     print_sizing(result, as_json)
-    if out:
-        result.save_plot(out)
-        print(f"Wrote {out}", file=sys.stderr)
+    for path, save in (out, result.save_plot), (report, result.save_report):
+        if path:
+            save(path)
+            print(f"Wrote {path}", file=sys.stderr)
 
 
 def render(

@@ -258,6 +258,7 @@ def _inherited_env(then: RunConfig, env_id: str, given: Mapping[str, Any]) -> La
     firm = {
         k: x for k, x in layer.items() if is_chosen(x.source) or x.value is not recorded.get(k, ...)
     }
+    firm |= {k: x for k, x in layer.items() if k in rules_of(then.env()).policy_options}
     new = default_settings(env_id, **_values(firm) | changes)
     return {k: x for k, x in layer.items() if k in firm or as_plain(new[k]) == as_plain(old[k])}
 

@@ -31,6 +31,8 @@ class SettingRules:
     determines: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The params that mean nothing under other options, such as the number of a floor.
     local_params: ClassVar[tuple[str, ...]] = ()
+    # The options whose values a policy keeps in another env, even if that has other defaults.
+    policy_options: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def referenced_files(cls, option: str, path: str) -> list[Any]:

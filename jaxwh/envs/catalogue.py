@@ -30,7 +30,8 @@ def _baseline(name: str, function: str, reads_state: bool) -> BaselineSpec:
 
 
 _RULES = "jaxwh.envs.warehouse.setting_rules:"
-_WITH_ORDERS = dict.fromkeys(("work", "dispatcher", "orders_per_hour"), "WarehouseOrders-v0")
+_OF_ORDERS = "work", "dispatcher", "orders_per_hour", "handling_scale", "active_robots"
+_WITH_ORDERS = dict.fromkeys(_OF_ORDERS, "WarehouseOrders-v0")
 _FOLLOWER = _baseline("follower", "route_follower", True)
 _REACTIVE = _baseline("reactive", "reactive_planner", False)
 _ORCA = _baseline("orca", "orca_planner", True)

@@ -52,6 +52,23 @@ def bootstrap(values: np.ndarray) -> np.ndarray:
     return np.stack([values.mean(0), *(ends if count > 1 else ends * np.nan)])
 
 
+def quantile(values: np.ndarray, groups: np.ndarray, share: float) -> Estimate:
+    """The `share` quantile of `values`, whose `groups` (such as shifts) are independent.
+
+    The interval is Woodruff's: that of the fraction of values below the estimate, read backwards
+    through their distribution.
+    """
+    if not len(values):
+        return Estimate(math.nan, math.nan, math.nan)
+    value, (_, group) = float(np.quantile(values, share)), np.unique(groups, return_inverse=True)
+    below = Ratio(np.bincount(group, values <= value), np.bincount(group), (-math.inf, math.inf))
+    if math.isnan(half := below.estimate.high - below.estimate.value):
+        return Estimate(value, math.nan, math.nan)
+    return Estimate(
+        value, *np.quantile(values, np.clip([share - half, share + half], 0, 1)).tolist()
+    )
+
+
 def per_unit(counts: np.ndarray, exposures: np.ndarray) -> Estimate:
     """Rare events for each unit of exposure, by the exact Poisson interval (Garwood's)."""
     from scipy.special import gammaincinv  # slow to import

@@ -102,13 +102,13 @@ def open_sources(
             run = Baseline.beside(source.location, first.config, env, first.params)
         else:
             run = load_once(source.location)
-        return _with_stop(run) if source.stop else run
+        return with_stop(run) if source.stop else run
 
     return [x if isinstance(x, Run) else open_one(x) for x in parsed]
 
 
-def _with_stop(run: Run) -> Run:
-    """The stop checks once for each decision, as it does in an export."""
+def with_stop(run: Run) -> Run:
+    """Return `run` under the protective stop, which checks each decision, as in an export."""
     period = split_action_repeat(run.policy)[1] * (
         as_environment(run.env).step_seconds(run.params) or 1
     )

@@ -34,6 +34,7 @@ class WarehouseRules(SettingRules):
         "map": ("num_pedestrians", "num_forklifts"),
     }
     local_params = "only_layout", "layout_weights"
+    policy_options = ("waypoint",)
 
     @classmethod
     def referenced_files(cls, option: str, path: str) -> list[Any]:

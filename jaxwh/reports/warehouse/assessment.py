@@ -36,7 +36,7 @@ class Assessment:
 
     def __repr__(self) -> str:
         shown = (f"{name} {value:.4g}" for name, value in self.summary.items())
-        return f"<{len(self.episodes['return']):,} episodes: {', '.join(shown)}>"
+        return f"<{len(self.episodes['layout']):,} episodes: {', '.join(shown)}>"
 
     @property
     def summary(self) -> dict[str, float]:

@@ -83,7 +83,8 @@ class ShiftLog:
 
     def __init__(self, env: Any, episodes: int) -> None:
         self._chassis, self._table = env.chassis, EpisodeTable(episodes)
-        self.waits: dict[Any, float] = collections.defaultdict(float)
+        self._floors = env.floors
+        self._waits: dict[Any, float] = collections.defaultdict(float)
         # Where each robot has been staying, as x + iy, and for how many steps.
         self._spot = np.full((episodes, env.num_robots), np.inf, complex)
         self._stay = np.zeros((episodes, env.num_robots), int)
@@ -112,16 +113,12 @@ class ShiftLog:
         }
         self._table.add(chunk, amounts)
         self._table.record(chunk, chunk.last, {"layout": before.layout})
+        add_waits(self._waits, before.layout, after.robots, waiting, DT)
 
-        layout = np.broadcast_to(before.layout[..., None], place.shape)
-        cells = np.stack([layout, place.real // WAIT_CELL, place.imag // WAIT_CELL], -1)[waiting]
-        cells, steps = np.unique(cells.astype(int), axis=0, return_counts=True)
-        for cell, count in zip(cells.tolist(), steps.tolist(), strict=True):
-            self.waits[tuple(cell)] += DT * count
-
-    def totals(self) -> dict[str, np.ndarray]:
-        """Return each measure by name, as an array [episodes] of sums over the robots."""
-        return self._table.columns
+    def assessment(self, scores: dict[str, Any], **more: np.ndarray) -> FleetAssessment:
+        """Return the assessment, with the `scores` of `evaluate` and `more` measures [episodes]."""
+        floors, each = self._floors, self._table.columns | more
+        return FleetAssessment(scores, each, floors.has_keepout, floors.names, dict(self._waits))
 
     def _deadlocked(self, episode: np.ndarray, place: np.ndarray, going_on: np.ndarray) -> Any:
         """Count [time, n, robots] the steps that each step shows to be lost to deadlock."""
@@ -133,3 +130,14 @@ class ShiftLog:
             lost.append((stay == least) * least + (stay > least))
         self._spot[episode], self._stay[episode] = spot, stay
         return np.array(lost)
+
+
+def add_waits(
+    waits: dict[Any, float], layout: np.ndarray, robots: Any, waiting: np.ndarray, seconds: float
+) -> None:
+    """Add `seconds` to `waits` for each of the `robots` [time, n, robots] that is `waiting`."""
+    layout = np.broadcast_to(layout[..., None], waiting.shape)
+    cells = np.stack([layout, robots.x // WAIT_CELL, robots.y // WAIT_CELL], -1)[waiting]
+    cells, steps = np.unique(cells.astype(int), axis=0, return_counts=True)
+    for cell, count in zip(cells.tolist(), steps.tolist(), strict=True):
+        waits[tuple(cell)] += seconds * count

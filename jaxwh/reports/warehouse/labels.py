@@ -6,6 +6,13 @@ from jaxwh.reports.warehouse import contacts, odometer
 _INDENT = "\N{EM SPACE}"
 _KINDS = Hit.FORKLIFT, Hit.ROBOT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
 ROWS = {  # a figure's label and format
+    "orders_per_hour": ("Orders an hour", ",.0f"),
+    "mean_lead_seconds": ("Mean lead time, s", ",.0f"),
+    "p95_lead_seconds": ("95th percentile of lead time, s", ",.0f"),
+    "mean_orders_open": ("Mean number of open orders", ",.1f"),
+    "robot_utilisation": ("Robots' time with an order", ".1%"),
+    "charging_rate": ("Robots' time lost to charging", ".1%"),
+    "queueing_rate": ("Robots' time in a station's queue", ".1%"),
     "deliveries_per_hour": ("Deliveries an hour", ",.0f"),
     "delivery_rate": ("Delivered", ".1%"),
     "collision_rate": ("Collided", ".1%"),
@@ -16,6 +23,11 @@ ROWS = {  # a figure's label and format
     "collided_moving_rate": (f"{_INDENT}while moving", ".1%"),
     "run_into_rate": (f"{_INDENT}run into while standing", ".1%"),
     "collisions_per_hour": ("Collisions an hour", ".1f"),
+    **{
+        f"{x.name.lower()}_collisions_per_hour": (f"{_INDENT}with a {x.noun}", ".2f")
+        for x in (Hit.PEDESTRIAN, *_KINDS)
+    },
+    "deadlocks_per_hour": ("Deadlocks an hour", ".2f"),
     "waiting_rate": ("Robots' time spent waiting", ".1%"),
     "deadlock_rate": ("Robots' time lost to deadlock", ".1%"),
     "out_of_service_rate": ("Robots' time out of service", ".1%"),

@@ -9,10 +9,12 @@ from jaxwh.batch.evaluate import summarised
 from jaxwh.batch.recording import scores_of_each
 from jaxwh.core.errors import InputError
 from jaxwh.core.policy import Policy
+from jaxwh.envs.warehouse.orders.env import WarehouseOrders
 from jaxwh.envs.warehouse.task import DeliveryTask
 from jaxwh.reports.warehouse.assessment import Assessment
-from jaxwh.reports.warehouse.fleet_measures import FleetAssessment, ShiftLog
+from jaxwh.reports.warehouse.fleet_measures import ShiftLog
 from jaxwh.reports.warehouse.odometer import Odometer
+from jaxwh.reports.warehouse.order_measures import OrdersLog
 
 
 def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 1000) -> Assessment:
@@ -27,7 +29,7 @@ def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 10
         episodes: the number of episodes. A fleet's episode is one shift.
 
     Returns:
-        The assessment, which for a fleet is a `FleetAssessment`.
+        The assessment, which for a fleet is a `FleetAssessment` or an `OrdersAssessment`.
     """
     bare = getattr(env, "unwrapped", None)
     if not isinstance(bare, DeliveryTask):
@@ -37,8 +39,10 @@ def assess(env: Any, params: Any, policy: Policy, key: Array, episodes: int = 10
             "paths are measured at every step, so assess env.unwrapped, with the policy from "
             "jaxwh.wrappers.unwrap_policy"
         )
-    log: Any = (ShiftLog if env.agent_shape else Odometer)(env.unwrapped, episodes)
+    kind = OrdersLog if isinstance(bare, WarehouseOrders) else ShiftLog
+    log: Any = (kind if env.agent_shape else Odometer)(bare, episodes)
     each = scores_of_each(env, params, policy, key, episodes, log.add)
-    totals, floors = log.totals() | {"return": each["mean_return"]}, bare.floors
-    fields = summarised(env, each, np.int32(episodes)), totals, floors.has_keepout, floors.names
-    return FleetAssessment(*fields, dict(log.waits)) if env.agent_shape else Assessment(*fields)
+    scores, returns = summarised(env, each, np.int32(episodes)), {"return": each["mean_return"]}
+    if env.agent_shape:
+        return log.assessment(scores, **returns)
+    return Assessment(scores, log.totals() | returns, bare.floors.has_keepout, bare.floors.names)

@@ -1,129 +1,185 @@
-"""How many robots a building needs: each policy's work against the size of its fleet."""
+"""How many robots a site needs: simulate fleets of several sizes on its orders."""
 
-import dataclasses
+import functools
+import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxwh.batch.episodes import MAX_EPISODES
 from jaxwh.config.run_config import MAX_SEED
 from jaxwh.core.errors import InputError, check_count, check_number
-from jaxwh.core.files import check_output, writing
-from jaxwh.core.setting_rules import rules_of
-from jaxwh.envs.warehouse.types import DT
+from jaxwh.envs.warehouse.fleet import MAX_ROBOTS
 from jaxwh.reports.conditions import Conditions
-from jaxwh.reports.outputs import check_saved_as
-from jaxwh.reports.sources import MAX_POLICIES, open_sources
-from jaxwh.reports.warehouse.assessment import Assessment
-from jaxwh.reports.warehouse.measures import assess
+from jaxwh.reports.sources import MAX_POLICIES, Source, open_sources, with_stop
+from jaxwh.reports.warehouse import fleet_search
+from jaxwh.reports.warehouse.order_measures import OrdersAssessment, OrdersLog
+from jaxwh.reports.warehouse.shifts import play_shifts
+from jaxwh.reports.warehouse.sizing_result import Answer, Shifts, Sizing
 from jaxwh.runs.run import Run
 
 SIZES = 1, 2, 4, 8, 16, 32
 BASELINES = "baseline:reactive", "baseline:orca"
-MINUTES, MAX_MINUTES = 5.0, 24 * 60.0
+MAX_MINUTES = 24 * 60.0
 
-_ROBOTS_IN_ALL, _FEWEST_SHIFTS, _MOST_SHIFTS = 256, 8, 128
+# The least minutes of warm-up and of measurement, and the least number of order cycles in each. A
+# queue of orders takes longer to settle than a fleet does.
+_FLAT_OUT, _AT_THE_RATE = ((2, 2), (15, 8)), ((10, 6), (30, 20))
+_ROBOTS_IN_ALL, _FEWEST_SHIFTS, _MOST_SHIFTS = 64, 4, 8
+_SPARE = 2  # robots beyond the first estimate, for which the search compiles
 # What a policy may keep for itself: the form of its observations, and the rewards, which are not
-# plotted. Every other setting is part of the world.
+# reported. Every other setting is part of the world.
 _OWN_SETTINGS = {"num_beams", "keepout_in_scan", "waypoint", "extra_sensors", "extra_rewards"}
-_OWN_SETTINGS |= {"delivery_reward", "collision_reward", "step_reward"}
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Sizing:
-    """The result of `jaxwh.size_fleet`.
-
-    Attributes:
-        names: the policies' names.
-        sizes: the numbers of robots, in increasing order.
-        minutes: the length of a shift.
-        assessments: a `FleetAssessment` for each policy and size, as [policies][sizes].
-        env: the env of the first policy's largest fleet.
-        params: that env's params.
-        conditions: the world that all the policies share, and how their observations and rewards
-            differ.
-    """
-
-    names: list[str]
-    sizes: list[int]
-    minutes: float
-    assessments: list[list[Assessment]]
-    env: Any
-    params: Any
-    conditions: Conditions
-
-    def __repr__(self) -> str:
-        return f"<{', '.join(self.names)} with {self.sizes} robots>"
-
-    def save_plot(self, path: str | os.PathLike[str]) -> None:
-        """Save the curves and a map of where the first policy's robots wait as a PNG at `path`."""
-        from jaxwh.reports.warehouse.sizing_plot import draw  # Matplotlib is slow to import
-
-        check_saved_as(Path(path), ".png")
-        check_output(Path(path), rules_of(self.env).input_files())
-        with writing(Path(path)) as file:
-            draw(self).savefig(file, format="png", dpi=90)
+_OWN_SETTINGS |= {"delivery_reward", "collision_reward", "step_reward", "max_steps_in_episode"}
+_NOT_HERE = {"num_robots": "sizes", "active_robots": "sizes", "max_steps_in_episode": "minutes"}
 
 
 def size_fleet(
     sources: Sequence[str | os.PathLike[str] | Run],
     /,
     *,
-    sizes: Sequence[int] = SIZES,
-    minutes: float = MINUTES,
+    work: Any = None,
+    sizes: Sequence[int] | None = None,
+    minutes: float | None = None,
     episodes: int | None = None,
     seed: int = 0,
+    protective_stop: bool = True,
     progress: Callable[[str], None] = lambda words: None,
     **settings: Any,
 ) -> Sizing:
-    """Simulate shifts with fleets of several sizes under each policy, as `jaxwh fleet` does.
+    """Find how many robots a site needs under each policy, as `jaxwh fleet` does.
+
+    A fleet's capacity is its rate when an order is always waiting. If there is an order rate, this
+    searches for the smallest fleet whose capacity is above it. That fleet and the next larger one
+    are then simulated with orders that arrive at random, for their lead times.
 
     Args:
         sources: run folders, baselines, or results of `Run.from_policy`. A single-robot policy is
             used for every robot of the fleet.
-        sizes: the numbers of robots to try.
-        minutes: the length of a shift, in simulated minutes.
-        episodes: the number of shifts for each size. The default is enough for 256 robots in total,
-            but at least 8 and at most 128.
+        work: a work file, or a mapping with its keys. By default, the map's docks are stations with
+            30 s of handling, and there is no order rate.
+        sizes: the numbers of robots to try, in place of the search. With no order rate, the default
+            is those of 1, 2, 4, 8, 16 and 32 that the floor has room for.
+        minutes: the simulated minutes that are measured in each shift, after its warm-up. The
+            default is 15 for the capacity and 30 for lead times, or more if orders take long.
+        episodes: the number of shifts for each size. The default is 8, or for large fleets 4.
         seed: the seed of the shifts.
-        progress: a function that is called with a line of text as each size and policy begins.
-        **settings: options and params that apply to every policy's env, such as `map`.
+        protective_stop: whether the policies run under the protective stop.
+        progress: a function that is called with a line of text as each simulation begins.
+        **settings: options and params of `WarehouseOrders-v0` for every policy, such as `map`.
 
     Returns:
-        The assessment of each policy at each size.
+        Each policy's answer and measures.
 
     Raises:
         InputError: if the runs' own settings give them different robots, floors or traffic.
     """
     if isinstance(sources, str | os.PathLike | Run) or not 1 <= len(sources) <= MAX_POLICIES:
         raise InputError(f"give a list of from 1 to {MAX_POLICIES} runs or baselines")
-    for name, instead in (("num_robots", "the sizes"), ("max_steps_in_episode", "the minutes")):
-        if name in settings:
-            raise InputError(f"{name} cannot be set here; give {instead}")
+    for name in _NOT_HERE.keys() & settings.keys():
+        raise InputError(f"{name} cannot be set here; give the {_NOT_HERE[name]}")
     check_count("seed", seed, 0, MAX_SEED)
-    check_number("minutes", minutes, DT / 60, MAX_MINUTES)
+    check_number("minutes", 1 if minutes is None else minutes, 0, MAX_MINUTES, above=True)
     check_count("episodes", 1 if episodes is None else episodes, high=MAX_EPISODES)
-    check_count("the number of sizes", len(sizes))
-    for size in sizes:
-        check_count("each size", size)
-    sizes = sorted(set(sizes))
-    settings["max_steps_in_episode"] = round(60 * minutes / DT)
-    # All are opened first, the largest before the rest, so that a refusal comes at once.
-    opened = [open_sources(sources, settings | {"num_robots": n}) for n in reversed(sizes)][::-1]
+    check_count("the number of sizes", 1 if sizes is None else len(sizes))
+    for size in sizes or ():
+        check_count("each size", size, 1, MAX_ROBOTS)
+    # Any setting of the orders opens a policy in their env. A run of that env keeps its own work.
+    settings |= {"active_robots": -1} | ({} if work is None else {"work": work})
     names = [x.path.name if isinstance(x, Run) else os.fspath(x) for x in sources]
-    conditions = _one_world(names, opened[-1])
-    assessments: list[list[Assessment]] = [[] for _ in sources]
-    for size, runs in zip(sizes, opened, strict=True):
-        count = episodes or min(max(_ROBOTS_IN_ALL // size, _FEWEST_SHIFTS), _MOST_SHIFTS)
-        for name, run, row in zip(names, runs, assessments, strict=True):
-            progress(f"{count} shifts of {size} robot{'s' * (size > 1)} under {name}")
-            row.append(assess(run.env, run.params, run.policy, jax.random.key(seed), count))
-    env, params = opened[-1][0].env.unwrapped, opened[-1][0].params
-    return Sizing(names, sizes, minutes, assessments, env, params, conditions)
+    named = [x if isinstance(x, Run) else Source(Source.parse(x).location) for x in sources]
+    stops = [protective_stop or (not isinstance(x, Run) and Source.parse(x).stop) for x in sources]
+
+    @functools.cache
+    def fleets(slots: int) -> list[Run]:
+        runs = open_sources(named, settings | {"num_robots": slots})
+        return [with_stop(run) if stop else run for run, stop in zip(runs, stops, strict=True)]
+
+    progress("Planning the routes and the bays")
+    first = fleets(max(sizes or [1]))  # the largest, so that a refusal comes at once
+    conditions, env, params = _one_world(names, first), first[0].env.unwrapped, first[0].params
+    rate, cycle = float(params.orders_per_hour), fleet_search.cycle_seconds(env, params)
+    most, guess = min(env.most_robots, MAX_ROBOTS), max(math.ceil(rate * cycle / 3600), 1)
+    if sizes is None and not rate:
+        sizes = [size for size in SIZES if size <= most]
+    flat_out, at_rate = (_shifts(least, cycle, minutes) for least in (_FLAT_OUT, _AT_THE_RATE))
+    slots = _slots_for(sizes) if sizes else [min(guess + _SPARE, most)]
+
+    def answer(number: int) -> Answer:
+        capacity: dict[int, OrdersAssessment] = {}
+
+        def measure(size: int, orders_per_hour: float = 0.0) -> OrdersAssessment:
+            if size > slots[-1]:
+                slots.append(min(max(size + _SPARE, slots[-1] * 3 // 2), most))
+            room = next(each for each in slots if each >= size)
+            count = episodes or min(max(_ROBOTS_IN_ALL // room, _FEWEST_SHIFTS), _MOST_SHIFTS)
+            load = f"at {orders_per_hour:g} orders an hour" if orders_per_hour else "at full load"
+            progress(f"{count} shifts of {size} robot{'s' * (size > 1)} {load}, {names[number]}")
+            run, shifts = fleets(room)[number], at_rate if orders_per_hour else flat_out
+            changed = run.params.replace(active_robots=size, orders_per_hour=orders_per_hour)
+            played = measure_shifts(
+                run.env, changed, run.policy, jax.random.key(seed), count, shifts
+            )
+            return played if orders_per_hour else capacity.setdefault(size, played)
+
+        if sizes:
+            for size in sorted(set(sizes)):
+                measure(size)
+        else:
+            fleet_search.search(measure, rate, guess, most)
+        capacity = dict(sorted(capacity.items()))
+        enough = [size for size, x in capacity.items() if rate and fleet_search.meets(x, rate)]
+        shown = enough[:2] if sizes else [n for n in enough[:1] for n in (n, n + 1) if n <= most]
+        service = {size: measure(size, rate) for size in shown}
+        limit = (
+            fleet_search.find_limit(env, capacity, most)
+            if rate and not enough and not sizes
+            else None
+        )
+        size = min(enough, default=max(capacity))
+        run = fleets(next(each for each in slots if each >= size))[number]
+        return Answer(names[number], rate, min(enough, default=None), limit, capacity, service, run)
+
+    answers = [answer(number) for number in range(len(sources))]
+    return Sizing(answers, flat_out, at_rate, seed, stops, conditions)
+
+
+def measure_shifts(
+    env: Any, params: Any, policy: Any, key: jax.Array, count: int, shifts: Shifts
+) -> OrdersAssessment:
+    """Measure `count` shifts of `play_shifts` after their warm-up, whose lengths `shifts` gives."""
+    log, start = OrdersLog(env.unwrapped, count), 60 * shifts.warm_up_minutes
+    end, numbers = start + 60 * shifts.minutes, np.arange(count)
+    for state, info, seconds in play_shifts(env, params, policy, key, count):
+        now = state.time * env.unwrapped.step_seconds(params) - seconds / 2
+        if now.max() > start:
+            counted = seconds * ((now > start) & (now < end))
+            log.add_ticks(state, info, params.top_speed, counted, numbers)
+        if now.max() + seconds > end:
+            break
+    return log.assessment({})
+
+
+def _shifts(least: tuple[tuple[int, int], ...], cycle: float, minutes: float | None) -> Shifts:
+    """With `minutes` given, the warm-up is no longer than they are."""
+    warm_up, usual = (min(max(x, math.ceil(n * cycle / 60)), MAX_MINUTES) for x, n in least)
+    return Shifts(min(warm_up, minutes or warm_up), minutes or usual)
+
+
+def _slots_for(sizes: Sequence[int]) -> list[int]:
+    """The values of `num_robots` to compile for.
+
+    A program runs any smaller fleet too, but at the same cost, so the smallest get their own.
+    """
+    slots = [max(sizes)]
+    for size in sorted(sizes, reverse=True):
+        if slots[0] > 8 and 4 * size <= slots[0]:
+            slots.insert(0, size)
+    return slots
 
 
 def _one_world(names: Sequence[str], runs: Sequence[Run]) -> Conditions:

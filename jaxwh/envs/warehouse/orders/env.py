@@ -15,15 +15,23 @@ from jaxwh.core.environment import StepResult
 from jaxwh.core.errors import InputError, check_count, check_number
 from jaxwh.core.fusion import compute_once
 from jaxwh.core.trees import select
-from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.fleet import WarehouseFleet, on_a_trip
 from jaxwh.envs.warehouse.floors.floor import OFFSTAGE
 from jaxwh.envs.warehouse.floors.maps.plan import Plan
 from jaxwh.envs.warehouse.floors.stations import FleetFloors, for_fleet
-from jaxwh.envs.warehouse.geometry import FAR, greater, lesser
-from jaxwh.envs.warehouse.orders import interlock, jobs, parking, queue, right_of_way
+from jaxwh.envs.warehouse.geometry import FAR, greater
+from jaxwh.envs.warehouse.orders import (
+    encounters,
+    interlock,
+    jobs,
+    parking,
+    queue,
+    right_of_way,
+    rules,
+)
+from jaxwh.envs.warehouse.orders.building import Driving, orders_floors
 from jaxwh.envs.warehouse.orders.dispatch import as_dispatcher
-from jaxwh.envs.warehouse.orders.floor import Driving, OrdersFloor, orders_floors
+from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.plans import first_plan
 from jaxwh.envs.warehouse.orders.types import OrdersParams, OrdersState, Task
 from jaxwh.envs.warehouse.orders.work import MAX_ORDERS_PER_HOUR
@@ -84,7 +92,7 @@ class WarehouseOrders(WarehouseFleet):
     @property
     def most_robots(self) -> int:
         """The largest fleet that the floor has room for, with this traffic and in its bays."""
-        return min(super().most_robots, len(self.site.docks) - self.site.first_bay)
+        return min(super().most_robots, self.site.most_bays)
 
     @property
     def outcomes(self) -> Mapping[str, str]:
@@ -124,10 +132,7 @@ class WarehouseOrders(WarehouseFleet):
     ) -> StepResult:
         before, driving, present = state.robots, on_a_trip(state), on_floor(state.robots)
         state, due = self._commanded(state, action, params)
-        permits = right_of_way.update(state, present, self.site, self._braking(params))
-        due = select(permits.place > 0, jnp.zeros_like(due), due)
-        due = jax.vmap(self._within_limits, (0, 0, 0, None))(before, state.dock, due, params)
-        due = interlock.guard(before, compute_once(due), self.chassis, params)
+        due, permits = rules.enforced(due, state, present, self.site, self.chassis, params)
         state, touching = self._moved(key, state.replace(permits=permits), due, params)
 
         is_down = (state.downtime > 0) | ~present
@@ -173,6 +178,7 @@ class WarehouseOrders(WarehouseFleet):
             The updated state, with `delivered` and `hit` cleared.
         """
         site, robots, time = self.site, state.robots, state.time
+        braking = interlock.braking_distance(self.chassis, params)
         is_up = on_floor(robots) & (state.downtime == 0)
         orders = queue.receive(state.orders, time * DT, params.orders_per_hour, site.work.shares)
         work = jobs.arrive(state.jobs, state.delivered, site.work, params)
@@ -187,7 +193,7 @@ class WarehouseOrders(WarehouseFleet):
         work, orders = jobs.dispatch(work, orders, free, time, robots, site, self.dispatcher)
         is_new = free & (params.orders_per_hour == 0)  # such an order has not waited for its robot
         work = work.replace(placed=jnp.where(is_new, time * DT, work.placed))
-        work = jobs.queue_at_stations(compute_once(work), time, robots, site, self._braking(params))
+        work = jobs.queue_at_stations(compute_once(work), time, robots, site, braking)
         work = compute_once(parking.assign_bays(compute_once(work), can_turn, state, site))
 
         dock = jnp.where(work.bay >= 0, work.bay, work.station)
@@ -207,6 +213,11 @@ class WarehouseOrders(WarehouseFleet):
             jobs=work,
         )
 
+    def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> dict[str, Array]:
+        """Observe a state as `WarehouseFleet` does, but bear right for an oncoming robot."""
+        obs = super().get_obs(state, params, key)
+        return obs | {"goal": encounters.bearing_right(obs["goal"], state, self.site)}
+
     def state_features(self, state: OrdersState, params: Any = None) -> Array:  # type: ignore[override]
         """Return the features of `WarehouseFleet`, and whether each robot is held or inactive."""
         flags = jnp.stack([state.permits.place > 0, ~state.in_service], -1)
@@ -219,7 +230,9 @@ class WarehouseOrders(WarehouseFleet):
             raise InputError(f"{self.map}: orders are fulfilled on one site, so give one map")
         plan = self.map or first_plan(self.layouts, self.generator)
         own = OrdersParams(**self.robot_model.params)
-        driving = Driving(self.chassis, own.top_speed, float(self._braking(own)))
+        driving = Driving(
+            self.chassis, own.top_speed, float(interlock.braking_distance(self.chassis, own))
+        )
         marks = self.entrance or (), self.docks or ()
         options = self.cell_size or plan.resolution, *marks, self.keepout, self.work, driving
         return for_fleet(orders_floors(plan, *options, num_robots=self.num_robots))
@@ -230,27 +243,6 @@ class WarehouseOrders(WarehouseFleet):
         x, y = grid.frame.to_map(1.5 * grid.cell, 1.5 * grid.cell)
         robots, present = state.robots, on_floor(state.robots)
         return robots.replace(x=jnp.where(present, robots.x, x), y=jnp.where(present, robots.y, y))
-
-    def _braking(self, params: OrdersParams) -> Array:
-        return interlock.braking_distance(self.chassis, params)
-
-    def _within_limits(self, robot: RobotState, dock: Array, action: Array, params: Any) -> Array:
-        """Slow one robot's action, on the same curve, for its destination and for speed zones."""
-        site, (braking, _) = self.site, drive.accelerations(self.chassis, params)
-        x, y = site.dock(dock)
-        metres = jnp.sqrt((x - robot.x) ** 2 + (y - robot.y) ** 2)
-        limit = jnp.sqrt(2 * braking * metres)
-        if site.work.speed_zones or site.work.speed_mask:
-            # It also looks at where it could stop, so that it enters a zone at the zone's speed.
-            (sin, cos), speed = sincos(robot.heading), drive.speed(robot)
-            reach = speed * (jnp.abs(speed) / (2 * braking) + 2 * DT) + 0.1 * jnp.sign(speed)
-            for ahead in (0.0, reach / 2, reach):
-                there = robot.x + ahead * cos, robot.y + ahead * sin
-                limit = lesser(limit, site.speed_limit(*there, params.top_speed))
-        speed, turn = drive.as_cmd_vel(action, self.chassis, params)
-        scale = limit / greater(jnp.abs(speed), 1e-6)
-        slowed = drive.as_action(scale * speed, scale * turn, self.chassis, params)
-        return jnp.where(scale < 1, slowed, action)
 
 
 def on_floor(robots: RobotState) -> Array:

@@ -2,8 +2,8 @@
 
 Each robot has reserved the ground that it would cover if it braked now. A command passes only if
 the ground that the robot would need after it is clear of the others' reservations. Otherwise the
-robot brakes, and so stays within its own. Where two robots want the same ground, as at a junction,
-the faster one has right of way.
+robot brakes, and so stays within its own. Where two robots want the same ground, the faster one
+gets it.
 """
 
 from typing import NamedTuple

@@ -56,7 +56,7 @@ def receive(orders: Orders, now: Array, per_hour: Array, shares: np.ndarray) -> 
 
 def waiting(orders: Orders) -> Array:
     """Return the int32 number of orders that have arrived and have no robot yet."""
-    return orders.arrived.count - orders.posted.count + (orders.number >= 0).sum(-1, dtype="i4")
+    return orders.arrived.count - orders.posted.count + (orders.number >= 0).sum(-1, dtype=np.int32)
 
 
 def _next(seed: Array, stream: Stream) -> Stream:

@@ -7,6 +7,7 @@ from jax import Array
 from jaxwh.core.fusion import compute_once
 from jaxwh.envs.warehouse.fleet import on_a_trip
 from jaxwh.envs.warehouse.floors.lanes import lookup
+from jaxwh.envs.warehouse.orders.encounters import Encounters
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.jobs import earlier
 from jaxwh.envs.warehouse.orders.types import OrdersState, Permits
@@ -22,12 +23,15 @@ def none(count: int) -> Permits:
     return Permits(zeros, zeros, zeros - 1, zeros, zeros)
 
 
-def update(state: OrdersState, present: Array, floor: OrdersFloor, braking: Array) -> Permits:
+def update(
+    state: OrdersState, present: Array, near: Encounters, floor: OrdersFloor, braking: Array
+) -> Permits:
     """Admit robots to the sections ahead of them, or hold them, for one step.
 
     Args:
         state: the state before the step.
         present: bool [robots], which are on the floor. One that stands in a section occupies it.
+        near: where the robots have each other.
         floor: the floor.
         braking: the metres in which a robot stops from its top speed.
 
@@ -60,14 +64,8 @@ def update(state: OrdersState, present: Array, floor: OrdersFloor, braking: Arra
     # by side and shut in those that they wait for. Places count up from the front, so a line that
     # has lost its front dissolves.
     reach = 2 * floor.radius + _FOLLOWING + braking
-    x, y = floor.waypoint(dock, robots.x, robots.y, 1.2)
-    cos, sin = x - robots.x, y - robots.y
-    scale = 1 / jnp.sqrt(cos * cos + sin * sin + 1e-6)
-    cos, sin = compute_once((cos * scale, sin * scale))
-    dx, dy = robots.x - robots.x[:, None], robots.y - robots.y[:, None]
-    ahead, left = dx * cos[:, None] + dy * sin[:, None], dy * cos[:, None] - dx * sin[:, None]
-    is_behind = (ahead > floor.radius) & (ahead < reach) & (jnp.abs(left) < 2 * floor.radius)
-    is_behind &= cos[:, None] * cos + sin[:, None] * sin > 0.5
+    is_behind = (near.ahead > floor.radius) & (near.ahead < reach) & (near.agreement > 0.5)
+    is_behind &= jnp.abs(near.left) < 2 * floor.radius
     is_held = (permits.place > 0) & ((permits.place > 1) | is_refused)
     ranks = jnp.where(is_behind & is_held, permits.place * 2**16 + permits.awaited, 2**30).min(1)
     place, line = ranks >> 16, ranks & (2**16 - 1)

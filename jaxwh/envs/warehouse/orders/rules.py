@@ -1,0 +1,70 @@
+"""Apply the traffic rules to the commands that are about to reach the wheels."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxwh.core.fusion import compute_once
+from jaxwh.core.trees import select
+from jaxwh.core.trig import sincos
+from jaxwh.envs.warehouse.geometry import greater, lesser
+from jaxwh.envs.warehouse.orders import interlock, right_of_way
+from jaxwh.envs.warehouse.orders.encounters import Encounters, crossing_limits
+from jaxwh.envs.warehouse.orders.floor import OrdersFloor
+from jaxwh.envs.warehouse.orders.types import OrdersParams, OrdersState, Permits
+from jaxwh.envs.warehouse.types import DT, RobotState
+from jaxwh.envs.warehouse.world import drive
+from jaxwh.envs.warehouse.world.chassis import Chassis
+
+
+def enforced(
+    actions: Array,
+    state: OrdersState,
+    present: Array,
+    floor: OrdersFloor,
+    chassis: Chassis,
+    params: OrdersParams,
+) -> tuple[Array, Permits]:
+    """Slow or stop each robot that would break a rule.
+
+    Args:
+        actions: [robots, 2], the commands.
+        state: the state before the step.
+        present: bool [robots], which robots are on the floor.
+        floor: the floor.
+        chassis: the robots' footprint and kind of action.
+        params: the env's params.
+
+    Returns:
+        The commands to carry out, and the new permits for the single-lane sections.
+    """
+
+    def slowed(robot: RobotState, dock: Array, action: Array, limit: Array) -> Array:
+        limit = lesser(limit, _speed_limit(robot, dock, floor, chassis, params))
+        speed, turn = drive.as_cmd_vel(action, chassis, params)
+        scale = limit / greater(jnp.abs(speed), 1e-6)  # on both, which keeps the curve
+        slower = drive.as_action(scale * speed, scale * turn, chassis, params)
+        return jnp.where(scale < 1, slower, action)
+
+    near, braking = Encounters.of(state, floor), interlock.braking_distance(chassis, params)
+    permits = right_of_way.update(state, present, near, floor, braking)
+    limits = crossing_limits(state, near, floor.radius, params.top_speed)
+    actions = jax.vmap(slowed)(state.robots, state.dock, actions, limits)
+    actions = compute_once(select(permits.place > 0, jnp.zeros_like(actions), actions))
+    return interlock.guard(state.robots, actions, chassis, params), permits
+
+
+def _speed_limit(
+    robot: RobotState, dock: Array, floor: OrdersFloor, chassis: Chassis, params: OrdersParams
+) -> Array:
+    """The m/s at which one robot can stop at its destination, and obeys the speed zones."""
+    (x, y), (braking, _) = floor.dock(dock), drive.accelerations(chassis, params)
+    limit = jnp.sqrt(2 * braking * jnp.sqrt((x - robot.x) ** 2 + (y - robot.y) ** 2))
+    if floor.work.speed_zones or floor.work.speed_mask:
+        # It also looks at where it could stop, so that it enters a zone at the zone's speed.
+        (sin, cos), speed = sincos(robot.heading), drive.speed(robot)
+        reach = speed * (jnp.abs(speed) / (2 * braking) + 2 * DT) + 0.1 * jnp.sign(speed)
+        for ahead in (0.0, reach / 2, reach):
+            there = robot.x + ahead * cos, robot.y + ahead * sin
+            limit = lesser(limit, floor.speed_limit(*there, params.top_speed))
+    return limit

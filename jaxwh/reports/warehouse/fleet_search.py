@@ -1,0 +1,109 @@
+"""Search for the smallest fleet that meets an order rate, or for what keeps any from doing so."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
+from jaxwh.reports.warehouse.order_measures import OrdersAssessment
+
+_CRUISE, _STOP_SECONDS = 0.8, 2.0  # a fraction of top speed, and the time lost at each station
+_FULL, _BUSY = 0.98, 0.85  # fractions of the time for which a station is reserved
+_HELD = 0.1  # the fraction of the robots' time at one section, above which it is the limit
+# The capacity has levelled off if a fleet this many times as large adds less than this fraction.
+_LARGER, _GAIN = 1.4, 0.04
+
+
+class Limit(NamedTuple):
+    """What keeps a larger fleet from completing more orders.
+
+    Attributes:
+        kind: `station`, `charger`, `passage`, `congestion`, or `room` if no more robots fit.
+        name: the name of the station or the charger, and otherwise None.
+        at: its (x, y) in metres in the map's frame, or None for `room`.
+        text: the same as part of a sentence.
+    """
+
+    kind: str
+    name: str | None
+    at: tuple[float, float] | None
+    text: str
+
+
+def cycle_seconds(env: Any, params: Any) -> float:
+    """Estimate the time that one robot needs for an order, from the routes and handling times."""
+    work, count = env.site.work, len(env.site.work.stations)
+    metres = (work.legs * env.site.between[:count, :count]).sum()
+    handling = work.legs.sum(0) @ [station.handling_seconds for station in work.stations]
+    seconds = metres / (_CRUISE * params.top_speed) + params.handling_scale * handling
+    charging = work.battery.charge_hours / work.battery.life_hours if work.chargers else 0.0
+    return float((seconds + 2 * _STOP_SECONDS) * (1 + charging))
+
+
+def meets(capacity: OrdersAssessment, rate: float) -> bool:
+    """Return whether a fleet's `capacity` is above the order `rate` with 95% confidence.
+
+    From a single shift there is no interval, and the estimate decides.
+    """
+    value, low, _ = capacity.samples["orders_per_hour"].estimate
+    return (value if math.isnan(low) else low) > rate
+
+
+def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, most: int) -> None:
+    """Measure fleets until one meets `rate` and the next smaller does not, or until none can.
+
+    Args:
+        measure: gives a fleet's work when an order is always waiting, by its number of robots.
+        rate: the orders an hour to meet.
+        first: the size to begin with.
+        most: the largest size that is allowed.
+    """
+    failing: dict[int, float] = {0: 0.0}
+    size, enough = min(first, most), most + 1
+    while True:
+        played = measure(size)
+        capacity = played.samples["orders_per_hour"].estimate.value
+        guess = math.ceil(size * rate / capacity) if capacity else 2 * size
+        if meets(played, rate):
+            enough = size
+        else:
+            smaller = [x for n, x in failing.items() if n and _LARGER * n <= size]
+            failing[size] = capacity
+            is_level = bool(smaller) and capacity <= (1 + _GAIN) * max(smaller)
+            if enough > most and (is_level or _reserved(played).max() > _FULL):
+                return
+            # Small steps would take long to find a capacity that levels off just below the rate.
+            if enough > most and len(failing) > 2:
+                guess = max(guess, math.ceil(_LARGER * size))
+        if max(failing) + 1 >= enough:
+            return
+        size = min(max(min(guess, 2 * size), max(failing) + 1), enough - 1)
+
+
+def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) -> Limit:
+    """Name what limits the largest fleet in `capacity`, where `most` robots are allowed."""
+    site, played = env.site, capacity[max(capacity)]
+    each, reserved = played.episodes, _reserved(played)
+    if reserved.max() >= _BUSY:
+        place = (*site.work.stations, *site.work.chargers)[number := int(reserved.argmax())]
+        kind = "station" if number < len(site.work.stations) else "charger"
+        text = f"the {kind} {place.name!r} is occupied {reserved.max():.0%} of the time"
+        return Limit(kind, place.name, place.at, text)
+    held = each["seconds_held"].sum(0) / each["robot_seconds"].sum()
+    if held.max(initial=0) >= _HELD:
+        x, y = site.section_places[held.argmax()].round(1).tolist()
+        text = f"robots spend {held.max():.0%} of their time waiting for the single-lane passage"
+        return Limit("passage", None, (x, y), f"{text} at ({x:g}, {y:g})")
+    best = max(capacity, key=lambda size: capacity[size].episodes["orders"].mean())
+    if best == most or not played.waits:
+        return Limit("room", None, None, f"there is no room for more than {most} robots")
+    x, y = (
+        (np.array(max(played.waits, key=played.waits.__getitem__)[1:]) + 0.5) * WAIT_CELL
+    ).tolist()
+    return Limit("congestion", None, (x, y), f"robots jam, most of all near ({x:g}, {y:g})")
+
+
+def _reserved(played: OrdersAssessment) -> np.ndarray:
+    return played.episodes["seconds_reserved"].sum(0) / played.episodes["seconds"].sum()
