@@ -8,43 +8,68 @@ nav:
       - start-benchmarking.md
       - start-research.md
       - start-robot.md
-      - Overview and limits: repository/README.md
+      - A notebook: repository/examples/first_robot.ipynb.md
+      - repository/examples/index.md
+      - Overview: repository/README.md
   - How-to guides:
-      - Training and experiments:
+      - Experiments:
           - training.md
+          - fine-tuning.md
+          - reproducibility.md
+          - sweeps.md
           - studies.md
           - safe-rl.md
-          - reproducibility.md
           - scaling.md
-          - suites.md
-          - host-envs.md
       - Your own code:
+          - own-network.md
           - your-own-env.md
           - extending.md
+          - own-learner.md
           - own-policy.md
+      - Other libraries:
           - other-libraries.md
-          - repository/examples/index.md
-      - Robots and buildings:
-          - Your own robot: your-own-robot.md
+          - host-envs.md
+          - suites.md
+      - Robots:
           - maps.md
+          - your-own-robot.md
           - scoring.md
           - export.md
+          - ros2.md
+          - fleet-sizing.md
   - Reference:
       - Environments:
-          - The environment API: environments.md
+          - environments.md
           - warehouse.md
           - camera.md
           - fleet.md
-          - robots.md
           - classic.md
-      - Algorithms and policies:
-          - off-policy.md
+          - cartpole.md
+          - mountain-car.md
+          - pendulum.md
+          - acrobot.md
+          - taxi.md
+          - grids.md
+          - bandit.md
+          - nonlinear.md
+      - Algorithms:
+          - ppo.md
+          - ppo-lagrangian.md
+          - sac.md
+          - dqn.md
+          - pqn.md
+      - Robots:
+          - robots.md
           - navigator.md
+          - protective-stop.md
       - Commands and files:
           - command-line.md
           - settings.md
           - settings-reference.md
           - runs.md
+      - Measurements:
+          - results.md
+          - benchmarks.md
       - Python API:
           - api/environments.md
           - api/wrappers.md
@@ -59,8 +84,9 @@ nav:
           - repository/CONTRIBUTING.md
   - Explanation:
       - architecture.md
+      - speed.md
       - one-step.md
-      - benchmarks.md
+      - limits.md
 
 # Any of these warnings fails the build.
 strict: true

@@ -2,6 +2,11 @@
 
 python benchmarks/launches.py
 python benchmarks/launches.py --map depot.yaml --only depot
+
+With a few thousand environments, kernel launches and waits for the host limit a GPU's throughput. A
+row is one step of 4,096 environments, or one update of a preset at its size on a GPU. A wait is a
+branch, or a loop of unknown length. The scatters are those that may repeat an index, which
+deterministic training makes serial.
 """
 
 import argparse

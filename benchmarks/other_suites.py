@@ -2,6 +2,11 @@
 
 python benchmarks/other_suites.py steps   each suite's own auto-resetting step
 python benchmarks/other_suites.py ppo     Brax's PPO, with the same networks and batch
+
+jaxwh computes a reset only where an episode ended. Brax computes none, since it reuses a stored
+state, so it is faster when episodes are very short. Craftax's own env generates a new world for
+every environment on every step. Its authors avoid that with a wrapper that is not in the package,
+and is not measured here.
 """
 
 import argparse

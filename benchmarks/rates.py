@@ -1,4 +1,8 @@
-"""Steps a second, of envs and of PPO. Each function yields rows; a row's jobs are timed in turn."""
+"""Steps a second, of envs and of PPO. Each function yields rows; a row's jobs are timed in turn.
+
+PPO on CartPole has 1,024 environments, 32 steps, 4 epochs, 4 minibatches and separate 64-64 tanh
+networks on both sides. The warehouses use their presets. A fleet has 4,096 robots in all.
+"""
 
 import jax
 import learners

@@ -31,6 +31,7 @@ def blocks(page, language):
 def test_a_pages_program_runs(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests" / "runs" / "released" / "format-1", tmp_path / "runs" / "a")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
     names = {"jax": jax, "jaxwh": jaxwh, "key": jax.random.key(0), "__name__": __name__}
     if page.name.startswith("start-"):  # a newcomer's program must have its own imports
         names = {}
@@ -50,6 +51,11 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
             headings = re.findall("^#+ (.*)", text.lower(), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
             assert anchor in anchors + re.findall("^::: (.*)", text, re.MULTILINE)  # API entries
+
+
+def test_no_page_has_code_that_is_not_run():
+    """The one block fenced as `py` needs a process of its own; tests/runs gives it one."""
+    assert [page.name for page in PAGES for _ in blocks(page, "py")] == ["scaling.md"]
 
 
 def test_the_benchmark_tables_are_those_of_the_recorded_data(tmp_path):

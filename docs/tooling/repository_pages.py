@@ -1,11 +1,13 @@
 """A MkDocs hook that gives a page to each file outside docs/ that the manual links to.
 
 The manual is written to be read in the repository, where a link such as `../examples/keep_away.py`
-works. In the site, such a link leads to a page under `repository/`. A Markdown file is rendered,
-any other file is shown as highlighted source, and a folder becomes a list of its Python programs.
+works. In the site, such a link leads to a page under `repository/`. A Markdown file or a notebook
+is rendered, any other file is shown as highlighted source, and a folder becomes a list of its
+Python programs.
 """
 
 import ast
+import json
 import posixpath
 import re
 from pathlib import Path
@@ -37,6 +39,11 @@ def folder_markdown(folder):
     return "\n".join(rows)
 
 
+def cell_markdown(cell):
+    source = "".join(cell["source"])
+    return f"```python\n{source}\n```" if cell["cell_type"] == "code" else source
+
+
 def markdown(path, docs):
     """Return the Markdown of the page for a file or folder."""
     if path.is_dir():
@@ -44,6 +51,8 @@ def markdown(path, docs):
     text = path.read_text("utf-8-sig")
     if path.suffix == ".md":
         return text
+    if path.suffix == ".ipynb":
+        return "\n\n".join(map(cell_markdown, json.loads(text)["cells"]))
     title = path.relative_to(docs.parent).as_posix()
     return f"{SOURCE_HEADER}# `{title}`\n\n`````{path.suffix[1:]}\n{text}\n`````\n"
 

@@ -18,6 +18,20 @@ class GymnasiumEnv(namesakes.ParamsAsAttributes, gymnasium.Env[Any, Any]):
     It never resets by itself, and it raises an error for an invalid action. Each param is also an
     attribute.
 
+    `gymnasium.make("jaxwh/ID")` returns one. Its `max_episode_steps` shortens or lengthens the time
+    limit, and overrides the one in `params`. `jax_env` is the JAX environment, and `state` and
+    `params` can be replaced at any step. `deepcopy` and `pickle` keep the episode and its random
+    stream. The render mode `"human"` needs the extra `window`.
+
+    Idioms for Gymnasium's own environments also work on jaxwh's of the same names:
+
+    - `env.unwrapped.state` can be assigned, unpacked and indexed, but not modified in place.
+    - `env.unwrapped.length = 1.0` sets a param, after validating it. CartPole's `total_mass` and
+      `polemass_length` follow at once, whereas Gymnasium's go stale.
+    - The options `low` and `high` of `reset`, and Pendulum's `x_init` and `y_init`, apply to that
+      one reset. An unknown option raises an error.
+    - Taxi has `s`, `P`, `encode`, `decode` and `info["prob"]`.
+
     Args:
         env: an id, or any jaxwh or gymnax environment.
         params: its params, or None for the defaults.

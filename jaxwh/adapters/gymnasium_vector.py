@@ -22,6 +22,18 @@ class GymnasiumVectorEnv(
 
     For the same seeds, its results equal those of a `SyncVectorEnv` of `GymnasiumEnv`s.
 
+    `gymnasium.make_vec("jaxwh/ID")` returns one. `reset(seed=s)` gives environment i the seed s +
+    i, and a list gives each its own. The episodes differ from those of `jaxwh.VectorEnv` with the
+    same seed. For a window, use Gymnasium's vector `HumanRendering` wrapper, which needs OpenCV.
+
+    The `autoreset_mode` says when a finished environment is reset:
+
+    - With `"NextStep"`, the default, it is reset on the next step, whose action is ignored and
+      whose reward is 0.
+    - With `"SameStep"`, it is reset at once, and `info` has `final_obs` and `final_info`.
+    - With `"Disabled"`, only `reset(options={"reset_mask": mask})` resets it. That call also works
+      in the other modes.
+
     Args:
         env: an id, or any jaxwh or gymnax environment.
         params: its params, or None for the defaults. Each is either shared or has a leading axis of

@@ -13,6 +13,10 @@ class OldGymEnv:
 
     Its spaces are Gymnasium's, so Gym need not be installed.
 
+    A check such as `isinstance(space, gym.spaces.Box)` therefore fails. `reset` returns only the
+    observation, and `step` returns `(obs, reward, done, info)`, with `info["TimeLimit.truncated"]`
+    set at the time limit. `render("rgb_array")` returns a frame, and `render()` opens a window.
+
     Args:
         env: an id, or any jaxwh or gymnax environment.
         params: its params, or None for the defaults.

@@ -24,6 +24,11 @@ class OldGymnaxEnv(Delegating, GymnaxEnvironment):
 
     Apply it last, outside all of jaxwh's wrappers.
 
+    `step` returns `(obs, state, reward, done, info)`, where `done` is true on both termination and
+    truncation. `info` still has `terminated`, `truncated` and `final_observation`. With gymnax's
+    `LogWrapper` inside it, `info` also has `returned_episode`, `returned_episode_returns` and
+    `returned_episode_lengths`, but not PureJaxRL's `timestep`.
+
     Attributes:
         env: an id, or any jaxwh or gymnax environment.
     """

@@ -22,6 +22,10 @@ class SB3VecEnv(VecEnv):
 
     Its results equal those of a `DummyVecEnv` of `GymnasiumEnv`s in `Monitor` wrappers.
 
+    Its infos hold `terminal_observation`, `TimeLimit.truncated` and `episode`, so `evaluate_policy`
+    reports unnormalised returns under `VecNormalize`. `get_attr` and `set_attr` take params by
+    name.
+
     Args:
         env: an id, or any jaxwh or gymnax environment.
         params: its params, or None for the defaults. Each is either shared or has a leading axis of

@@ -43,6 +43,9 @@ def evaluate(
     episodes to finish instead would over-count short ones. Episode i is the first episode of
     environment i in a `rollout` with the same key.
 
+    `jaxwh eval` runs the episodes in batches of another size. It may therefore round differently,
+    and occasionally end an episode another way.
+
     Args:
         env: the environment.
         params: its params, or None for the defaults. Each is either shared or has a leading axis of

@@ -43,6 +43,14 @@ def warn_if_mask_is_lost(env: Any) -> None:
 def allowed_actions(env: Any, obs: Any) -> Array | None:
     """Find the actions that an env allows, by its `action_mask`.
 
+    jaxwh's wrappers pass a mask on, as a function of the wrapped observation. A wrapper of your own
+    that changes the observation drops it with a warning, unless that wrapper defines `action_mask`
+    too. Action repeat in training ends early once the action is no longer allowed, so the caller of
+    an exported model must then decide again early too.
+
+    The two envs of a `Mixture` must have the same mask function, and so must a run that is opened
+    with other options. If a mask depends on an option, put it in the observation.
+
     Args:
         env: the environment, with any wrappers.
         obs: observations of `env`, with any leading axes [...] for batches and agents.

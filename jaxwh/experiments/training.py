@@ -46,6 +46,15 @@ def train(
 ) -> Run:
     """Train a policy and save it in a run folder, as `jaxwh train` does.
 
+    Each evaluation during training plays the same 256 episodes, or 16 in a Python environment. Each
+    multiple of `eval_every_steps` is rounded down to whole updates, and is logged as `eval_steps`.
+    If an update is longer than that, some points are skipped with a warning.
+
+    `eval_set` must not change the shapes of observations or actions. With no interval, it is scored
+    once, at the end. A resumed run keeps `eval_set` and `eval_every_steps`, and cannot change its
+    held-out settings once it has scores for them. A file that they name is not copied into the run,
+    so resuming needs `eval_set` again, or `trust_code`.
+
     Args:
         env_id: an id, `gymnasium:ID`, `module:Name`, or an env's class.
         out: the run folder. It must not already hold a run, unless that run is being resumed.

@@ -21,6 +21,28 @@ class Learner(LearnerInterface):
     config. `LearnerInterface` describes them and the constructor's arguments. From them, this class
     builds `init`, `update`, `train` and `policy`. A learner holds no state, and may be constructed
     inside `jit` or `vmap`.
+
+    An update collects a rollout of `num_steps` steps and learns from it, and repeats that
+    `rollouts_per_update` times. Training stops if a metric named `loss` or `grad_norm` is not
+    finite. `jaxwh train` applies the training wrappers of the env's preset, and a subclass of a
+    learner keeps its parent's presets and the prefix of its settings.
+
+    - Write `learn` for the whole batch. With `devices`, XLA shards it.
+    - A Box action space appears flat and from -1 to 1. jaxwh scales the actions for the env, and
+      rounds them if its Box holds integers.
+    - Put a replay buffer in the state's `buffer`, and store `rollout.essentials()` in it. `jaxwh
+      train` donates the state, so the buffer changes in place. Write several rows at once with
+      `.at[rows].set`, because on a CPU XLA may copy the whole buffer to write one row or a slice.
+    - A recurrent learner also implements `init_memory`.
+    - To obey an action mask, pass `self.allowed_actions(obs)` to `jaxwh.networks.masked` or to a
+      `PolicyHead`. Also give the config the field `mask_actions: bool = jaxwh.static(True)`, so
+      that action repeat stops at a masked action.
+    - For fine-tuning, list in `network_settings` the config fields that change what given weights
+      compute. In `initial_settings`, map each field that only sets a weight's initial value to the
+      name of that weight, as PPO does with `{"initial_std": "log_std"}`.
+    - To step the env yourself, construct the learner from `jaxwh.Spaces`. It then has no action
+      mask. `policy` returns scaled actions, and `act` unscaled ones. For PPO, build the rollout
+      from the results of `act_in_batch`.
     """
 
     name = ""

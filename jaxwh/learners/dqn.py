@@ -23,7 +23,12 @@ class DQNConfig(ReplayConfig, QConfig):
 
 
 class DQN(QLearner, ReplayLearner):
-    """DQN, for Discrete actions. It takes the arguments of `Learner`, with a `DQNConfig`."""
+    """DQN, for Discrete actions. It takes the arguments of `Learner`, with a `DQNConfig`.
+
+    The target network is updated once for each rollout. Fine-tuning restarts the schedule of
+    epsilon, and an extended run follows the longer run's schedule. A replay buffer is refused if it
+    would take more than half of the host's memory, or more than the accelerator's.
+    """
 
     Config = DQNConfig
 

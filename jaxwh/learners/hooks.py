@@ -21,6 +21,17 @@ class Hook:
 
     A subclass is a frozen dataclass of pure JAX functions, which are compiled into the update. Its
     state is any pytree of arrays, and is part of each checkpoint.
+
+    A changed param takes effect on the next step, even in the middle of an episode, except that the
+    warehouse reads `only_layout` at a reset. The run's own params fix the policy's action range, so
+    a hook can narrow it but not widen it. To set penalty weights, the run must have some
+    `aids.penalties`, which may be 0, and `aids.penalty_anneal` scales the hook's weights too.
+
+    The rollout is a `Transition`. Its `reward` and `info` are from after any training wrappers, and
+    its `action` is from before scaling and clipping. Its `obs` has been through the learner's
+    `preprocess`. PPO puts the flattened parts in `obs.vector`, the images in `obs.images` and any
+    action mask in `obs.allowed`, or with an encoder the observation in `obs.raw`. The metrics that
+    `update` returns are logged as `hook/NAME`.
     """
 
     def init(self, key: Array, env: Any, num_envs: int) -> Any:

@@ -42,7 +42,11 @@ class SACConfig(ReplayConfig):
 
 
 class SAC(ReplayLearner):
-    """SAC, for a bounded Box of actions. It takes `Learner`'s arguments, with a `SACConfig`."""
+    """SAC, for a bounded Box of actions. It takes `Learner`'s arguments, with a `SACConfig`.
+
+    The actor and the critics have separate feature extractors. The target network is updated once
+    for each rollout.
+    """
 
     Config = SACConfig
     initial_settings = {"initial_temperature": "log_temperature"}  # noqa: RUF012

@@ -3,6 +3,11 @@
 An nnx module holds its weights, whereas a learner draws them from its own key and passes them in.
 So the linen module holds only the arguments of the nnx class, as its fields. A run records those,
 and the nnx module is built from them whenever the encoder is traced.
+
+An instance is accepted too, and each argument is then read from the attribute of the same name, or
+else takes its default. If that gives other layers or attributes, the instance is refused. A lost
+argument that only sets initial weights cannot be detected. A module is also refused if a call
+changes any state, or if it keeps random values outside an `nnx.Param`.
 """
 
 import dataclasses

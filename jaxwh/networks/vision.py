@@ -45,6 +45,11 @@ class ConvNet(nn.Module):
     While a side of the feature map is over 10 pixels long, a layer reads non-overlapping patches of
     up to 4 x 4. After that, a layer reads every 3 x 3 window.
 
+    The built-in learners apply it to each Box of shape [height, width, channels] whose sides are at
+    least 5, after dividing the pixels by the space's largest bound. If the first of the three axes
+    is shorter than both others, the image is read as channels-first. The frames of a stack become
+    channels.
+
     Attributes:
         widths: the number of output channels of each layer.
     """

@@ -49,6 +49,8 @@ class Clip(Episode):
         """Return the frames of the initial state and of every later one.
 
         They are uint8 [length + 1, height, width, 3].
+
+        The result may be at most 4 GiB.
         """
         painter = new_painter(self.env, self)
         first = np.asarray(painter.frame(0))

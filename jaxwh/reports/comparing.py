@@ -94,6 +94,11 @@ def compare(
 ) -> Comparison:
     """Evaluate several policies on the same episodes, as `jaxwh compare` does.
 
+    A difference has Student's 95% interval over the episodes' differences, by the delta method for
+    a ratio. It has no width if no episode differs. The result's `conditions` hold the settings that
+    the policies share and those that differ. `jaxwh compare --json` prints `policies`,
+    `differences`, `settings` and `differing_settings`.
+
     Args:
         sources: run folders, open runs, or `baseline:NAME`. A baseline runs in the first run's env.
             After a name, `+stop` adds the protective stop.

@@ -73,7 +73,12 @@ class StudyComparison:
         return pairs if len(ranking) <= _ALL_PAIRS else pairs[: len(ranking) - 1]
 
     def as_dict(self) -> dict[str, Any]:
-        """Return the object that `jaxwh compare --json` prints, with None for NaN."""
+        """Return the object that `jaxwh compare --json` prints, with None for NaN.
+
+        It has `envs`, `score`, `normalization`, `profile_thresholds` and `methods`. Each method has
+        `seeds`, `scores` and `normalized_scores` as [seeds, envs], its `total_steps` on each env,
+        and each statistic with its interval as `NAME_interval`.
+        """
 
         def method(name: str) -> dict[str, Any]:
             runs, (fraction, *ends) = self.trials[name], self.profiles[name]
@@ -106,6 +111,16 @@ class StudyComparison:
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the figures as PDF, SVG and PNG, the scores and curves as CSV, and `as_dict`.
 
+        The figures are 3.25 or 6.75 inches wide, with TrueType fonts in the PDF, editable text in
+        the SVG, and 300 dpi in the PNG. The profiles and the curves show the best ten methods. The
+        curves are of the greedy policy if every run was evaluated, and otherwise of the training
+        episodes.
+
+        `scores.csv` has the columns `method`, `algo`, `env`, `seed`, `total_steps`, `finished`,
+        `split` (`training` or `held_out`), `metric`, `value` and `folder`. `curves.csv` has
+        `method`, `env`, `seed`, `split` (also `training_episodes`), `steps` and `mean_return`. Text
+        that a spreadsheet would run as a formula has an apostrophe in front.
+
         Args:
             folder: where to write them. Files of the same names are replaced.
 
@@ -127,6 +142,24 @@ def compare_sweeps(
 
     A method is an algorithm with one combination of the swept settings. Each must have runs on
     every env. The scores are those that the sweeps recorded.
+
+    There may be up to 64 methods, and each needs the same number of seeds on every env. If two
+    folders have a method on the same env, their runs are pooled when they differ only in their
+    seeds. Otherwise they are separate methods, named after their folders. There is a warning if the
+    methods' training steps differ by over 5%, or if they were scored with different settings or
+    numbers of episodes.
+
+    A return is normalised as `(score - low) / (high - low)`, and is not clipped. The default
+    references are for the training settings of the first method, so held-out scores are on the same
+    scale. If the random policy's return is not finite or nothing exceeds it, `low` is the worst
+    run's. A failed run counts as 0, or as the worst normalised score on its env if that is lower. A
+    reference file is UTF-8, separated by commas, semicolons or tabs, and may have other rows and
+    columns.
+
+    The bootstrap resamples each env's seeds independently, from a fixed random seed. It takes
+    20,000 resamples, or 2,000 for the profiles and the probability of improvement, in which a tie
+    counts as a half. With one seed there are no intervals. The tests check the statistics against
+    results from rliable 1.2.0.
 
     Args:
         sources: the folder of a sweep or a study, or several.

@@ -52,6 +52,10 @@ def save_trajectories(
     The observations are the task's own, whichever policy acts: the state that `WithState` shows to
     a scripted policy is not saved.
 
+    A file holds as many episodes as would make 4 GiB of observations at the time limit. This
+    function refuses more, whereas `jaxwh eval` saves the first ones. In a fleet, the outcomes are
+    counts of trips, and there is no `timed_out`.
+
     Args:
         env: the environment that the policy acts in.
         params: its params.

@@ -116,6 +116,14 @@ class SavedTrajectories:
     ) -> Any:
         """Write the episodes as a local Minari dataset. This needs the extra `minari`.
 
+        Nothing is uploaded. Actions are clipped to the action space, and images are stored without
+        loss. Each episode's metadata has its outcomes, and the dataset's has the env id, settings,
+        seed and version under `jaxwh`. A fleet's reward is the sum over its robots, whose own
+        rewards are in the info `agent_rewards`.
+
+        `dataset.recover_environment()` works for a registered single-agent env with no wrappers.
+        Give it any map's or robot's file, as in `map="depot.yaml"`.
+
         Args:
             dataset_id: a new id, as `namespace/name-v0`. The dataset goes in Minari's folder, which
                 is `MINARI_DATASETS_PATH` or else `~/.minari/datasets`.

@@ -1,4 +1,20 @@
-"""What earlier run formats did otherwise. Only here does `runs` know any learner or env."""
+"""How earlier run formats differ. This is the only part of `runs` that knows a learner or env.
+
+- Formats 1 to 10 have no `mask_actions`, so they open and resume with action masks off.
+- Formats 1 to 9 have no `sources` and no `code`, and hold `aids.penalties`, `aids.randomize` and
+  `aids.mix` as text. All their settings count as chosen, except for limits that equal their own
+  robot's and traffic that equals the default for their own floor.
+- Formats 1 to 8 have no `compiler_options` and no `ppo.memory_cell`. Their cell is a GRU.
+- Formats 1 to 7 have at most one map, and no `aids.penalties`, `aids.mix` or `aids.features`.
+- Formats 1 to 6 have no robot and no `aids.reciprocal`.
+- Formats 1 to 5 are of PPO, and their `config` ends at `seed`. The checkpoints of 4 and 5 have
+  other keys, which are mapped here.
+- Format 4 has no `digests` and no mask. Its runs on maps cannot be reproduced, because of later
+  fixes to the traffic and the routes.
+- Formats 1 to 3 have Orbax checkpoints of the agent alone, so they open but cannot be resumed.
+- Formats 1 and 2 have no early checkpoint, and their warehouse runs open with `layouts="fixed"`.
+- Format 1 has no `ppo.conv_channels`, and opens with `()`.
+"""
 
 from pathlib import Path
 from typing import Any

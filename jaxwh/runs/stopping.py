@@ -1,6 +1,11 @@
 """Stop training on Ctrl-C, SIGTERM and SIGHUP, once there is a whole update to save.
 
 A Python environment that hangs would put that off for ever, so it is interrupted.
+
+A `step`, `reset` or `close` is interrupted once it has lasted 3 seconds, and any remaining
+processes that were started during training are terminated. An exception cannot interrupt native
+code, so there SIGTERM and SIGHUP save and end the process 3 seconds later. On Windows, a signal
+interrupts only a call that has already lasted 3 seconds.
 """
 
 import contextlib

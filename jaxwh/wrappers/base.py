@@ -241,6 +241,9 @@ def unwrap_state(env: Environment, state: Any, params: Any) -> tuple[Any, Any]:
 def unwrap_policy(env: Environment, policy: Policy, inner: Any = None) -> MemoryPolicy:
     """Turn a policy for a wrapped environment into one that does the wrappers' work itself.
 
+    If you write your own loop for a fleet, call the result's `forget(key, memory, info)` after each
+    step, so that a robot's frame stack and repeated action restart with its next trip.
+
     Args:
         env: The wrapped environment.
         policy: A policy for `env`, as `evaluate` takes it. With several agents, it is either made

@@ -102,6 +102,8 @@ class Mixture(SplitByMixture):
     options that fix the shapes of their states. `other` starts its episodes with its own defaults
     for the params that depend on its options, such as the index of a floor.
 
+    Each step computes both environments, except on a CPU with a batch of 128 or more.
+
     Attributes:
         env: the first environment.
         other: the second environment.

@@ -34,6 +34,8 @@ class RandomParams(Wrapper):
 
     The params that are not sampled keep the values that the caller passes.
 
+    A sampling function can be pickled only if it is defined at the top level of a module.
+
     Attributes:
         env: the environment to wrap.
         sampler: `{name: (low, high)}` to sample params uniformly, or a function `(key, params) ->

@@ -19,6 +19,25 @@ def check_env(env: Any, params: Any = None) -> None:
     A jaxwh or gymnax environment is traced, and then run with random actions from a fixed key. A
     `gymnasium.Env` is passed to Gymnasium's own checker instead.
 
+    These are the faults that it finds, with their usual causes. Any of the first four hides those
+    below it.
+
+    - The env cannot be jitted, because `if`, `float()`, `math` or NumPy is applied to a JAX array.
+    - The state changes its structure, a shape or a dtype, as when a field starts as `0` and becomes
+      a float.
+    - The observation or the action mask has the wrong shape or dtype.
+    - The env cannot be vmapped, because of a callback to Python.
+    - An observation is outside its bounds, often at the end of an episode.
+    - A value is not finite, after a division, a log or a square root.
+    - The same key gives different results, because of `np.random` or a counter on `self`.
+    - A time limit is reported as termination.
+    - The env recompiles needlessly, because of a static param, an array or function on `self`, or a
+      weakly typed array in the state.
+
+    It runs 64 environments for one step more than the time limit, but for at least 200 and at most
+    2,000 steps. It ignores any action mask, and cannot find a fault in a state that random actions
+    never reach.
+
     Args:
         env: the environment to check.
         params: its params, by default `env.default_params`.

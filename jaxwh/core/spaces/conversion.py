@@ -25,6 +25,8 @@ def to_gymnasium(space: Space) -> gymnasium.Space[Any]:
 def from_gymnasium(space: gymnasium.Space[Any], *, inward: bool = False) -> Space:
     """Convert a Gymnasium space to one of jaxwh's.
 
+    A space that does not start at 0, or has no fixed shape, is rejected.
+
     Args:
         space: a Box, Discrete, MultiDiscrete or MultiBinary, or Dicts and Tuples of them.
         inward: whether to round float64 bounds towards the middle of the Box, to float32 values.

@@ -112,6 +112,19 @@ class PPOLagrangian(PPO):
     `cost_names`. A limit applies to the undiscounted sum of a cost over an episode, averaged over
     the episodes of the stochastic training policy. The metrics report that mean as
     `info/cost/NAME`, and the multiplier as `multiplier/NAME`, in reward for each unit of cost.
+
+    It has PPO's presets. The limits are traced, so a sweep over them compiles once. Each multiplier
+    starts at 0, and follows the relative violation over about the last `num_envs` episodes. Rewards
+    and costs are normalised for this, so the gains do not depend on their units. The costs'
+    advantages are discounted by `gamma`.
+
+    - A multiplier needs a few hundred updates to settle. If the cost approaches its limit too
+      slowly, raise `multiplier_rate`. If it oscillates, lower that or raise `multiplier_gain`.
+    - If no policy can meet a limit, its multiplier rises to a cap, and the policy all but ignores
+      the reward.
+    - Fine-tuning keeps the cost critics and the multipliers, unless a new cost is limited. They
+      then all restart, with a warning. A PPO run can be fine-tuned with PPO-Lagrangian, and the
+      other way round.
     """
 
     Config = PPOLagrangianConfig

@@ -58,6 +58,10 @@ class PPO(Learner):
 
     It takes the arguments of `Learner`, with a `PPOConfig`. With `devices`, each holds a copy of
     the agent and an equal share of the environments.
+
+    A continuous policy's actions span the action space under the training params. If each
+    environment has its own params, they span the widest of those spaces. If a recurrent policy's
+    sequences do not divide evenly among the minibatches, a few are used twice in an epoch.
     """
 
     Config = PPOConfig
