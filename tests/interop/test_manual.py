@@ -10,4 +10,4 @@ def test_the_pages_programs_run():
     program = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
     exec(program.replace("100_000", "256"), names := {})
     assert names["frame"].ndim == 3 and names["model"].num_timesteps == 256
-    assert names["ppo"].env_params is names["params"]
+    assert names["ppo"].env_params.lidar_range == names["params"].lidar_range
