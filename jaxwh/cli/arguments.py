@@ -152,8 +152,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     fleet.add_argument(
         "--work",
         metavar="FILE",
-        help="a work file with the stations and the order rate (default: the map's docks, with 30 s "
-        "of handling and no rate)",
+        help="a work file with the stations and the order rate (default: the map's docks, with "
+        "30 s of handling and no rate)",
     )
     fleet.add_argument("--out", type=Path, metavar="FILE", help="a .png file for the plot")
     fleet.add_argument(

@@ -163,7 +163,7 @@ def fleet(
     assignments: list[str],
     as_json: bool,
 ) -> None:
-    """Run `jaxwh fleet`: find the fleet that a site needs. The arguments are the command's flags."""
+    """Run `jaxwh fleet`: size a fleet for a site. The arguments are the command's flags."""
     from jaxwh.envs.warehouse.floors.layouts import SIZES
     from jaxwh.reports.warehouse import sizing
 

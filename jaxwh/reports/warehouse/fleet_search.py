@@ -9,7 +9,7 @@ import numpy as np
 from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 
-_CRUISE, _STOP_SECONDS = 0.8, 2.0  # a fraction of top speed, and the time lost at each station
+_CRUISE, _STOP_SECONDS = 0.7, 2.0  # a fraction of top speed, and the time lost at each station
 _FULL, _BUSY = 0.98, 0.85  # fractions of the time for which a station is reserved
 _HELD = 0.1  # the fraction of the robots' time at one section, above which it is the limit
 # The capacity has levelled off if a fleet this many times as large adds less than this fraction.

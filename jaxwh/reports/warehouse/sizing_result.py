@@ -59,8 +59,8 @@ class Answer:
         if size := self.robots_needed:
             lead = self.service[size].figures["mean_lead_seconds"].value
             return (
-                f"You need {_robots(size)} for {wanted}: {'they' if size > 1 else 'it'} can complete "
-                f"{rates[size]:,.0f} an hour, and an order takes {lead:,.0f} s on average."
+                f"You need {_robots(size)} for {wanted}: that fleet can complete "
+                f"{rates[size]:,.0f} an hour, and an order then takes {lead:,.0f} s on average."
             )
         if self.limit:
             return f"No fleet can meet {wanted}, because {self.limit.text}; the best is {most}."
@@ -122,29 +122,31 @@ class Sizing:
         source = f"from {env.work}" if env.work else "by default, since there is no work file"
         floor = env.map or f"the first floor of layouts={env.layouts}"
         flows = "follow the given flows" if work.flows else "use all pairs of stations equally"
-        names = {dispatcher: name for name, dispatcher in Dispatcher.named.items()}
-        battery, shifts = work.battery, self.capacity_shifts
+        names = {dispatcher: repr(name) for name, dispatcher in Dispatcher.named.items()}
+        battery, shifts, robot = work.battery, self.capacity_shifts, env.robot_model.name
+        stop = "on" if all(self.stops) else "on for some policies" if any(self.stops) else "off"
+        charging = (
+            f"A battery lasts {battery.life_hours:g} h and charges in {battery.charge_hours:g} h; "
+            f"the number of chargers is {len(work.chargers)}."
+        )
         sentences = [
             f"The floor is {floor}, with {env.num_pedestrians + env.num_roamers} people and "
             f"{env.num_forklifts} forklifts.",
             f"There are {len(work.stations)} stations, with {handling} s of handling ({source}).",
             f"An order is a pick, a loaded trip and a drop, and orders {flows}.",
-            f"The robot is {env.robot_model.name}, with a top speed of {params.top_speed:g} m/s, and "
-            f"the dispatcher is {names.get(env.dispatcher, 'your own')}.",
-            f"A battery lasts {battery.life_hours:g} h and charges in {battery.charge_hours:g} h, at "
-            f"{len(work.chargers)} charger{'s' * (len(work.chargers) > 1)}."
-            if work.chargers
-            else "The robots never charge.",
+            f"The robot is {robot!r}, with a top speed of {params.top_speed:g} m/s, and the "
+            f"dispatcher is {names.get(env.dispatcher, 'your own')}.",
+            charging if work.chargers else "The robots never charge.",
             f"A robot that collides stays in place for {params.recovery_seconds:g} s, and the "
-            f"protective stop is {'on' if all(self.stops) else 'on for some' if any(self.stops) else 'off'}.",
-            f"Capacity is measured with an order always waiting, for {shifts.minutes:g} min after a "
-            f"warm-up of {shifts.warm_up_minutes:g} min.",
+            f"protective stop is {stop}.",
+            f"Capacity is measured with an order always waiting, for {shifts.minutes:g} min after "
+            f"a warm-up of {shifts.warm_up_minutes:g} min.",
         ]
         if any(answer.service for answer in self.answers):
             shifts = self.service_shifts
             sentences.append(
-                f"Lead times are measured with orders that arrive at random, for {shifts.minutes:g} "
-                f"min after a warm-up of {shifts.warm_up_minutes:g} min."
+                f"Lead times are measured with orders that arrive at random, for "
+                f"{shifts.minutes:g} min after a warm-up of {shifts.warm_up_minutes:g} min."
             )
         return sentences
 

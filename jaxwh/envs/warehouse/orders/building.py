@@ -65,7 +65,7 @@ def _build(
     if work:
         goals = _checked_places(work, region)[: len(work.stations) + len(work.chargers)]
     with sites.naming_errors(plan):
-        site = sites.site_in(space.with_traffic_kept_out(), entrances[:0], goals)
+        site = sites.site_in(space.for_shifts(), entrances[:0], goals)
         work = work or _default_work(site.docks)
     given = np.reshape([bay.at for bay in work.parking], (-1, 2))
     stops, parking = (region.nodes("a station", points) for points in (site.docks, given))

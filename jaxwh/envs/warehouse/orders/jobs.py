@@ -172,7 +172,7 @@ def earlier(values: Array) -> Array:
 
 
 def first_of(wanted: Array, robots: RobotState) -> tuple[Array, Array, Array]:
-    """Return a mask of the first robot that is `wanted`, if there is one, and that robot's x and y."""
+    """Return a mask of the first robot that is `wanted`, if any, and that robot's x and y."""
     number = wanted.argmax().astype(jnp.int32)
     x, y = jax.tree.map(lambda axis: lookup(axis, number), (robots.x, robots.y))
     return wanted & (jnp.arange(len(wanted)) == number), x, y

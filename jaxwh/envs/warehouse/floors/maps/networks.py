@@ -14,6 +14,7 @@ from jaxwh.envs.warehouse.types import PEDESTRIAN_RADIUS, ROBOT_RADIUS
 # Pairs of a clearance and a junction spacing, in metres, tried in turn until one gives enough start
 # positions. The first try keeps forklifts to aisles where the robot can pass them.
 _PASSING = 0.6  # m, in addition to the robot's width
+_FOR_SHIFTS = 0.2  # m more
 _DRIVEN = (0.98, 5.0), (0.98, 2.5)
 _WALKED = (0.45, 3.5), (0.45, 1.5)
 _ENOUGH = 14  # places to start at
@@ -22,16 +23,24 @@ _MAX_REACH, _OVERSHOOT = 1.2, 0.02  # m that a pedestrian may stray beside a lan
 _FORKLIFT_GAP = 2 * FORKLIFT_SWEEP + 0.05
 
 
-def lay_networks(lattice: Lattice, clearance: Clearance, frame: Frame) -> tuple[Lanes, Lanes]:
-    """The pedestrians' lanes and the forklifts', in the map's frame."""
+def lay_networks(
+    lattice: Lattice, clearance: Clearance, frame: Frame, for_shifts: bool = False
+) -> tuple[Lanes, Lanes]:
+    """Return the pedestrians' lanes and the forklifts', in the map's frame.
+
+    With `for_shifts`, forklifts get one connected network of aisles in which a robot can pass them.
+    A forklift on a short, narrow lane of its own would close that aisle for the whole shift.
+    """
     # Of two starting places so far apart, the robot can be in the way of only one.
     forklifts_apart = 2 * (FORKLIFT_SWEEP + lattice.radius) + 0.05
     people_apart = 2 * (PEDESTRIAN_RADIUS + lattice.radius) + 0.2
     passing = round(_PASSING + 2 * max(lattice.radius, ROBOT_RADIUS), 9)
     driven: list[Lanes] = []
-    for room, gap in ((passing, 5.0), *_DRIVEN):
-        roadmap = find_roadmap(lattice, clearance, room, gap, FORKLIFT_SWEEP + 0.01)
-        driven.append(_for_forklifts(roadmap, frame, forklifts_apart))
+    roomy = passing + _FOR_SHIFTS
+    for room, gap in ((roomy, 5.0), (roomy, 2.5)) if for_shifts else ((passing, 5.0), *_DRIVEN):
+        least = passing if for_shifts else FORKLIFT_SWEEP + 0.01
+        roadmap = find_roadmap(lattice, clearance, room, gap, least)
+        driven.append(_for_forklifts(roadmap, frame, forklifts_apart, for_shifts))
         if driven[-1].junctions[1] >= _ENOUGH:
             break
     forklifts = max(driven, key=lambda lanes: lanes.junctions[1])
@@ -43,11 +52,11 @@ def lay_networks(lattice: Lattice, clearance: Clearance, frame: Frame) -> tuple[
     return pedestrians, forklifts
 
 
-def _for_forklifts(roadmap: Roadmap, frame: Frame, apart: float) -> Lanes:
+def _for_forklifts(roadmap: Roadmap, frame: Frame, apart: float, connected: bool) -> Lanes:
     """Build forklift lanes that are far enough apart for forklifts to meet only at junctions.
 
     Reservations keep two forklifts out of one junction. Of two lanes that are too close, the
-    shorter is dropped.
+    shorter is dropped. If they must be `connected`, only the largest network is kept.
     """
     lengths = np.linalg.norm(roadmap.ends[:, 1] - roadmap.ends[:, 0], axis=-1)
     roadmap = roadmap.part(np.argsort(-lengths, stable=True)[: (lengths >= _FORKLIFT_GAP).sum()])
@@ -61,6 +70,10 @@ def _for_forklifts(roadmap: Roadmap, frame: Frame, apart: float) -> Lanes:
         side = np.vecdot((end - start)[..., ::-1] * (1, -1), one - start)
         crossing &= side.prod(-1) < -1e-9
     roadmap = roadmap.part(_earliest(len(roadmap.ends), pairs[clashes | crossing]))
+    if connected and (count := len(roadmap.ends)):
+        tables = _connected(roadmap, frame)
+        network = _networks(tables)[tables["start"][:count]]
+        roadmap = roadmap.part(network == np.bincount(network, tables["length"][:count]).argmax())
 
     tables = _connected(roadmap, frame)
     arrival = tables["arrival"][: 2 * len(roadmap.ends)]
@@ -74,13 +87,17 @@ def _in_pairs(tables: dict[str, np.ndarray], arrival: np.ndarray) -> np.ndarray:
     Only one forklift starts in each pair. No network therefore starts with every junction taken,
     which would be a deadlock.
     """
-    joins = np.ones(len(tables["start"])), (np.int32(tables["start"]), np.int32(tables["end"]))
-    _, labels = sparse.csgraph.connected_components(sparse.coo_array(joins))
-    label = labels[tables["end"][arrival]]
+    label = _networks(tables)[tables["end"][arrival]]
     networks = sorted((arrival[label == x] for x in np.unique(label)), key=lambda x: len(x) % 2)
     # Junctions are numbered across the floor, so the two halves of a network are shuffled together.
     shuffled = [x[np.argsort(np.arange(len(x)) % -(-len(x) // 2), stable=True)] for x in networks]
     return np.concatenate([arrival[:0], *shuffled])
+
+
+def _networks(tables: dict[str, np.ndarray]) -> np.ndarray:
+    """Return the number of each junction's connected network."""
+    joins = np.ones(len(tables["start"])), (np.int32(tables["start"]), np.int32(tables["end"]))
+    return sparse.csgraph.connected_components(sparse.coo_array(joins))[1]
 
 
 def _for_pedestrians(roadmap: Roadmap, frame: Frame, forklifts: Lanes, apart: float) -> Lanes:

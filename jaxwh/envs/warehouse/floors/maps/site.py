@@ -181,7 +181,7 @@ def site_in(
     planner: Planner | None = None,
 ) -> Site:
     """Build the floor in a `space`, given its `marks`. The rest is as for `build_site`."""
-    plan, keepout, grid, barred, region, walkable, clearance, bounds = space
+    plan, keepout, grid, barred, region, walkable, clearance, bounds, for_shifts = space
     radius = region.lattice.radius
     lattice, notes = region.lattice, region.notes
     starts, goals = region.nodes("the entrance", entrances), region.nodes("the dock", docks)
@@ -204,7 +204,7 @@ def site_in(
         pairs = trips.trips_from(routes, entrances, starts, every=not drawn)
     else:
         pairs = trips.trips_from_anywhere(routes, ground, goals)
-    walked, driven = lay_networks(walkable, clearance, grid.frame)
+    walked, driven = lay_networks(walkable, clearance, grid.frame, for_shifts)
     short = radius - region.clearance.at(np.stack(grid.frame.to_grid(*docks.T), -1))
     return Site(
         bounds=bounds,

@@ -29,11 +29,12 @@ class Space(NamedTuple):
     walkable: Lattice  # where the traffic's lanes may lie
     clearance: Clearance  # from what those lanes must avoid
     bounds: Rect
+    is_for_shifts: bool = False  # see `lay_networks`
 
-    def with_traffic_kept_out(self) -> "Space":
-        """Return this space with the keep-out zones closed to people and forklifts too."""
+    def for_shifts(self) -> "Space":
+        """Return this space for long shifts, in which the traffic too obeys the keep-out zones."""
         walkable = self.region.lattice.without_passages()
-        return self._replace(walkable=walkable, clearance=self.region.clearance)
+        return self._replace(walkable=walkable, clearance=self.region.clearance, is_for_shifts=True)
 
 
 def find_space(
