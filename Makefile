@@ -45,9 +45,9 @@ test-suites: $(VENV)-suites/.has-suites
 	$(VENV)-suites/bin/pytest -n 2 --dist loadfile tests/suites
 
 # The others compile unoptimised, to save time. These run as a user's code does: what rounding or
-# fusion could change, and a short training of the warehouse.
+# fusion could change, and what runs for longer than it compiles.
 AS_COMPILED := test_learning.py test_golden.py release core/test_sparse.py core/test_numerics.py \
-	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py
+	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py envs/test_order_shifts.py
 test-optimised: $(VENV)/.has-dev
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,$(AS_COMPILED))
 

@@ -1,11 +1,8 @@
 """A fleet through the commands."""
 
-import json
-
 import jax
 import numpy as np
 import pytest
-from PIL import Image
 from small_run import configured
 
 import jaxwh
@@ -36,17 +33,3 @@ def test_robots_that_cannot_move_are_waiting_and_then_deadlocked():
     assert figures["waiting_rate"] == pytest.approx(1) and figures["deliveries_per_hour"] == 0
     assert figures["deadlock_rate"] == pytest.approx(1, abs=0.01)
     assert sum(played.waits.values()) == pytest.approx(2 * 2 * 15)
-
-
-def test_the_fleet_command_counts_what_the_rewards_say(jaxwh_says, tmp_path):
-    settings = "--set num_pedestrians=0 num_forklifts=0 step_reward=0 collision_reward=0"
-    words = (
-        f"fleet fixed baseline:orca --no-baselines --robots 2 --minutes 1 --episodes 4 {settings}"
-    )
-    status, said, _ = jaxwh_says(*words.split(), "--json", "--out", "sizes.png")
-    (result,), world = json.loads(said)["results"], json.loads(said)["settings"]
-    assert (world["layouts"], world["num_pedestrians"], world["step_reward"]) == ("fixed", 0, 0)
-    # A delivery earns 100, and a shift lasts a minute.
-    assert result["deliveries_per_hour"] == pytest.approx(60 * result["mean_return"] / 100)
-    assert result["deliveries_per_hour"] > 400 and result["delivery_rate"] > 0.95
-    assert status == 0 and Image.open(tmp_path / "sizes.png").width > 1000

@@ -13,6 +13,8 @@ import jaxwh
 from jaxwh.core.errors import InputError
 from jaxwh.envs.classic.cartpole import CartPole
 from jaxwh.reports.sources import open_sources
+from jaxwh.reports.warehouse.sizing import measure_shifts
+from jaxwh.reports.warehouse.sizing_result import Shifts
 from jaxwh.wrappers import ActionRepeat, ProgressShaping, WithState, Wrapper
 
 KEY, from_policy = jax.random.key(0), jaxwh.Run.from_policy
@@ -165,15 +167,16 @@ def test_a_recurrent_policy_is_exported_for_ros(tmp_path):
 def test_a_fleet_is_sized_as_if_its_robots_shared_the_policy(tmp_path):
     settings = SMALL | {"top_speed": 1.0}
     run = from_policy(*jaxwh.make("WarehouseLidar-v0", **settings), Accelerating())
-    sizing = jaxwh.size_fleet([run], sizes=[2], minutes=0.5, episodes=2)
-    fleet, params = jaxwh.make(
-        "WarehouseFleet-v0", **settings, num_robots=2, max_steps_in_episode=600
-    )
-    assert (sizing.names, sizing.env, sizing.params) == (["mine"], fleet, params)
-    shared = jaxwh.shared_policy(fleet, Accelerating())
-    wanted = jaxwh.assess(fleet, params, shared, KEY, 2).episodes["return"]
-    np.testing.assert_allclose(sizing.assessments[0][0].episodes["return"], wanted, rtol=1e-5)
+    sizing = jaxwh.size_fleet([run], sizes=[2], minutes=0.5, episodes=2, protective_stop=False)
+    orders, params = jaxwh.make("WarehouseOrders-v0", **settings, num_robots=2, waypoint=0.0)
+    assert (sizing.names, sizing.env, sizing.params) == (["mine"], orders, params)
+    shared = jaxwh.shared_policy(orders, Accelerating())
+    wanted = measure_shifts(orders, params, shared, jax.random.key(0), 2, Shifts(0.5, 0.5))
+    metres = sizing.answers[0].capacity[2].episodes["metres"]
+    np.testing.assert_allclose(metres, wanted.episodes["metres"], rtol=1e-5)
+    assert metres.sum() > 0
 
+    fleet, params = jaxwh.make("WarehouseFleet-v0", **settings, num_robots=2)
     (larger,) = open_sources([from_policy(fleet, params, shared)], {"num_robots": 3})
     assert larger.policy.agents == 3
     with pytest.raises(InputError, match=r"give jaxwh\.shared_policy"):

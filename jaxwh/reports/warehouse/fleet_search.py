@@ -60,26 +60,28 @@ def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, 
         first: the size to begin with.
         most: the largest size that is allowed.
     """
-    failing: dict[int, float] = {0: 0.0}
-    size, enough = min(first, most), most + 1
+    rates, size = {0: 0.0}, min(first, most)
+    too_few, enough = 0, most + 1
     while True:
         played = measure(size)
-        capacity = played.samples["orders_per_hour"].estimate.value
-        guess = math.ceil(size * rate / capacity) if capacity else 2 * size
-        if meets(played, rate):
-            enough = size
-        else:
-            smaller = [x for n, x in failing.items() if n and _LARGER * n <= size]
-            failing[size] = capacity
-            is_level = bool(smaller) and capacity <= (1 + _GAIN) * max(smaller)
-            if enough > most and (is_level or _reserved(played).max() > _FULL):
-                return
-            # Small steps would take long to find a capacity that levels off just below the rate.
-            if enough > most and len(failing) > 2:
-                guess = max(guess, math.ceil(_LARGER * size))
-        if max(failing) + 1 >= enough:
+        rates[size] = played.samples["orders_per_hour"].estimate.value
+        too_few, enough = (too_few, size) if meets(played, rate) else (size, enough)
+        if too_few + 1 == enough:
             return
-        size = min(max(min(guess, 2 * size), max(failing) + 1), enough - 1)
+        if enough <= most:
+            share = (rate - rates[too_few]) / max(rates[enough] - rates[too_few], 1e-9)
+            size = min(
+                max(math.ceil(too_few + share * (enough - too_few)), too_few + 1), enough - 1
+            )
+            continue
+        smaller = [x for n, x in rates.items() if n and _LARGER * n <= size]
+        is_level = bool(smaller) and rates[size] <= (1 + _GAIN) * max(smaller)
+        if is_level or _reserved(played).max() > _FULL:
+            return
+        # Small steps would take long to find a capacity that levels off just below the rate.
+        least = _LARGER if len(rates) > 2 else 1
+        growth = min(max(rate / max(rates[size], 1e-9), least), 2)
+        size = min(max(math.ceil(growth * size), size + 1), most)
 
 
 def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) -> Limit:
