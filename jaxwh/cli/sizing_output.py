@@ -57,7 +57,7 @@ def _rows(sizing: Any, kind: str) -> list[dict[str, Any]]:
             busy = played.utilisation(), played.utilisation(reserved=True)
             stations = [
                 {"station": place.name} | with_intervals({}, {"utilisation": a, "reserved": b})
-                for place, a, b in zip((*work.stations, *work.chargers), *busy, strict=True)
+                for place, a, b in zip(work.stops, *busy, strict=True)
             ]
             row = {
                 "policy": answer.name,

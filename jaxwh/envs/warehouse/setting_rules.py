@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class WarehouseRules(SettingRules):
         "robot": ("num_beams", *DEFAULT_ROBOT.params, *_CMD_VEL_PARAMS),
         "map": ("num_pedestrians", "num_forklifts"),
     }
-    local_params = "only_layout", "layout_weights"
+    local_params: ClassVar[tuple[str, ...]] = "only_layout", "layout_weights"
     policy_options = ("waypoint",)
 
     @classmethod

@@ -133,7 +133,7 @@ class ShiftLog:
 
 
 def add_waits(
-    waits: dict[Any, float], layout: np.ndarray, robots: Any, waiting: np.ndarray, seconds: float
+    waits: dict[Any, float], layout: Any, robots: Any, waiting: np.ndarray, seconds: float
 ) -> None:
     """Add `seconds` to `waits` for each of the `robots` [time, n, robots] that is `waiting`."""
     layout = np.broadcast_to(layout[..., None], waiting.shape)

@@ -89,7 +89,7 @@ def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) ->
     site, played = env.site, capacity[max(capacity)]
     each, reserved = played.episodes, _reserved(played)
     if reserved.max() >= _BUSY:
-        place = (*site.work.stations, *site.work.chargers)[number := int(reserved.argmax())]
+        place = site.work.stops[number := int(reserved.argmax())]
         kind = "station" if number < len(site.work.stations) else "charger"
         text = f"the {kind} {place.name!r} is occupied {reserved.max():.0%} of the time"
         return Limit(kind, place.name, place.at, text)

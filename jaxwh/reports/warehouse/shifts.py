@@ -52,7 +52,8 @@ def play_shifts(env: Any, params: Any, policy: Any, key: Array, shifts: int) -> 
     carry, ahead = _play(policy, env, params, carry)
     while True:  # the device plays the next chunk while the caller reads this one
         rows, (carry, ahead) = ahead, _play(policy, env, params, carry)
-        yield Ticks(*jax.device_get(rows), DT * env.steps_per_action)
+        state, info = jax.device_get(rows)
+        yield Ticks(state, info, DT * env.steps_per_action)
 
 
 @jit_by_policy(static_argnums=(1,))

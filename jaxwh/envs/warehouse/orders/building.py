@@ -63,7 +63,7 @@ def _build(
         space = find_space(plan, cell, chassis.radius, entrances, keepout, chassis.outline)
     region, lattice = space.region, space.region.lattice
     if work:
-        goals = _checked_places(work, region)[: len(work.stations) + len(work.chargers)]
+        goals = _checked_places(work, region)[: len(work.stops)]
     with sites.naming_errors(plan):
         site = sites.site_in(space.for_shifts(), entrances[:0], goals)
         work = work or _default_work(site.docks)
@@ -90,10 +90,13 @@ def _build(
     routes = dataclasses.replace(routes, along=metres)
     _check_one_way(work, router.wrong, router.moves, routes, stops)
 
-    fields = {field.name: getattr(site, field.name) for field in dataclasses.fields(site)}
+    fields: dict[str, Any] = {
+        field.name: getattr(site, field.name) for field in dataclasses.fields(site)
+    }
     roomy = site.roomy & (sections.from_section > 2 * chassis.radius)  # where robots may start
+    fields |= {"docks": points, "_routes": routes, "roomy": roomy}
     floor = OrdersFloor(
-        **fields | {"docks": points, "_routes": routes, "roomy": roomy},
+        **fields,
         work=work,
         sections=sections,
         ways=find_ways(sections, routes, metres),
@@ -157,7 +160,11 @@ class _Router:
 
 def _checked_places(work: Work, region: Region) -> np.ndarray:
     """Return [n, 2]: the stations, the chargers and the bays, which a robot must be able to use."""
-    kinds = {"station": work.stations, "charger": work.chargers, "parking bay": work.parking}
+    kinds: dict[str, Any] = {
+        "station": work.stations,
+        "charger": work.chargers,
+        "parking bay": work.parking,
+    }
     places = [(kind, place) for kind, each in kinds.items() for place in each]
     points, across = np.array([x.at for _, x in places], float), 2 * region.lattice.radius
     try:
@@ -200,7 +207,7 @@ def _check_one_way(
     work: Work, wrong: list[np.ndarray], moves: Moves, routes: LatticeRoutes, stops: np.ndarray
 ) -> None:
     """Refuse a one-way aisle that some trip between stations could only take the wrong way."""
-    places = *work.stations, *work.chargers
+    places = work.stops
     trapped = np.argwhere(routes.to_go[: len(stops), stops] > _WRONG_WAY * moves.lattice.spacing)
     for aisle, forbidden in zip(work.one_way, wrong, strict=True):
         barred = set(

@@ -1,9 +1,9 @@
 """The rules for robots that meet: bear right, and give way at a crossing."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxwh.core.fusion import compute_once
@@ -47,14 +47,12 @@ def bearing_right(goal: Array, state: OrdersState, floor: OrdersFloor) -> Array:
     ahead, left, agreement = Encounters.of(state, floor)
     meets = (ahead > floor.radius) & (ahead < _ONCOMING) & (agreement < -0.5) & state.in_service
     meets &= jnp.abs(left) < 2 * floor.radius + _BESIDE
-    turned = into_frame(
-        goal[:, 0], goal[:, 1], *np.float32([np.cos(_BEAR_RIGHT), np.sin(_BEAR_RIGHT)])
-    )
+    turned = into_frame(goal[:, 0], goal[:, 1], math.cos(_BEAR_RIGHT), math.sin(_BEAR_RIGHT))
     turned_goal = jnp.stack([*(jnp.clip(x, -1, 1) for x in turned), goal[:, 2]], -1)
     return jnp.where((meets.any(1) & (state.permits.way == 0))[:, None], turned_goal, goal)
 
 
-def crossing_limits(state: OrdersState, near: Encounters, radius: float, top_speed: Array) -> Array:
+def crossing_limits(state: OrdersState, near: Encounters, radius: float, top_speed: float) -> Array:
     """Return each robot's speed limit [robots] in m/s, given the encounters `near` it.
 
     Of two robots whose paths are about to cross or merge, the one that is further from that point

@@ -114,7 +114,7 @@ class WarehouseOrders(WarehouseFleet):
         if not isinstance(count := params.active_robots, Array | np.ndarray) and count != -1:
             check_count("active_robots", count, 1, self.num_robots)
 
-    def initial_state(self, key: Array, params: OrdersParams) -> OrdersState:  # type: ignore[override]
+    def initial_state(self, key: Array, params: OrdersParams) -> OrdersState:
         fleet, words = super().initial_state(key, params), random.to_words(key)
         numbers = np.arange(self.num_robots, dtype=np.int32)
         present = (numbers < params.active_robots) | (params.active_robots < 0)
@@ -127,7 +127,7 @@ class WarehouseOrders(WarehouseFleet):
             permits=right_of_way.none(self.num_robots),
         )
 
-    def transition(  # type: ignore[override]
+    def transition(
         self, key: Array, state: OrdersState, action: Array, params: OrdersParams
     ) -> StepResult:
         before, driving, present = state.robots, on_a_trip(state), on_floor(state.robots)
@@ -166,7 +166,7 @@ class WarehouseOrders(WarehouseFleet):
         info |= {AGENT_TERMINATED: delivered | collided, AGENT_ACTIVE: state.in_service}
         return state, reward, jnp.asarray(False), info
 
-    def restart_agents(self, key: Array, state: OrdersState, params: OrdersParams) -> OrdersState:  # type: ignore[override]
+    def restart_agents(self, key: Array, state: OrdersState, params: OrdersParams) -> OrdersState:
         """Take in new orders, move each job on, and give each robot its destination.
 
         Args:
@@ -218,7 +218,7 @@ class WarehouseOrders(WarehouseFleet):
         obs = super().get_obs(state, params, key)
         return obs | {"goal": encounters.bearing_right(obs["goal"], state, self.site)}
 
-    def state_features(self, state: OrdersState, params: Any = None) -> Array:  # type: ignore[override]
+    def state_features(self, state: OrdersState, params: Any = None) -> Array:
         """Return the features of `WarehouseFleet`, and whether each robot is held or inactive."""
         flags = jnp.stack([state.permits.place > 0, ~state.in_service], -1)
         features = jnp.where(on_floor(state.robots)[:, None], super().state_features(state), 0.0)

@@ -44,7 +44,7 @@ class OrdersFloor(Site):
     @property
     def first_bay(self) -> int:
         """The number of the first dock that is a bay. Those of the work file come first."""
-        return len(self.work.stations) + len(self.work.chargers)
+        return len(self.work.stops)
 
     @property
     def section_places(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class OrdersFloor(Site):
 
     def speed_limit(self, x: Any, y: Any, top_speed: Any) -> Any:
         """Return the speed limit in m/s at a point, for a robot with this `top_speed` in m/s."""
-        node, _ = self.routes.locate(0, x, y)
+        node, _ = self.routes.locate(0, x, y)  # type: ignore[arg-type]
         speed, fraction = (lookup(table, node) for table in self._limit_tables)
         return lesser(speed, fraction * top_speed)
 

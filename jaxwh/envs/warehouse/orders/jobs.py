@@ -1,5 +1,7 @@
 """The robots' jobs: taking an order, queueing for a station, handling and charging."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +20,7 @@ _ASKING = 4.0  # m from a station at which a robot asks for it, beyond its braki
 _HOUR = 3600.0
 
 
-def first(work: Work, present: Array, shift: Array) -> Jobs:
+def first(work: Work, present: Any, shift: Array) -> Jobs:
     """Return the jobs at the start of a shift, in which no robot has an order.
 
     The batteries of the robots that are `present` are spread evenly over the cycle of working and
@@ -26,7 +28,8 @@ def first(work: Work, present: Array, shift: Array) -> Jobs:
     """
     zeros, numbers = jnp.zeros(len(present), jnp.int32), jnp.arange(len(present), dtype=jnp.int32)
     jobs = Jobs(
-        **dict.fromkeys(("task", "station", "drop", "since", "steps_left", "deadline"), zeros),
+        **dict.fromkeys(("task", "station", "drop"), zeros),
+        **dict.fromkeys(("since", "steps_left", "deadline", "turns_until"), zeros),
         **dict.fromkeys(("queued", "has_turn", "serving", "parked", "backs_off"), zeros > 0),
         **dict.fromkeys(("order", "bay"), zeros - 1),
         **dict.fromkeys(("placed", "nearest"), zeros.astype(jnp.float32)),

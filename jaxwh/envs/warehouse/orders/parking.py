@@ -1,5 +1,7 @@
 """Send robots to bays: when they are idle, when their station is taken, and to clear a jam."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,6 +18,7 @@ _PROGRESS = 0.75  # m along its route
 # The seconds without progress after which a robot backs off. They vary at random, so that the
 # robots in a jam do not all leave and come back together.
 _PATIENCE = 12.0, 24.0
+_TURNING = round(3.0 / DT)  # steps
 # What a robot would drive, in m, to leave a station's best bay to the robots that wait for it, to
 # avoid a single-lane section, to avoid what stands in its way, and to use the work file's parking.
 _TO_SPARE_A_BAY, _TO_AVOID_A_SECTION, _TO_GET_CLEAR, _TO_USE_PARKING = 10.0, 10.0, 30.0, 1e3
@@ -29,8 +32,8 @@ def waits_for_a_bay(jobs: Jobs) -> Array:
 def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[Jobs, Array]:
     """Find the robots that are getting nowhere, whatever the cause.
 
-    Each one backs off to a nearby bay, which makes room for the others, and then tries again. If it
-    cannot reach that bay either, it takes up its trip at once.
+    Each one turns round and backs off to a nearby bay, which makes room for the others, and then
+    tries again. If it cannot reach that bay either, it takes up its trip at once.
 
     Returns:
         The jobs, and bool [robots]: who has just given up its destination.
@@ -46,6 +49,7 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
         deadline=jnp.where(renews, state.time + steps.astype(jnp.int32), jobs.deadline),
         backs_off=(jobs.backs_off ^ is_stuck) & ~jobs.parked,
         bay=jnp.where(is_stuck, -1, jobs.bay),
+        turns_until=jnp.where(is_stuck, state.time + _TURNING, jobs.turns_until),
     )
     return jobs, is_stuck
 
@@ -60,7 +64,7 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
 
     # The rows are for waiting at each station, for idling, and for backing off.
     stops, given = floor.first_bay, len(floor.work.parking)
-    bays = np.arange(stops, len(floor.docks), dtype=np.int32)
+    bays: Any = np.arange(stops, len(floor.docks), dtype=np.int32)
     to_stations = floor.between[stops:, :stops].T
     when_idle = _TO_SPARE_A_BAY * np.isin(bays - stops, to_stations.argmin(1))
     when_idle = np.where(bays < stops + given, -_TO_USE_PARKING, when_idle)

@@ -20,7 +20,7 @@ def empty(words: random.Words) -> Orders:
     return Orders(seed, start, start, none, jnp.zeros(SLOTS, "f"), zeros, zeros, jnp.int32(0))
 
 
-def receive(orders: Orders, now: Array, per_hour: Array, shares: np.ndarray) -> Orders:
+def receive(orders: Orders, now: Array, per_hour: float, shares: np.ndarray) -> Orders:
     """Count the next order if it has arrived, and put the oldest that is not on the board there.
 
     Args:

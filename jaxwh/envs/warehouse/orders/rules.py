@@ -6,15 +6,20 @@ from jax import Array
 
 from jaxwh.core.fusion import compute_once
 from jaxwh.core.trees import select
-from jaxwh.core.trig import sincos
-from jaxwh.envs.warehouse.geometry import greater, lesser
+from jaxwh.core.trig import sincos, wrap_angle
+from jaxwh.envs.warehouse.fleet import on_a_trip
+from jaxwh.envs.warehouse.geometry import Disc, greater, lesser
 from jaxwh.envs.warehouse.orders import interlock, right_of_way
 from jaxwh.envs.warehouse.orders.encounters import Encounters, crossing_limits
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.types import OrdersParams, OrdersState, Permits
 from jaxwh.envs.warehouse.types import DT, RobotState
 from jaxwh.envs.warehouse.world import drive
+from jaxwh.envs.warehouse.world.bodies import boxes, discs
 from jaxwh.envs.warehouse.world.chassis import Chassis
+
+_SLOW, _ROOM_TO_TURN = 0.05, 0.03  # m/s and m
+_TURN_GAIN, _TURN_RATE = 3.0, 1.5  # 1/s and rad/s
 
 
 def enforced(
@@ -50,8 +55,35 @@ def enforced(
     permits = right_of_way.update(state, present, near, floor, braking)
     limits = crossing_limits(state, near, floor.radius, params.top_speed)
     actions = jax.vmap(slowed)(state.robots, state.dock, actions, limits)
+    turning = jax.vmap(lambda *own: _turning(*own, state, floor, chassis, params))
+    turns = on_a_trip(state) & (state.time < state.jobs.turns_until)
+    actions = select(turns, turning(state.robots, state.dock), actions)
     actions = compute_once(select(permits.place > 0, jnp.zeros_like(actions), actions))
     return interlock.guard(state.robots, actions, chassis, params), permits
+
+
+def _turning(
+    robot: RobotState,
+    dock: Array,
+    state: OrdersState,
+    floor: OrdersFloor,
+    chassis: Chassis,
+    params: OrdersParams,
+) -> Array:
+    """The action that stops one robot and turns it to face its route, if it has room to turn.
+
+    Like Nav2's spin, this recovers a robot whose policy has found no way out, as from a dead end.
+    """
+    error = wrap_angle(floor.routes.bearing(dock, robot.x, robot.y) - robot.heading)
+    may_turn = jnp.abs(drive.speed(robot)) < _SLOW
+    if not chassis.is_disc:
+        circle = Disc(robot.x, robot.y, chassis.radius + _ROOM_TO_TURN)
+        may_turn &= ~jnp.logical_or(*floor.closed_to_traffic.touches(circle))
+        for traffic in discs(state.pedestrians), boxes(state.forklifts):
+            may_turn &= ~traffic.touches(circle).any()
+    turn = jnp.where(may_turn, jnp.clip(_TURN_GAIN * error, -_TURN_RATE, _TURN_RATE), 0.0)
+    space = drive.action_space(chassis, params)
+    return jnp.clip(drive.as_action(0.0 * turn, turn, chassis, params), space.low, space.high)
 
 
 def _speed_limit(

@@ -61,6 +61,7 @@ class Jobs(Node):
     backs_off: Array  # bool: whether it is going to a bay to clear a jam
     nearest: Array  # the metres that were left of its trip when it last made progress
     deadline: Array  # int32: the step by which it must make progress again
+    turns_until: Array  # int32: the step until which it turns on the spot to face its route
 
 
 class Permits(Node):

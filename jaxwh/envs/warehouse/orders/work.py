@@ -119,6 +119,11 @@ class Work:
     name: str = ""  # for messages
     files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # a copy, by file name
 
+    @property
+    def stops(self) -> tuple[Station | Place, ...]:
+        """The stations, and then the chargers."""
+        return *self.stations, *self.chargers
+
     @functools.cached_property
     def shares(self) -> np.ndarray:
         """[stations, stations]: the fraction of all orders for each pick (row) and drop."""
