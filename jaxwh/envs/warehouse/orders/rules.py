@@ -55,7 +55,7 @@ def enforced(
     permits = right_of_way.update(state, present, near, floor, braking)
     limits = crossing_limits(state, near, floor.radius, params.top_speed)
     actions = jax.vmap(slowed)(state.robots, state.dock, actions, limits)
-    turning = jax.vmap(lambda *own: _turning(*own, state, floor, chassis, params))
+    turning = jax.vmap(lambda robot, dock: _turning(robot, dock, state, floor, chassis, params))
     turns = on_a_trip(state) & (state.time < state.jobs.turns_until)
     actions = select(turns, turning(state.robots, state.dock), actions)
     actions = compute_once(select(permits.place > 0, jnp.zeros_like(actions), actions))

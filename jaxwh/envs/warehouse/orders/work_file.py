@@ -34,7 +34,7 @@ from jaxwh.envs.warehouse.orders.work import (
     Work,
 )
 from jaxwh.envs.warehouse.orders.work_values import Value, as_yaml
-from jaxwh.envs.warehouse.world.footprints import _meet, convex_hull, least_width
+from jaxwh.envs.warehouse.world.footprints import convex_hull, least_width, segments_meet
 
 MAX_BYTES = 2**19
 MAX_CORNERS = 64  # of a speed limit's area
@@ -310,6 +310,6 @@ def _area(value: Value) -> tuple[Point, ...]:
             "corners that are not on one line"
         )
     sides = [(a, b) for a, b in itertools.pairwise([*corners, corners[0]]) if a != b]
-    if any(_meet(*first, *second) for first, second in itertools.combinations(sides, 2)):
+    if any(segments_meet(*first, *second) for first, second in itertools.combinations(sides, 2)):
         raise value.error("area crosses itself; list its corners in order around the outline")
     return tuple(start for start, _ in sides)

@@ -155,7 +155,7 @@ class _Dumper(yaml.SafeDumper):
             plain = dict(value)
         elif isinstance(value, os.PathLike):
             plain = os.fspath(value)
-        elif isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        elif isinstance(value, list | tuple) or getattr(value, "ndim", False):
             plain = list(value)
         elif hasattr(value, "ndim"):
             plain = as_plain(value)

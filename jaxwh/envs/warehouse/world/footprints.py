@@ -44,7 +44,7 @@ def as_points(footprint: Any) -> Points:
     if len(convex_hull(points)) < 3:
         raise InputError("the footprint has no area, because its vertices lie on one line")
     for (a, b), (c, d) in itertools.combinations(_sides(points), 2):
-        if b != c and d != a and _meet(a, b, c, d):
+        if b != c and d != a and segments_meet(a, b, c, d):
             raise InputError(
                 f"the footprint crosses itself: the side from {list(a)} to {list(b)} meets that "
                 f"from {list(c)} to {list(d)}. List the vertices in order around the outline"
@@ -99,6 +99,6 @@ def _cross(a: Point, b: Point, c: Point) -> float:
     return (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 
 
-def _meet(a: Point, b: Point, c: Point, d: Point) -> bool:
+def segments_meet(a: Point, b: Point, c: Point, d: Point) -> bool:
     """Whether the segment from `a` to `b` crosses that from `c` to `d`."""
     return _cross(a, b, c) * _cross(a, b, d) < 0 and _cross(c, d, a) * _cross(c, d, b) < 0
