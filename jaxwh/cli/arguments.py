@@ -205,6 +205,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     plan = command("map", "Show how a floor plan is interpreted.")
     plan.add_argument("file", type=Path, metavar="FILE", help="a ROS .yaml, a .map or a .txt")
+    plan.add_argument(
+        "--work", metavar="FILE", help="a work file, whose stations and aisles are shown too"
+    )
     plan.add_argument("--out", type=Path, metavar="FILE", help="a .png file for a preview")
 
     robot = command("robot", "Print a robot's figures as a robot file, with their sources.")

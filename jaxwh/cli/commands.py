@@ -85,15 +85,24 @@ def check(env_id: str, assignments: list[str]) -> None:
         print(f"{env_id} passes every check.")
 
 
-def show_map(file: Path, out: Path | None, assignments: list[str], as_json: bool) -> None:
+def show_map(
+    file: Path, work: str | None, out: Path | None, assignments: list[str], as_json: bool
+) -> None:
     from jaxwh.envs.warehouse.floors.maps.summary import summarise_map
     from jaxwh.render.painters.warehouse import preview
 
     if out:
         preview.check_path(out)
-    if "map" in (settings := env_changes("WarehouseLidar-v0", assignments)):
+    sets_work = "work" in dict(split_assignments(assignments))
+    if work is not None and sets_work:
+        raise InputError("give the work file with --work or with --set, not both")
+    has_work = work is not None or sets_work
+    env_id = "WarehouseOrders-v0" if has_work else "WarehouseLidar-v0"
+    if "map" in (settings := env_changes(env_id, assignments)):
         raise InputError(f"the map is {file}, so --set cannot name another")
-    env, _ = jaxwh.make("WarehouseLidar-v0", map=file, **settings)
+    if has_work:  # with one robot, since a small site may have no room for the default fleet
+        settings = {"num_robots": 1, "work": work} | settings
+    env, _ = jaxwh.make(env_id, map=file, **settings)
     if len(env.floors) > 1:
         raise InputError(f"{file} holds {len(env.floors):,} maps; name one of them")
     if out:

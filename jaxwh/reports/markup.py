@@ -34,11 +34,18 @@ def tag(name: str, *children: Any, **attributes: str) -> Html:
     return Html(f"<{name}{given}>{inside}{end}")
 
 
-def table(heading: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Html:
-    """Return a table with this `heading` and these `rows`. A row's first cell is its label."""
+def table(heading: Sequence[Any], rows: Iterable[Sequence[Any]], marked: int | None = None) -> Html:
+    """Return a table with this `heading` and these `rows`. A row's first cell is its label.
+
+    `marked` is the number of a column that stands out, from 0 for the one after the labels.
+    """
+
+    def data(number: int, content: Any) -> Html:
+        return tag("td", content, class_="marked") if number == marked else tag("td", content)
+
     head = tag("thead", tag("tr", *(tag("th", x, scope="col") for x in heading)))
     body = (
-        tag("tr", tag("th", name, scope="row"), *(tag("td", x) for x in cells))
+        tag("tr", tag("th", name, scope="row"), *(data(*x) for x in enumerate(cells)))
         for name, *cells in rows
     )
     return tag("div", tag("table", head, tag("tbody", *body)), class_="scrolls")
@@ -58,6 +65,7 @@ def estimates_table(
     columns: Sequence[Mapping[str, Estimate]],
     labels: Mapping[str, tuple[str, str]],
     show: Callable[[Estimate, str], Html] = cell,
+    marked: int | None = None,
 ) -> Html:
     """Make a table with a column for each policy and a row for each figure.
 
@@ -66,6 +74,7 @@ def estimates_table(
         columns: each policy's figures by name.
         labels: a label and a number format for any of the figures, in the order of their rows.
         show: makes a cell from an estimate and its format.
+        marked: the number of a column that stands out, from 0.
 
     Returns:
         The table.
@@ -74,7 +83,7 @@ def estimates_table(
     rows = {k: x for k, x in labels.items() if k in known}
     rows |= {k: (k, ".1%" if k.endswith("_rate") else ".2f") for k in known if k not in rows}
     cells = [(label, *(show(x[k], form) for x in columns)) for k, (label, form) in rows.items()]
-    return table(["", *names], cells)
+    return table(["", *names], cells, marked)
 
 
 def figure(picture: Image.Image | bytes, caption: str, kind: str = "png") -> Html:

@@ -23,6 +23,13 @@ class Canvas:
     def __init__(self, size: tuple[int, int], scale: float, corner: Point, colour: Colour) -> None:
         self._image = Image.new("RGB", (size[0] * _OVERSAMPLE, size[1] * _OVERSAMPLE), colour)
         self._scale, self._corner = scale * _OVERSAMPLE, corner
+        self.size, self.scale = size, scale
+
+    @property
+    def view(self) -> tuple[float, float, float, float]:
+        """The left, bottom, right and top of the image, in world units."""
+        (left, top), (width, height) = self._corner, self.size
+        return left, top - height / self.scale, left + width / self.scale, top
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -47,6 +54,12 @@ class Canvas:
         self._pen.circle(
             self._pixel(centre), radius * self._scale, None, colour, self._width(width)
         )
+
+    def arc(self, centre: Point, radius: float, part: float, colour: Colour, width: float) -> None:
+        """The fraction `part` of a ring, clockwise from the top."""
+        (x, y), reach = self._pixel(centre), radius * self._scale
+        box = x - reach, y - reach, x + reach, y + reach
+        self._pen.arc(box, -90, 360 * max(part, 0) - 90, colour, self._width(width))
 
     def line(self, points: Iterable[Point], colour: Colour, width: float) -> None:
         self._pen.line([self._pixel(point) for point in points], colour, self._width(width))
@@ -73,9 +86,14 @@ class Canvas:
         laid = image.convert("RGBA").transform(self._image.size, Image.Transform.AFFINE, matrix)
         self._image.paste(laid, mask=laid)
 
-    def text(self, at: Point, words: str, colour: Colour, size: int, anchor: str = "mm") -> None:
-        """`size` is in pixels, and `anchor` as in Pillow: "lm" starts at the point, "rm" ends."""
-        self._pen.text(self._pixel(at), words, colour, _font(size * _OVERSAMPLE), anchor)
+    def text(
+        self, at: Point, words: str, colour: Colour, size: int, anchor: str = "mm", font: str = ""
+    ) -> None:
+        """`size` is in pixels, and `anchor` as in Pillow: "lm" starts at the point, "rm" ends.
+
+        `font` is the path of a font file. The default font has little more than ASCII.
+        """
+        self._pen.text(self._pixel(at), words, colour, _font(size * _OVERSAMPLE, font), anchor)
 
     @property
     def _pen(self) -> ImageDraw.ImageDraw:
@@ -95,6 +113,11 @@ def offset(point: Point, angle: float, ahead: float, left: float = 0.0) -> Point
     return point[0] + ahead * cos - left * sin, point[1] + ahead * sin + left * cos
 
 
+def text_width(words: str, size: int, font: str = "") -> float:
+    """Return the width in pixels of `words`, as `Canvas.text` draws them."""
+    return float(_font(size * _OVERSAMPLE, font).getlength(words)) / _OVERSAMPLE
+
+
 @functools.cache
-def _font(size: int) -> Any:
-    return ImageFont.load_default(size)
+def _font(size: int, path: str) -> Any:
+    return ImageFont.truetype(path, size) if path else ImageFont.load_default(size)

@@ -4,14 +4,15 @@ import colorsys
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from jaxwh.envs.warehouse.types import DT
 from jaxwh.render.episode import Episode
+from jaxwh.render.painters.canvas import Canvas, Point
 from jaxwh.render.painters.warehouse import single
 from jaxwh.render.painters.warehouse.single import ALARM, SCENE
 
-_STRANDED = "#8a939e"
+STRANDED = "#8a939e"
 _TRAIL = 30  # steps
 _HUES = 0.25, 0.78  # from green to violet, which leaves red and yellow to the traffic
 
@@ -41,19 +42,14 @@ class FleetPainter:
         """Return the picture of the state after `index` steps."""
         states, state, canvas = self.episode.states, self.episode.state(index), self._scene.copy()
         centres = list(zip(state.robots.x, state.robots.y, strict=True))
-        recent = slice(max(index - _TRAIL, 0), index + 1)
         for number in np.flatnonzero(state.in_service).tolist():
             colour, station = self._colours[number], self._floor.docks[state.dock[number]]
             canvas.disc(station, self._dock_radius, (*colour, 110))
-            canvas.line([centres[number], station], (*colour, 110), 0.04)
-            trail = np.stack([states.robots.x[recent, number], states.robots.y[recent, number]], -1)
-            # Otherwise the trail would lead back to its collision.
-            if states.in_service[recent, number].all():
-                canvas.line(trail, (*colour, 170), 0.09)
+            draw_trip(canvas, states, index, number, station, colour)
         single.draw_traffic(canvas, state)
         chassis = self._env.chassis
         for number, (centre, heading) in enumerate(zip(centres, state.robots.heading, strict=True)):
-            paint = self._colours[number] if state.in_service[number] else _STRANDED
+            paint = self._colours[number] if state.in_service[number] else STRANDED
             single.draw_robot(canvas, centre, heading, chassis, paint)
             if not state.in_service[number]:
                 canvas.ring(centre, chassis.radius + 0.3, ALARM, 0.08)
@@ -63,3 +59,26 @@ class FleetPainter:
         collided = (service[:-1] & ~service[1:]).sum()
         caption = f"{delivered} delivered, {collided} collided, {state.time * DT:.0f} s"
         return single.with_bar(canvas, self._legend, SCENE[0], caption)
+
+
+def draw_trip(
+    canvas: Canvas, states: Any, index: int, number: int, goal: Point, colour: Any
+) -> None:
+    """Draw one robot's recent trail, and a line to its destination.
+
+    Args:
+        canvas: the floor, in metres.
+        states: an episode's states.
+        index: which of them to draw.
+        number: the robot's number.
+        goal: its destination, in metres.
+        colour: `#rrggbb`, or the three components from 0 to 255.
+    """
+    rgb = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
+    first = np.searchsorted(states.time[:index], states.time[index] - _TRAIL)
+    recent = slice(first, index + 1)
+    trail = np.stack([states.robots.x[recent, number], states.robots.y[recent, number]], -1)
+    canvas.line([trail[-1], goal], (*rgb, 110), 0.04)
+    # Otherwise the trail would lead back to its collision.
+    if states.in_service[recent, number].all():
+        canvas.line(trail, (*rgb, 170), 0.09)

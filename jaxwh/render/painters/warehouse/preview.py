@@ -8,7 +8,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.transforms import Affine2D
 from scipy import ndimage
 from scipy.spatial import KDTree
 
@@ -17,6 +16,9 @@ from jaxwh.core.files import check_output, writing
 from jaxwh.core.setting_rules import rules_of
 from jaxwh.envs.warehouse.floors.lanes import Lanes
 from jaxwh.envs.warehouse.floors.maps.plan import OCCUPIED, UNKNOWN
+from jaxwh.envs.warehouse.orders.floor import OrdersFloor
+from jaxwh.render.lettering import literal
+from jaxwh.render.painters.warehouse import work_plot
 from jaxwh.render.painters.warehouse.single import pooled
 
 _KINDS = {
@@ -38,7 +40,10 @@ def check_path(path: Path) -> None:
 
 
 def save_preview(env: Any, path: Path) -> None:
-    """Save a picture of the single map of the warehouse `env`, as a PNG file at `path`."""
+    """Save a picture of the single map of the warehouse `env`, as a PNG file at `path`.
+
+    For `WarehouseOrders`, it also shows the stations, chargers, bays and traffic restrictions.
+    """
     check_path(path)
     check_output(path, rules_of(env).input_files())
     site, (rows, columns), origin = env.floor, env.map.cells.shape, env.map.origin
@@ -49,27 +54,35 @@ def save_preview(env: Any, path: Path) -> None:
     axes = figure.subplots()
 
     kinds, pixel = _kinds(env)
-    placed = Affine2D().scale(pixel).rotate(origin.yaw).translate(origin.x, origin.y)
     colours = (255 * to_rgba_array(list(_KINDS.values()))).astype(np.uint8)
-    extent = 0, kinds.shape[1], 0, len(kinds)
-    axes.imshow(colours[kinds], origin="lower", extent=extent, transform=placed + axes.transData)
+    work_plot.show_grid(axes, colours[kinds], origin, pixel)
     shown = [kind for kind in _KINDS if kind != "keep-out" or site.barred]
     keys: list[Any] = [Patch(fc=_KINDS[kind], ec="#555555", label=kind) for kind in shown]
     if site.forklift_lanes.junctions[1]:
         keys.append(axes.add_collection(_lines(site.forklift_lanes, "forklifts", "#f5a300", 3)))
     if site.lanes.spots[1]:
         keys.append(axes.add_collection(_lines(site.lanes, "pedestrians", "#d6336c", 0.8)))
-    docks = "drawn goal" if site.docks_are_drawn else "dock"
-    for points, label, look in ((site.docks, docks, "og"), (site.entrances, "entrance", "sb")):
-        if len(points):
-            keys += axes.plot(*points.T, look, markersize=9, markeredgecolor="white", label=label)
+    if isinstance(site, OrdersFloor):
+        keys += work_plot.draw_restrictions(axes, site) + work_plot.draw_places(axes, site)
+    else:
+        keys += _draw_docks(axes, site)
 
     axes.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), xlabel="x, m", ylabel="y, m")
     axes.set_facecolor(_KINDS["unknown"])
-    axes.set_title(Path(env.map.name).name.encode(errors="replace").decode(), parse_math=False)
+    literal(axes.set_title(Path(env.map.name).name))
     axes.legend(handles=keys, frameon=False, loc="upper left", bbox_to_anchor=(1.01, 1))
+    if isinstance(site, OrdersFloor):
+        work_plot.name_places(axes, site)
     with writing(path) as file:
         figure.savefig(file, format="png", dpi=_DPI, bbox_inches="tight")
+
+
+def _draw_docks(axes: Any, site: Any) -> list[Any]:
+    docks, keys = "drawn goal" if site.docks_are_drawn else "dock", []
+    for points, label, look in ((site.docks, docks, "og"), (site.entrances, "entrance", "sb")):
+        if len(points):
+            keys += axes.plot(*points.T, look, markersize=9, markeredgecolor="white", label=label)
+    return keys
 
 
 def _kinds(env: Any) -> tuple[np.ndarray, float]:

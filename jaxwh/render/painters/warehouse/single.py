@@ -25,11 +25,11 @@ _MAP = 896, 688  # multiples of 16, which video codecs want
 _PANEL = 400  # pixels more, for what the camera sees
 _BAR = 44  # pixels above the map, for the legend and the clock
 SCENE = _MAP[0], _MAP[1] - _BAR
-_MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
+MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
 _LEGEND_SCALE = 30.5  # pixels to a metre
 
-_NIGHT, _FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
-_KEEPOUT = "#f3d9a4"
+NIGHT, FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
+KEEPOUT = "#f3d9a4"
 _RACK, _CARTONS = "#3e4c5e", ("#c9a877", "#b8935f", "#d8bd92", "#55657a")
 _ROBOT, _BEAM, _CRATE, _LOAD = "#1f6feb", "#14a9c9", "#e9c98f", "#965adc"
 _PERSON, _FORKLIFT, _GOAL, ALARM, _WHITE = "#d6336c", "#f5a300", "#23a455", "#f03e3e", "#ffffff"
@@ -104,7 +104,7 @@ class WarehousePainter:
     def _panel(self, obs: dict[str, np.ndarray]) -> Image.Image:
         """The images, one above the other, with their pixels left sharp."""
         size = _PANEL, _MAP[1] - _BAR
-        canvas, slot = Canvas(size, 1, (0, 0), _NIGHT), size[1] / len(self._views)
+        canvas, slot = Canvas(size, 1, (0, 0), NIGHT), size[1] / len(self._views)
         for place, name in enumerate(self._views):
             pixels = obs[name]
             if name == "depth":  # white when near
@@ -139,20 +139,26 @@ def floor_canvas(
     Returns:
         A canvas whose coordinates are metres in the floor's frame.
     """
+    canvas = bare_floor(floor, size, view)
+    if stations:
+        for centre in floor.docks:
+            canvas.ring(centre, dock_radius, _LABEL + "90", max(0.04, 1 / canvas.scale))
+    elif floor.mapped:
+        _mark_site(canvas, floor, dock, dock_radius)
+    else:
+        _mark_hall(canvas, floor, dock, dock_radius, canvas.scale)
+    return canvas
+
+
+def bare_floor(floor: Any, size: tuple[int, int], view: Rect | None = None) -> Canvas:
+    """Draw a floor as `floor_canvas` does, but without its docks and entrances."""
     x, y, half_x, half_y = view or floor.bounds
-    scale = min(size[0] / (half_x + _MARGIN), size[1] / (half_y + _MARGIN)) / 2
-    canvas = Canvas(size, scale, (x - size[0] / scale / 2, y + size[1] / scale / 2), _NIGHT)
+    scale = min(size[0] / (half_x + MARGIN), size[1] / (half_y + MARGIN)) / 2
+    canvas = Canvas(size, scale, (x - size[0] / scale / 2, y + size[1] / scale / 2), NIGHT)
     if floor.mapped:
         _draw_site(canvas, floor, scale)
     else:
         _draw_hall(canvas, floor)
-    if stations:
-        for centre in floor.docks:
-            canvas.ring(centre, dock_radius, _LABEL + "90", max(0.04, 1 / scale))
-    elif floor.mapped:
-        _mark_site(canvas, floor, dock, dock_radius)
-    else:
-        _mark_hall(canvas, floor, dock, dock_radius, scale)
     return canvas
 
 
@@ -185,7 +191,7 @@ def _draw_site(canvas: Canvas, site: Any, scale: float) -> None:
     grid = site.structure
     kinds = grid.blocked * (2 - grid.walls.astype(np.uint8)) + (site.barred or grid).blocked
     kinds, side = pooled(kinds, max(kinds.shape) * grid.cell * scale)
-    colours = np.array([ImageColor.getrgb(x) for x in (_FLOOR, _KEEPOUT, _NIGHT, _RACK)], np.uint8)
+    colours = np.array([ImageColor.getrgb(x) for x in (FLOOR, KEEPOUT, NIGHT, _RACK)], np.uint8)
     pixel = side * grid.cell
     canvas.overlay(
         Image.fromarray(colours[kinds]), lambda x, y: np.divide(grid.frame.to_grid(x, y), pixel)
@@ -201,7 +207,7 @@ def _mark_site(canvas: Canvas, site: Any, dock: int, dock_radius: float) -> None
 
 
 def _draw_hall(canvas: Canvas, floor: Any) -> None:
-    canvas.box(floor.bounds[:2], floor.bounds[2:], _FLOOR)
+    canvas.box(floor.bounds[:2], floor.bounds[2:], FLOOR)
     lanes = floor.lanes
     for x, y, heading, length in zip(lanes.x, lanes.y, lanes.heading, lanes.length, strict=True):
         canvas.line([(x, y), offset((x, y), heading, length)], _PAINT, 0.06)
@@ -240,12 +246,12 @@ def _draw_rack(canvas: Canvas, rack: Rect, cartons: np.random.Generator) -> None
 
 def legend(width: int, lidar: bool, keepout: bool) -> Canvas:
     """Return a legend `width` pixels wide, with entries for the `lidar` and `keepout` if set."""
-    canvas = Canvas((width, _BAR), _LEGEND_SCALE, (-0.7, _BAR / 2 / _LEGEND_SCALE), _NIGHT)
+    canvas = Canvas((width, _BAR), _LEGEND_SCALE, (-0.7, _BAR / 2 / _LEGEND_SCALE), NIGHT)
     draw_robot(canvas, (0.3, 0), 0.0)
-    _draw_person(canvas, (2.9, 0), 0.0)
-    _draw_forklift(canvas, (7.2, 0), 0.0)
+    draw_person(canvas, (2.9, 0), 0.0)
+    draw_forklift(canvas, (7.2, 0), 0.0)
     # Only a map has zones, and only a generated floor has pallets.
-    thing, colour, shift = ("keep-out", _KEEPOUT, 0.6) if keepout else ("pallet", _LOAD, 0.0)
+    thing, colour, shift = ("keep-out", KEEPOUT, 0.6) if keepout else ("pallet", _LOAD, 0.0)
     canvas.box((10.7, 0), (0.4, 0.27), colour)
     canvas.disc((13.4 + shift, 0), 0.3, _GOAL)
     words = {0.8: "robot", 3.35: "pedestrian", 8.2: "forklift", 11.3: thing}
@@ -262,7 +268,7 @@ def legend(width: int, lidar: bool, keepout: bool) -> Canvas:
 def with_bar(scene: Canvas, legend: Canvas, width: int, caption: str, colour: str = _WHITE) -> Any:
     """Return a frame `width` pixels wide: `scene` below `legend` and a `caption` in `colour`."""
     (bar := legend.copy()).text((width / _LEGEND_SCALE - 1.4, 0), caption, colour, 20, "rm")
-    picture = Image.new("RGB", (width, _MAP[1]), _NIGHT)
+    picture = Image.new("RGB", (width, _MAP[1]), NIGHT)
     picture.paste(bar.picture())
     picture.paste(scene.picture(), (0, _BAR))
     return picture
@@ -274,8 +280,12 @@ def draw_robot(
     heading: float,
     chassis: Chassis = DEFAULT_CHASSIS,
     colour: Any = _ROBOT,
+    loaded: bool = True,
 ) -> None:
-    """Draw a robot's `chassis` on `canvas` in `colour`, at `centre` (m) and `heading` (rad)."""
+    """Draw a robot's `chassis` on `canvas` in `colour`, at `centre` (m) and `heading` (rad).
+
+    It carries a crate if it is `loaded`.
+    """
     front, side = chassis.halves[0], chassis.halves[-1]
     if chassis.is_disc:
         canvas.disc(centre, front, colour)
@@ -287,7 +297,8 @@ def draw_robot(
         front = side = footprints.depth(chassis.vertices, tuple(middle))
         centre = offset(centre, heading, *middle)
     size = min(front, side) / ROBOT_RADIUS
-    canvas.box(offset(centre, heading, -0.05 * size), (0.13 * size, 0.13 * size), _CRATE, heading)
+    if loaded:
+        canvas.box(offset(centre, heading, -0.05 * size), (0.13 * size,) * 2, _CRATE, heading)
     nose = ((0.01, 0.0), (0.17, 0.11), (0.17, -0.11))
     canvas.polygon((offset(centre, heading, front - size * x, size * y) for x, y in nose), _WHITE)
 
@@ -296,18 +307,19 @@ def draw_traffic(canvas: Canvas, state: Any) -> None:
     """Draw the forklifts and pedestrians of one `state` on `canvas`."""
     people, trucks = state.pedestrians, state.forklifts
     for x, y, heading in zip(trucks.x, trucks.y, trucks.heading, strict=True):
-        _draw_forklift(canvas, (x, y), heading)
+        draw_forklift(canvas, (x, y), heading)
     for x, y, heading in zip(people.x, people.y, people.heading, strict=True):
-        _draw_person(canvas, (x, y), heading)
+        draw_person(canvas, (x, y), heading)
 
 
-def _draw_person(canvas: Canvas, centre: Point, heading: float) -> None:
+def draw_person(canvas: Canvas, centre: Point, heading: float) -> None:
+    """Draw a pedestrian on `canvas`, at `centre` (m) and `heading` (rad)."""
     canvas.disc(centre, PEDESTRIAN_RADIUS, _PERSON)
     canvas.disc(offset(centre, heading, 0.08), 0.11, _WHITE)
 
 
-def _draw_forklift(canvas: Canvas, centre: Point, heading: float) -> None:
-    """It fills the box that the robot can hit, with a loaded pallet at the front."""
+def draw_forklift(canvas: Canvas, centre: Point, heading: float) -> None:
+    """Draw a forklift, which fills the box that the robot can hit, with a pallet at the front."""
     length, width = FORKLIFT_HALF_LENGTH, FORKLIFT_HALF_WIDTH
     canvas.box(centre, (length, width), _FORKLIFT, heading)
     canvas.box(offset(centre, heading, 0.68 * length), (0.32 * length, width), _CARTONS[1], heading)
