@@ -8,7 +8,7 @@ import itertools
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,6 +37,7 @@ _FRAME_SECONDS = 0.04  # at least; browsers slow down a GIF whose frames are muc
 _MAX_FRAMES = 500  # a longer episode skips steps, since a GIF is built in memory
 _LAST_FRAME_SECONDS = 1.5
 _PALETTE_FRAMES = 8  # spread over the episode, since colours come and go
+_CLEAR = 255  # the palette's last index, which is transparent
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -172,18 +173,34 @@ def _write_png(painter: Painter, length: int, file: IO[bytes]) -> None:
 
 def write_gif(painter: Painter, length: int, file: IO[bytes], start: int = 0) -> None:
     """Write steps `start` to `length`, as `painter` draws them, to the binary `file` as a GIF."""
-    # With one palette and no dithering, what stands still is the same in every frame, and Pillow
-    # stores only what changed.
+    # With one palette and no dithering, what stands still is the same in every frame.
     steps = np.unique(np.linspace(start, length, _PALETTE_FRAMES, dtype=int))
     sample = np.vstack([np.asarray(painter.frame(int(step))) for step in steps])
-    palette = Image.fromarray(sample).quantize(255, Image.Quantize.MAXCOVERAGE)
+    palette = Image.fromarray(sample).quantize(_CLEAR, Image.Quantize.MAXCOVERAGE)
     frames, seconds = _frames(painter, length, start)
-    first, *rest = (
+    first, *rest = _changes(
         frame.quantize(palette=palette, dither=Image.Dither.NONE)
         for frame in itertools.chain(frames, [painter.frame(length)])
     )
     durations = [round(1000 * seconds)] * len(rest) + [round(1000 * _LAST_FRAME_SECONDS)]
-    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
+    layers = {"transparency": _CLEAR, "disposal": 1, "optimize": False}
+    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0, **layers)
+
+
+def _changes(frames: Iterable[Image.Image]) -> Iterator[Image.Image]:
+    """Make each pixel transparent that is as it was in the frame before, so that it compresses.
+
+    Pillow can do this too, but it takes as long as drawing the frames.
+    """
+    before: Any = np.uint8(_CLEAR)
+    for frame in frames:
+        pixels, colours = np.asarray(frame), bytes(frame.getpalette() or ())
+        # Otherwise the last layer is repeated, and Pillow shows it for longer.
+        if (changed := pixels != before).any():
+            layer = Image.fromarray(np.where(changed, pixels, np.uint8(_CLEAR)))
+            layer.putpalette(colours.ljust(3 * 256, b"\0"))
+        before = pixels
+        yield layer
 
 
 def _write_mp4(painter: Painter, length: int, file: IO[bytes]) -> None:

@@ -15,13 +15,14 @@ from jaxwh.render.curves import style_axes
 from jaxwh.render.lettering import literal, short_labels
 from jaxwh.render.painters.warehouse import markings, work_plot
 from jaxwh.render.painters.warehouse.markings import INK
-from jaxwh.render.painters.warehouse.single import ALARM, KEEPOUT, MARGIN, bare_floor
+from jaxwh.render.painters.warehouse.single import KEEPOUT, MARGIN, bare_floor
 from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 
 _WIDTH, _CURVES_HEIGHT = 14.0, 4.2  # inches
 _PIXELS, _DECADES = 1200, 2  # of the map's longer side, and of its scale of colours
 _MOST_STATIONS, _NAME_LENGTH = 12, 32
+_LIMIT = "#1f6feb"  # unlike any shade of waiting
 _PALE = 0.3  # the opacity of the second of two bars
 
 
@@ -52,7 +53,7 @@ class Featured(NamedTuple):
 
 
 def draw(sizing: Any) -> Figure:
-    """Return a figure of a `Sizing`: its answer, its curves, a congestion map and what it assumes."""
+    """Return a figure of a `Sizing`: its answer, its curves, a congestion map and its notes."""
     several = len(sizing.answers) > 1
     title = _wrapped([f"{x.name}: " * several + x.sentence for x in sizing.answers], 125)
     notes = _wrapped([" ".join(sizing.assumptions), *settings_notes(sizing)], 175)
@@ -110,6 +111,8 @@ def _aspect(sizing: Any) -> float:
 
 
 def _draw_curves(sizing: Any, capacity: Any, second: Any, stations: Any) -> None:
+    for axes in capacity, second, stations:
+        axes.set_axisbelow(True)
     _draw_capacity(sizing, capacity)
     if any(answer.service for answer in sizing.answers):
         _draw_lead_times(sizing, second)
@@ -125,7 +128,7 @@ def _estimates(by_size: dict[int, OrdersAssessment], name: str) -> np.ndarray:
 
 
 def _draw_by_size(sizing: Any, axes: Any, name: str, title: str) -> list[Any]:
-    """Draw a figure at full load against the number of robots, and return a line for each policy."""
+    """Draw a figure at full load against the fleet's size, and return each policy's line."""
     lines = []
     for number, answer in enumerate(sizing.answers):
         sizes, (value, low, high) = list(answer.capacity), _estimates(answer.capacity, name)
@@ -216,7 +219,7 @@ def _draw_congestion(sizing: Any, figure: Any) -> None:
     if site.barred is not None:
         keys.append(Patch(fc=_grey(KEEPOUT), label="keep-out"))
     if answer.limit and answer.limit.at:
-        look = {"ms": 30, "mfc": "none", "mec": ALARM, "mew": 2.5, "clip_on": False}
+        look = {"ms": 40, "mfc": "none", "mec": _LIMIT, "mew": 2.5, "clip_on": False}
         axes.plot(*answer.limit.at, "o", **look)
         look |= {"ms": 11, "mew": 2, "in_layout": False}
         keys += axes.plot([], [], "o", label="what limits the fleet", **look)

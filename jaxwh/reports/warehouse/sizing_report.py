@@ -28,7 +28,6 @@ _WARM_UP, _CLIP, _FRAME = 120.0, 120.0, 0.4
 _SPEED_UP = 5
 # At full load, the open orders and their lead times only reflect how many are kept waiting.
 _ONLY_AT_A_RATE = "mean_lead_seconds", "p95_lead_seconds", "mean_orders_open"
-_ROLES = {"pick": "pick", "drop": "drop", "both": "pick and drop"}
 
 
 def save(sizing: Any, path: Path) -> None:
@@ -57,8 +56,8 @@ def _answers(sizing: Any) -> list[Html]:
         for x in sizing.answers
     ]
     note = (
-        "These figures come from a simulation, and rest on the assumptions at the end of this page. "
-        "The small figures in the tables are 95% confidence intervals."
+        "These figures come from a simulation, and rest on the assumptions at the end of this "
+        "page. The small figures in the tables are 95% confidence intervals."
     )
     return [*answers, tag("p", note)]
 
@@ -76,8 +75,8 @@ def _service(sizing: Any) -> list[Html]:
     if not (tables := _tables(sizing, "service", ())):
         return []
     note = (
-        f"Orders arrive at random, at {sizing.answers[0].orders_per_hour:,g} an hour on average. An "
-        "order's lead time runs from its arrival to the end of its drop."
+        f"Orders arrive at random, at {sizing.answers[0].orders_per_hour:,g} an hour on average. "
+        "An order's lead time runs from its arrival to the end of its drop."
     )
     return [tag("p", f"{note} {OrdersAssessment.footnote}"), *tables]
 
@@ -113,7 +112,9 @@ def _about(sizing: Any) -> str:
 
 def _stations(sizing: Any) -> list[Html]:
     work, played = sizing.env.site.work, Featured.of(sizing.answers[0]).played
-    roles = [_ROLES[x.role] for x in work.stations] + ["charger"] * len(work.chargers)
+    roles = [markings.STATIONS[x.role].label for x in work.stations] + ["charger"] * len(
+        work.chargers
+    )
     places = zip((*work.stations, *work.chargers), markings.labels(work), roles, strict=True)
     busy = zip(played.utilisation(), played.utilisation(reserved=True), strict=True)
     rows = []
@@ -146,8 +147,8 @@ def _clip(sizing: Any) -> list[Html]:
     write_gif(painter, episode.length, file := io.BytesIO())
     seconds = DT * np.ptp(episode.states.time)
     caption = (
-        f"{seconds:.0f} seconds of the first shift with {_about(sizing)}, at {_SPEED_UP} times real "
-        "speed. A thin line joins each robot to its destination."
+        f"{seconds:.0f} seconds of the first shift with {_about(sizing)}, at {_SPEED_UP} times "
+        "real speed. A thin line joins each robot to its destination."
     )
     return [figure(file.getvalue(), caption, "gif")]
 

@@ -241,13 +241,14 @@ def _legend(env: Any, tints: list[Tint]) -> Image.Image:
     """Set the entries out in as many rows as they need."""
     keys, starts, left, row = _keys(env, tints), [], 8.0, 0
     for words in keys:
-        width = _KEY_WIDTH + text_width(words, _TEXT + 1) + 10
+        key = _KEY_WIDTH + 8 * (words == "forklift")
+        width = key + text_width(words, _TEXT + 1) + 10
         if left + width > _WIDTH:
             left, row = 8.0, row + 1
-        starts.append((left, -(row + 0.5) * _ROW))
+        starts.append((left, -(row + 0.5) * _ROW, key))
         left += width
     canvas = Canvas((_WIDTH, (row + 1) * _ROW), _KEY_SCALE, (0, 0), FLOOR)
-    for (words, draw), (x, y) in zip(keys.items(), starts, strict=True):
-        draw(canvas, np.array([x + _KEY_WIDTH / 2, y]) / _KEY_SCALE)
-        canvas.text(((x + _KEY_WIDTH) / _KEY_SCALE, y / _KEY_SCALE), words, INK, _TEXT + 1, "lm")
+    for (words, draw), (x, y, key) in zip(keys.items(), starts, strict=True):
+        draw(canvas, np.array([x + key / 2, y]) / _KEY_SCALE)
+        canvas.text(((x + key) / _KEY_SCALE, y / _KEY_SCALE), words, INK, _TEXT + 1, "lm")
     return canvas.picture()

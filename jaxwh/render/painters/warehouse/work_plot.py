@@ -43,7 +43,7 @@ def draw_restrictions(axes: Any, site: OrdersFloor) -> list[Any]:
     if site.work.speed_zones:
         keys.append(Patch(fc=SLOW + "28", ec=SLOW, label="speed limit"))
     if site.work.one_way:
-        keys += axes.plot([], [], marker="4", ls="", ms=14, mew=2, c=ONE_WAY, label="one way")
+        keys += axes.plot([], [], marker="$>$", ls="", ms=9, c=ONE_WAY, label="one way")
     return keys
 
 
