@@ -61,17 +61,17 @@ def draw(sizing: Any) -> Figure:
     if (aspect := _aspect(sizing)) < 0.9:  # a wide map goes below the curves
         heights = _CURVES_HEIGHT, min(10.5 * aspect, 5.2) + 1.1
         figure = Figure(figsize=(_WIDTH, sum(heights) + words), layout="constrained")
-        curves, site = figure.subfigures(2, height_ratios=heights)
-        panels = curves.subplots(1, 3, width_ratios=(1.5, 1, 1))
+        parts: Any = figure.subfigures(2, height_ratios=heights)
+        panels = parts[0].subplots(1, 3, width_ratios=(1.5, 1, 1))
     else:
         figure = Figure(figsize=(_WIDTH, 2 * _CURVES_HEIGHT + words), layout="constrained")
-        curves, site = figure.subfigures(1, 2, width_ratios=(1.25, 1))
-        panels = curves.subplot_mosaic("aa;bc").values()
-    figure.get_layout_engine().set(h_pad=0.08, w_pad=0.08)  # type: ignore[union-attr, call-arg]
+        parts = figure.subfigures(1, 2, width_ratios=(1.25, 1))
+        panels = parts[0].subplot_mosaic("aa;bc").values()
+    figure.set_layout_engine("constrained", h_pad=0.08, w_pad=0.08)
     literal(figure.suptitle("\n".join(title), x=0.01, ha="left", fontsize=14))
     literal(figure.supxlabel("\n".join(notes), x=0.01, ha="left", fontsize=10, color="#46505c"))
     _draw_curves(sizing, *panels)
-    _draw_congestion(sizing, site)
+    _draw_congestion(sizing, parts[1])
     return figure
 
 
@@ -224,17 +224,18 @@ def _draw_congestion(sizing: Any, figure: Any) -> None:
         look |= {"ms": 11, "mew": 2, "in_layout": False}
         keys += axes.plot([], [], "o", label="what limits the fleet", **look)
 
-    title = f"Where robots wait on their trips: {fleet}"
+    title = f"Where robots wait: {fleet}"
     if fleet.played.waits:
         label = f"seconds an hour, in a {WAIT_CELL} m square"
+        beside = 1.02, 0, 0.025 * max(_aspect(sizing), 1), 1
         bar = figure.colorbar(
-            _draw_waits(axes, fleet.played), cax=axes.inset_axes((1.02, 0, 0.025, 1)), format="%g"
+            _draw_waits(axes, fleet.played), cax=axes.inset_axes(beside), format="%g"
         )
         bar.set_label(label if _aspect(sizing) > 0.3 else "s an hour")
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         bar.ax.yaxis.set_minor_locator(NullLocator())
     else:
-        title = f"No robot waited on a trip: {fleet}"
+        title = f"No robot waited: {fleet}"
     if len(sizing.answers) > 1:
         title += f"\nunder {short_labels(sizing.names, _NAME_LENGTH)[0]}"
     literal(axes.set_title(title))
@@ -247,7 +248,8 @@ def _draw_congestion(sizing: Any, figure: Any) -> None:
 
 
 def _grey(colour: str) -> str:
-    return str(ImageColor.getcolor(colour, "L") / 255)  # type: ignore[operator]
+    shade: Any = ImageColor.getcolor(colour, "L")
+    return str(shade / 255)
 
 
 def _draw_waits(axes: Any, played: OrdersAssessment) -> PolyCollection:

@@ -28,6 +28,7 @@ _WARM_UP, _CLIP, _FRAME = 120.0, 120.0, 0.4
 _SPEED_UP = 5
 # At full load, the open orders and their lead times only reflect how many are kept waiting.
 _ONLY_AT_A_RATE = "mean_lead_seconds", "p95_lead_seconds", "mean_orders_open"
+_BY_DISTANCE = "collisions_per_100km", "people_hit_per_100km"  # the rates by the hour say as much
 
 
 def save(sizing: Any, path: Path) -> None:
@@ -89,7 +90,11 @@ def _capacity(sizing: Any) -> list[Html]:
 
 def _tables(sizing: Any, kind: str, without: tuple[str, ...]) -> list[Html]:
     """A table for each policy, with a column for each size. The answer's column stands out."""
-    hidden = {*without, *(() if sizing.env.site.work.chargers else ("charging_rate",))}
+    hidden = {
+        *without,
+        *_BY_DISTANCE,
+        *(() if sizing.env.site.work.chargers else ("charging_rate",)),
+    }
     parts = []
     for answer in sizing.answers:
         if not (by_size := getattr(answer, kind)):

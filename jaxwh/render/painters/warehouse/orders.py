@@ -143,13 +143,15 @@ def _draw_robot(
 ) -> None:
     pixel = 1 / canvas.scale
     radius = max(chassis.radius, _LEAST_ROBOT * pixel)
+    ring, width = radius + 6 * pixel, 3.5 * pixel
+    if is_timed := look.status in (Status.HANDLING, Status.CHARGING):
+        canvas.disc(centre, ring + pixel, "#ffffff")  # so that the station does not hide the arc
     if radius > chassis.radius:
         canvas.disc(centre, radius, look.colour)
     single.draw_robot(canvas, centre, heading, chassis, look.colour, look.loaded)
-    ring, width = radius + 6 * pixel, 3.5 * pixel
-    if look.status in (Status.HANDLING, Status.CHARGING):
+    if is_timed:
         colour = HANDLING if look.status == Status.HANDLING else CHARGING
-        canvas.ring(centre, ring, "#ffffff", width)
+        canvas.ring(centre, ring, colour + "38", width)
         canvas.arc(centre, ring, look.progress, colour, width)
     elif look.status == Status.WAITING:
         canvas.ring(centre, ring, WAITING, width)

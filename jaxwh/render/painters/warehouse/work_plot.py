@@ -67,7 +67,7 @@ def name_places(axes: Any, site: OrdersFloor) -> None:
     axes.apply_aspect()
     points, per_point = site.docks[: site.first_bay], figure.dpi / 72
     look = {"size": 9, "ha": "center", "va": "center", "color": INK, "in_layout": False}
-    box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd8", "lw": 0}
+    box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffa0", "lw": 0}
     texts = [
         axes.annotate(label, point, (0, 0), textcoords="offset points", bbox=box, **look)
         for label, point in zip(markings.labels(site.work), points, strict=True)
