@@ -41,7 +41,10 @@ class OrdersAssessment(FleetAssessment):
 
     lead_times: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
 
-    footnote = "A deadlock is a robot on a trip that stays within 1 m of one place for a minute."
+    footnote = (
+        "A deadlock is a robot on a trip that stays within 1 m of one place for a minute, not "
+        "counting its wait for an aisle in which another robot is being handled or recovered."
+    )
 
     @property
     def figures(self) -> dict[str, Estimate]:
@@ -103,9 +106,9 @@ class OrdersLog:
         self._totals: dict[str, np.ndarray] = {}
         self._lead_times = [np.zeros((0, 2))]
         self._waits: dict[Any, float] = collections.defaultdict(float)
-        # Where each robot has been staying, as x + iy, and for how many seconds.
+        # Where each robot has been staying, as x + iy, and for how many seconds by two clocks.
         self._spot = np.full((episodes, env.num_robots), np.inf, complex)
-        self._stay, self._longest = np.zeros(self._spot.shape), np.zeros(episodes)
+        self._stay, self._longest = np.zeros((2, *self._spot.shape)), np.zeros(episodes)
 
     def add(self, chunk: Chunk) -> None:
         """Take in one `chunk` of steps from `watch`."""
@@ -173,14 +176,24 @@ class OrdersLog:
         return OrdersAssessment(scores, each, has_keepout, (), dict(self._waits), leads)
 
     def _deadlocks(self, state: OrdersState, seconds: np.ndarray, episode: np.ndarray) -> Any:
-        """Return bool [time, n, robots]: the moments at which a standstill reaches a minute."""
-        spot, stay, begins = self._spot[episode], self._stay[episode], []
+        """Return bool [time, n, robots]: the moments at which a deadlock reaches a minute.
+
+        Its clock stops while the robot waits for a section in which another is being handled or
+        recovered, since that ends by itself. The longest standstill includes that time.
+        """
+        permits, is_busy = state.permits, state.jobs.serving | (state.downtime > 0)
+        occupied = np.where(is_busy & (permits.way > 0), self._site.ways.section[permits.way], -2)
+        has_reason = (permits.awaited[..., None] == occupied[..., None, :]).any(-1)
+        clocks = seconds[..., None] * np.stack([~has_reason, np.ones_like(has_reason)])
+        spot, stay, begins = self._spot[episode], self._stay[:, episode], []
         places = state.robots.x + 1j * state.robots.y
-        for place, driving, step in zip(places, state.in_service, seconds[..., None], strict=True):
+        for place, driving, step in zip(
+            places, state.in_service, clocks.swapaxes(0, 1), strict=True
+        ):
             stays = driving & (abs(place - spot) < DEADLOCK_METRES)
             longer = (stay + step) * stays
-            begins.append((longer >= DEADLOCK_SECONDS) & (stay < DEADLOCK_SECONDS))
+            begins.append((longer[0] >= DEADLOCK_SECONDS) & (stay[0] < DEADLOCK_SECONDS))
             spot, stay = np.where(stays, spot, place), longer
-            self._longest[episode] = np.maximum(self._longest[episode], stay.max(-1))
-        self._spot[episode], self._stay[episode] = spot, stay
+            self._longest[episode] = np.maximum(self._longest[episode], stay[1].max(-1))
+        self._spot[episode], self._stay[:, episode] = spot, stay
         return np.array(begins)

@@ -65,7 +65,9 @@ class Answer:
         if self.limit:
             return f"No fleet can meet {wanted}, because {self.limit.text}; the best is {most}."
         if self.orders_per_hour:
-            return f"None of these fleets is sure to meet {wanted}; the best is {most}."
+            if rates[best] > self.orders_per_hour:
+                return f"{_robots(best)} may meet {wanted}, but it takes more shifts to be sure."
+            return f"None of these fleets meets {wanted}; the best is {most}."
         return f"There is no order rate to meet; the most orders that a fleet completes is {most}."
 
 
@@ -125,13 +127,14 @@ class Sizing:
         names = {dispatcher: repr(name) for name, dispatcher in Dispatcher.named.items()}
         battery, shifts, robot = work.battery, self.capacity_shifts, env.robot_model.name
         stop = "on" if all(self.stops) else "on for some policies" if any(self.stops) else "off"
+        people = env.num_pedestrians + env.num_roamers
         charging = (
             f"A battery lasts {battery.life_hours:g} h and charges in {battery.charge_hours:g} h; "
             f"the number of chargers is {len(work.chargers)}."
         )
         sentences = [
-            f"The floor is {floor}, with {env.num_pedestrians + env.num_roamers} people and "
-            f"{env.num_forklifts} forklifts.",
+            f"The floor is {floor}. The number of people on it is {people}, and of forklifts "
+            f"{env.num_forklifts}.",
             f"There are {len(work.stations)} stations, with {handling} s of handling ({source}).",
             f"An order is a pick, a loaded trip and a drop, and orders {flows}.",
             f"The robot is {robot!r}, with a top speed of {params.top_speed:g} m/s, and the "

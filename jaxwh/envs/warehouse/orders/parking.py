@@ -11,6 +11,7 @@ from jaxwh.core.fusion import compute_once
 from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, lookup
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.jobs import first_of
+from jaxwh.envs.warehouse.orders.right_of_way import opposed
 from jaxwh.envs.warehouse.orders.types import Jobs, OrdersState, Task
 from jaxwh.envs.warehouse.types import DT
 
@@ -19,9 +20,11 @@ _PROGRESS = 0.75  # m along its route
 # robots in a jam do not all leave and come back together.
 _PATIENCE = 12.0, 24.0
 _TURNING = round(3.0 / DT)  # steps
-# What a robot would drive, in m, to leave a station's best bay to the robots that wait for it, to
-# avoid a single-lane section, to avoid what stands in its way, and to use the work file's parking.
-_TO_SPARE_A_BAY, _TO_AVOID_A_SECTION, _TO_GET_CLEAR, _TO_USE_PARKING = 10.0, 10.0, 30.0, 1e3
+# The detours, in m, that a robot would make in choosing a bay.
+_TO_SPARE_A_BAY = 10.0  # for an idle robot, to leave a station's best bay to those that wait for it
+_TO_USE_PARKING = 1e3  # for an idle robot, to use the work file's own bays
+_TO_AVOID_A_SECTION, _TO_AVOID_WAITING = 10.0, 60.0  # the second if the section is closed to it
+_TO_GET_CLEAR = 30.0  # of a robot or a forklift that stands in its way
 
 
 def waits_for_a_bay(jobs: Jobs) -> Array:
@@ -72,7 +75,9 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
     rows = jnp.where(jobs.task == int(Task.IDLE), stops, jobs.station)
     row = (chosen * jnp.where(jobs.backs_off, stops + 1, rows)).sum(dtype=jnp.int32)
     costs = floor.metres_to(bays, x, y) + lookup(preferences, row)
-    costs += _TO_AVOID_A_SECTION * (floor.way_at(bays, x, y)[0] > 0)
+    way, inside = compute_once(floor.way_at(bays, x, y))
+    is_closed = (opposed(way, state.permits.way, floor) & ~chosen).any(1) & ~inside
+    costs += _TO_AVOID_A_SECTION * (way > 0) + _TO_AVOID_WAITING * is_closed
 
     ahead_x, ahead_y = (part[:, None] for part in compute_once(floor.waypoint(bays, x, y, 1.2)))
     for bodies, reach, counts in (
@@ -82,8 +87,11 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
         is_near = (bodies.x - ahead_x) ** 2 + (bodies.y - ahead_y) ** 2 < reach**2
         costs += _TO_GET_CLEAR * (is_near & counts).any(1)
     best = jnp.where((bays[:, None] == bay).any(1), jnp.inf, costs).argmin().astype(jnp.int32)
-    bay = jnp.where(chosen, stops + best, bay)
-    return jobs.replace(bay=bay, parked=jobs.parked & (bay == jobs.bay))
+    # A robot whose every way out is closed keeps its place in line instead of backing off.
+    stays = chosen & jobs.backs_off & lookup(is_closed, best)
+    bay = jnp.where(chosen & ~stays, stops + best, bay)
+    parked = jobs.parked & (bay == jobs.bay)
+    return jobs.replace(bay=bay, parked=parked, backs_off=jobs.backs_off & ~stays)
 
 
 def _needs_a_bay(jobs: Jobs) -> Array:

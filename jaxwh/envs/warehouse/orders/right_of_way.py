@@ -51,11 +51,12 @@ def update(
     waited = permits.waited + asks  # which keeps its value while a robot backs off
     held, asks, waited = compute_once((held, asks, waited))
 
-    is_blocked = compute_once(_opposed(wanted, held, floor).any(1))
+    others = ~np.eye(len(dock), dtype=bool)
+    is_blocked = compute_once((opposed(wanted, held, floor) & others).any(1))
     # A robot that leaves a station inside the section goes first, since the others wait for it.
     rank = jnp.where(held > 0, -(2**30), -waited)
     goes_first = earlier(rank) & asks & (~is_blocked | (waited > _PATIENCE) | (held > 0))
-    is_refused = asks & (is_blocked | (goes_first & _opposed(wanted, wanted, floor)).any(1))
+    is_refused = asks & (is_blocked | (goes_first & opposed(wanted, wanted, floor)).any(1))
     has_no_turn = lookup(floor.ways.ends_inside, wanted) & ~state.jobs.has_turn
     is_refused = compute_once(is_refused | (asks & has_no_turn))
     is_admitted = asks & ~is_refused
@@ -79,8 +80,8 @@ def update(
     )
 
 
-def _opposed(rows: Array, columns: Array, floor: OrdersFloor) -> Array:
-    """Return bool [robots, robots]: whether one robot's way and another's cannot both be taken.
+def opposed(rows: Array, columns: Array, floor: OrdersFloor) -> Array:
+    """Return bool [rows, columns]: whether the ways in `rows` and `columns` exclude each other.
 
     Only one robot at a time may stop in a section, or two could each wait for the other to leave.
     """
@@ -88,5 +89,4 @@ def _opposed(rows: Array, columns: Array, floor: OrdersFloor) -> Array:
         [lookup(table, ways) for table in floor.ways[1:]] for ways in (rows, columns)
     )
     meet = (forwards[:, None] & others[3]) | (backwards[:, None] & others[2])
-    clash = ((meet != 0) | (ends[:, None] & others[1])) & (section[:, None] == others[0])
-    return clash & ~np.eye(len(rows), dtype=bool)
+    return ((meet != 0) | (ends[:, None] & others[1])) & (section[:, None] == others[0])
