@@ -228,7 +228,7 @@ def _for_json(value: Any) -> Any:
 def _readable(name: str, value: Any) -> str:
     if isinstance(value, str | bool):
         return as_text(value)
-    if name.endswith("_rate"):
+    if name.endswith(("_rate", "utilisation", "reserved")):
         return f"{value:.2%}"
     if name.endswith("_error"):
         return f"{value:.1e}"

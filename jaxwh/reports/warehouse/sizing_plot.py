@@ -163,7 +163,9 @@ def _draw_capacity(sizing: Any, axes: Any) -> None:
 
 def _draw_lead_times(sizing: Any, axes: Any) -> None:
     """Each fleet has a pair of bars, in its policy's colour."""
-    fleets = [(n, *each) for n, x in enumerate(sizing.answers) for each in x.service.items()]
+    fleets: list[Any] = [
+        (n, *each) for n, x in enumerate(sizing.answers) for each in x.service.items()
+    ]
     for place, (number, _, played) in enumerate(fleets):
         figures = played.figures
         for name, x, opacity in ("mean", place - 0.2, 1), ("p95", place + 0.2, _PALE):

@@ -19,7 +19,13 @@ from jaxwh.envs.warehouse.floors.maps.space import find_space
 from jaxwh.envs.warehouse.orders import bays, restrictions
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.guidance import Flow, Moves, expected_flow
-from jaxwh.envs.warehouse.orders.single_lanes import Sections, find_sections, find_ways
+from jaxwh.envs.warehouse.orders.single_lanes import (
+    Sections,
+    find_sections,
+    find_ways,
+    narrower_than,
+    two_lane_width,
+)
 from jaxwh.envs.warehouse.orders.work import MAX_STATIONS, Station, Work
 from jaxwh.envs.warehouse.types import FORKLIFT_HALF_WIDTH
 from jaxwh.envs.warehouse.world.chassis import Chassis
@@ -29,6 +35,8 @@ _AREA_PER_ROBOT = 25.0  # m^2: routes are planned for this load if the work has 
 # The extra cost of a metre.
 _WRONG_WAY, _IN_A_SECTION, _ON_A_FORKLIFT_LANE = 1000.0, 1.0, 0.3
 _PAST_A_STATION, _THROUGH_A_BAY = 1.5, 3.0
+# How many times as much a meeting costs in one lane, and in two lanes without `_AMPLE` m to spare.
+_IN_ONE_LANE, _TIGHT, _AMPLE = 4, 3, 1.0
 # Fleets up to the first size get the same floor. The second is the size of the largest fleet.
 _FEWEST_BAYS, _MOST_BAYS = 16, MAX_ROBOTS
 
@@ -82,7 +90,7 @@ def _build(
     costs = bays.bay_costs(region, sections, flow.density, site.lanes, site.forklift_lanes)
     visits = per_metre.sum(0) / per_metre.sum() + 1e-3
     possible = bays.choose_bays(region, costs, stops, parking, shortest, visits, room)
-    added = possible[: max(num_bays, len(stops))]
+    added = possible[: max(num_bays, len(stops) * 3 // 2)]
     nodes = np.concatenate([stops, parking, added])
     points = np.concatenate([site.docks, given, router.points[added]], dtype=np.float32)
     routes = lined_up(router.routes(points, nodes, flow))
@@ -125,6 +133,9 @@ class _Router:
         self.limits = restrictions.speed_limits(work, *self.points.T)
         self.wrong = [restrictions.against(x, self.moves, frame, work) for x in work.one_way]
 
+        is_tight = narrower_than(two_lane_width(lattice.radius) + _AMPLE, lattice, region.clearance)
+        self._tightness = np.where(self._single_lane, _IN_ONE_LANE, np.where(is_tight, _TIGHT, 1))
+
         # A metre in a speed zone costs as many as the robot would drive in that time.
         speed = np.minimum(self.limits[0], np.minimum(self.limits[1], 1) * driving.top_speed)
         extra = driving.top_speed / speed - 1 + _IN_A_SECTION * self._single_lane
@@ -139,7 +150,7 @@ class _Router:
     def routes(self, points: np.ndarray, nodes: np.ndarray, flow: Flow) -> LatticeRoutes:
         """Find the routes among a `flow`, to `points` at `nodes`: the stops, and then any bays."""
         moves, in_bays = self.moves, self._taken_by(nodes[len(self._stops) :])
-        extra = moves.congestion(flow, self._single_lane) + _THROUGH_A_BAY * in_bays[moves.start]
+        extra = moves.congestion(flow, self._tightness) + _THROUGH_A_BAY * in_bays[moves.start]
         matrix = moves.matrix(self._costs + extra * moves.metres)
         return find_routes(moves.lattice, matrix, self._site.routes.frame, points, nodes)
 

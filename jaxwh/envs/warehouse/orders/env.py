@@ -193,7 +193,7 @@ class WarehouseOrders(WarehouseFleet):
         work, orders = jobs.dispatch(work, orders, free, time, robots, site, self.dispatcher)
         is_new = free & (params.orders_per_hour == 0)  # such an order has not waited for its robot
         work = work.replace(placed=jnp.where(is_new, time * DT, work.placed))
-        work = jobs.queue_at_stations(compute_once(work), time, robots, site, braking)
+        work = jobs.queue_at_stations(compute_once(work), time, robots, site, braking, params)
         work = compute_once(parking.assign_bays(compute_once(work), can_turn, state, site))
 
         dock = jnp.where(work.bay >= 0, work.bay, work.station)

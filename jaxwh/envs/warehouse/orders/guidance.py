@@ -22,7 +22,6 @@ _BETWEEN_LANES = 0.55  # m between robots that pass
 # robots that cross at a right angle, and among any robots.
 _CROSSING, _CROWDING = 4.0, 1.0
 _MOST_LOST = 1.5
-_IN_ONE_LANE = 4  # a factor on those where robots cannot pass, and so must wait for each other
 _SPREAD = 0.5  # m, the standard deviation with which a robot's presence is smoothed
 _SHIFT = 0.2  # m to the right of its route, which makes two opposed flows part to the right
 
@@ -75,11 +74,14 @@ class Moves:
         direction = np.rint(np.arctan2(self.sin, self.cos) * _DIRECTIONS / math.tau).astype(int)
         return _KEEP_RIGHT / steps * lacking[direction, self.start]
 
-    def congestion(self, flow: Flow, single_lane: np.ndarray) -> np.ndarray:
-        """Return the extra cost of each move's metres, for the robots that it is likely to meet."""
+    def congestion(self, flow: Flow, tightness: np.ndarray) -> np.ndarray:
+        """Return the extra cost of each move's metres, for the robots that it is likely to meet.
+
+        `tightness` [nodes] is a factor on it, for places where passing is slow or impossible.
+        """
         density, x, y = (part[self.start] for part in flow)
         lost = _CROSSING * (density - self.cos * x - self.sin * y) + _CROWDING * density
-        return np.clip(lost, 0, _MOST_LOST) * np.where(single_lane, _IN_ONE_LANE, 1)[self.start]
+        return np.clip(lost, 0, _MOST_LOST) * tightness[self.start]
 
 
 def expected_flow(

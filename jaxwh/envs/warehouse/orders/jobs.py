@@ -17,6 +17,8 @@ from jaxwh.envs.warehouse.orders.work import Work
 from jaxwh.envs.warehouse.types import DT, RobotState
 
 _ASKING = 4.0  # m from a station at which a robot asks for it, beyond its braking distance
+# The steps for one robot to drive up to a station, and the longest wait that is not worth a bay.
+_CHANGEOVER, _SHORT_WAIT = round(3.0 / DT), round(7.0 / DT)
 _HOUR = 3600.0
 
 
@@ -30,7 +32,8 @@ def first(work: Work, present: Any, shift: Array) -> Jobs:
     jobs = Jobs(
         **dict.fromkeys(("task", "station", "drop"), zeros),
         **dict.fromkeys(("since", "steps_left", "deadline", "turns_until"), zeros),
-        **dict.fromkeys(("queued", "has_turn", "serving", "parked", "backs_off"), zeros > 0),
+        **dict.fromkeys(("queued", "has_turn", "steps_aside"), zeros > 0),
+        **dict.fromkeys(("serving", "parked", "backs_off"), zeros > 0),
         **dict.fromkeys(("order", "bay"), zeros - 1),
         **dict.fromkeys(("placed", "nearest"), zeros.astype(jnp.float32)),
         charge=jnp.ones(len(present), jnp.float32),
@@ -66,14 +69,10 @@ def tick(jobs: Jobs, standing: Array, work: Work) -> tuple[Jobs, Array]:
 
 def arrive(jobs: Jobs, arrived: Array, work: Work, params: OrdersParams) -> Jobs:
     """Start the handling, the charging or the parking of the robots that have `arrived`."""
-    handling = [station.handling_seconds for station in work.stations] + [0.0] * len(work.chargers)
-    seconds = params.handling_scale * lookup(np.array(handling, np.float32), jobs.station)
-    refill = (work.battery.charge_to - jobs.charge) * work.battery.charge_hours * _HOUR
-    steps = jnp.round(jnp.where(jobs.task == int(Task.CHARGE), refill, seconds) / DT)
     starts = arrived & (jobs.bay < 0)
     return jobs.replace(
         serving=jobs.serving | starts,
-        steps_left=jnp.where(starts, jnp.maximum(steps.astype(jnp.int32), 1), jobs.steps_left),
+        steps_left=jnp.where(starts, _steps_at_station(jobs, work, params), jobs.steps_left),
         parked=jobs.parked | (arrived & ~starts),
     )
 
@@ -151,7 +150,12 @@ def dispatch(
 
 
 def queue_at_stations(
-    jobs: Jobs, time: Array, robots: RobotState, floor: OrdersFloor, braking: Array
+    jobs: Jobs,
+    time: Array,
+    robots: RobotState,
+    floor: OrdersFloor,
+    braking: Array,
+    params: OrdersParams,
 ) -> Jobs:
     """Let the robots near their stations ask for them, and reserve each for the first that asked.
 
@@ -164,8 +168,12 @@ def queue_at_stations(
     asks = is_near & (jobs.task != int(Task.IDLE)) & ~jobs.queued
     queued, since = compute_once((jobs.queued | asks, jnp.where(asks, time, jobs.since)))
     is_before = jobs.has_turn | (queued & earlier(since))
-    must_wait = (is_before & (jobs.station[:, None] == jobs.station)).any(1)
-    return jobs.replace(queued=queued, since=since, has_turn=jobs.has_turn | (queued & ~must_wait))
+    steps = jnp.where(jobs.serving, jobs.steps_left, _steps_at_station(jobs, floor.work, params))
+    ahead = is_before & (jobs.station[:, None] == jobs.station)
+    wait = jnp.where(ahead, steps + _CHANGEOVER, 0).sum(1)
+    has_turn = jobs.has_turn | (queued & (wait == 0))
+    steps_aside = queued & ~has_turn & (jobs.steps_aside | (wait > _SHORT_WAIT))
+    return jobs.replace(queued=queued, since=since, has_turn=has_turn, steps_aside=steps_aside)
 
 
 def earlier(values: Array) -> Array:
@@ -183,3 +191,12 @@ def first_of(wanted: Array, robots: RobotState) -> tuple[Array, Array, Array]:
 
 def _bound_for(jobs: Jobs, docks: np.ndarray) -> Array:
     return ((jobs.task != int(Task.IDLE)) & (jobs.station == docks[:, None])).sum(1, dtype="i4")
+
+
+def _steps_at_station(jobs: Jobs, work: Work, params: OrdersParams) -> Array:
+    """The int32 [robots] steps that each robot's handling or charging takes."""
+    handling = [station.handling_seconds for station in work.stations] + [0.0] * len(work.chargers)
+    seconds = params.handling_scale * lookup(np.array(handling, np.float32), jobs.station)
+    refill = (work.battery.charge_to - jobs.charge) * work.battery.charge_hours * _HOUR
+    steps = jnp.round(jnp.where(jobs.task == int(Task.CHARGE), refill, seconds) / DT)
+    return jnp.maximum(steps.astype(jnp.int32), 1)

@@ -19,7 +19,7 @@ _PROGRESS = 0.75  # m along its route
 # The seconds without progress after which a robot backs off. They vary at random, so that the
 # robots in a jam do not all leave and come back together.
 _PATIENCE = 12.0, 24.0
-_TURNING = round(3.0 / DT)  # steps
+_TURNING, _BACKING_OFF = round(3.0 / DT), round(4.0 / DT)  # steps
 # The detours, in m, that a robot would make in choosing a bay.
 _TO_SPARE_A_BAY = 10.0  # for an idle robot, to leave a station's best bay to those that wait for it
 _TO_USE_PARKING = 1e3  # for an idle robot, to use the work file's own bays
@@ -35,8 +35,8 @@ def waits_for_a_bay(jobs: Jobs) -> Array:
 def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[Jobs, Array]:
     """Find the robots that are getting nowhere, whatever the cause.
 
-    Each one turns round and backs off to a nearby bay, which makes room for the others, and then
-    tries again. If it cannot reach that bay either, it takes up its trip at once.
+    Each one turns round and backs off towards a bay for a few seconds, and out of any single-lane
+    section. That makes room for the others. It then takes up its trip again.
 
     Returns:
         The jobs, and bool [robots]: who has just given up its destination.
@@ -45,12 +45,13 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
     metres = floor.metres_to(state.dock, robots.x, robots.y)
     is_stuck = state.in_service & ~state.delivered & (state.time > jobs.deadline)
     renews = ~state.in_service | is_stuck | (metres < jobs.nearest - _PROGRESS)
+    is_clear = (state.time > jobs.turns_until + _BACKING_OFF) & (state.permits.way == 0)
     draws, _ = random.uniform_pair(random.to_words(key), jnp.arange(len(metres)))
     steps = (_PATIENCE[0] + draws * (_PATIENCE[1] - _PATIENCE[0])) / DT
     jobs = jobs.replace(
         nearest=jnp.where(renews, metres, jobs.nearest),
         deadline=jnp.where(renews, state.time + steps.astype(jnp.int32), jobs.deadline),
-        backs_off=(jobs.backs_off ^ is_stuck) & ~jobs.parked,
+        backs_off=(jobs.backs_off ^ is_stuck) & ~jobs.parked & (is_stuck | ~is_clear),
         bay=jnp.where(is_stuck, -1, jobs.bay),
         turns_until=jnp.where(is_stuck, state.time + _TURNING, jobs.turns_until),
     )
@@ -95,4 +96,4 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
 
 
 def _needs_a_bay(jobs: Jobs) -> Array:
-    return (jobs.task == int(Task.IDLE)) | (jobs.queued & ~jobs.has_turn) | jobs.backs_off
+    return (jobs.task == int(Task.IDLE)) | jobs.steps_aside | jobs.backs_off

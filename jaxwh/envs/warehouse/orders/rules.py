@@ -8,7 +8,7 @@ from jaxwh.core.fusion import compute_once
 from jaxwh.core.trees import select
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.warehouse.fleet import on_a_trip
-from jaxwh.envs.warehouse.geometry import Disc, greater, lesser
+from jaxwh.envs.warehouse.geometry import FAR, Disc, greater, lesser
 from jaxwh.envs.warehouse.orders import interlock, right_of_way
 from jaxwh.envs.warehouse.orders.encounters import Encounters, crossing_limits
 from jaxwh.envs.warehouse.orders.floor import OrdersFloor
@@ -19,6 +19,7 @@ from jaxwh.envs.warehouse.world.bodies import boxes, discs
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
 _SLOW, _ROOM_TO_TURN = 0.05, 0.03  # m/s and m
+_ROOM_TO_LEAVE = 1.4  # m between a robot that pauses before a station and the one that is there
 _TURN_GAIN, _TURN_RATE = 3.0, 1.5  # 1/s and rad/s
 
 
@@ -44,8 +45,8 @@ def enforced(
         The commands to carry out, and the new permits for the single-lane sections.
     """
 
-    def slowed(robot: RobotState, dock: Array, action: Array, limit: Array) -> Array:
-        limit = lesser(limit, _speed_limit(robot, dock, floor, chassis, params))
+    def slowed(robot: RobotState, dock: Array, short: Array, action: Array, limit: Array) -> Array:
+        limit = lesser(limit, _speed_limit(robot, dock, short, floor, chassis, params))
         speed, turn = drive.as_cmd_vel(action, chassis, params)
         scale = limit / greater(jnp.abs(speed), 1e-6)  # on both, which keeps the curve
         slower = drive.as_action(scale * speed, scale * turn, chassis, params)
@@ -54,7 +55,9 @@ def enforced(
     near, braking = Encounters.of(state, floor), interlock.braking_distance(chassis, params)
     permits = right_of_way.update(state, present, near, floor, braking)
     limits = crossing_limits(state, near, floor.radius, params.top_speed)
-    actions = jax.vmap(slowed)(state.robots, state.dock, actions, limits)
+    is_next = state.jobs.queued & ~state.jobs.has_turn & (state.jobs.bay < 0)
+    short = is_next * (2 * floor.radius + _ROOM_TO_LEAVE)
+    actions = jax.vmap(slowed)(state.robots, state.dock, short, actions, limits)
     turning = jax.vmap(lambda robot, dock: _turning(robot, dock, state, floor, chassis, params))
     turns = on_a_trip(state) & (state.time < state.jobs.turns_until)
     actions = select(turns, turning(state.robots, state.dock), actions)
@@ -87,14 +90,23 @@ def _turning(
 
 
 def _speed_limit(
-    robot: RobotState, dock: Array, floor: OrdersFloor, chassis: Chassis, params: OrdersParams
+    robot: RobotState,
+    dock: Array,
+    short: Array,
+    floor: OrdersFloor,
+    chassis: Chassis,
+    params: OrdersParams,
 ) -> Array:
-    """The m/s at which one robot can stop at its destination, and obeys the speed zones."""
+    """The m/s at which one robot can stop `short` metres before its dock, and obeys the zones."""
     (x, y), (braking, _) = floor.dock(dock), drive.accelerations(chassis, params)
-    limit = jnp.sqrt(2 * braking * jnp.sqrt((x - robot.x) ** 2 + (y - robot.y) ** 2))
+    metres = jnp.sqrt((x - robot.x) ** 2 + (y - robot.y) ** 2)
+    limit = jnp.sqrt(2 * braking * greater(metres - short, 0.0))
+    # A robot that is already too near may drive away.
+    sin, cos = sincos(robot.heading)
+    limit = jnp.where((x - robot.x) * cos + (y - robot.y) * sin < 0, FAR, limit)
     if floor.work.speed_zones or floor.work.speed_mask:
         # It also looks at where it could stop, so that it enters a zone at the zone's speed.
-        (sin, cos), speed = sincos(robot.heading), drive.speed(robot)
+        speed = drive.speed(robot)
         reach = speed * (jnp.abs(speed) / (2 * braking) + 2 * DT) + 0.1 * jnp.sign(speed)
         for ahead in (0.0, reach / 2, reach):
             there = robot.x + ahead * cos, robot.y + ahead * sin

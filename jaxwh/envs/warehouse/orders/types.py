@@ -53,6 +53,7 @@ class Jobs(Node):
     since: Array  # int32: the step on which it became idle, or joined its station's queue
     queued: Array  # bool: whether it has come near its station and asked for it
     has_turn: Array  # bool: whether the station is reserved for it
+    steps_aside: Array  # bool: whether its wait for the station is long enough to go to a bay
     serving: Array  # bool: whether it has arrived at the station
     steps_left: Array  # int32, of the handling or the charging
     bay: Array  # int32: the dock of the bay that is reserved for it, or -1

@@ -61,7 +61,7 @@ def places(site: OrdersFloor) -> list[tuple[Symbol, np.ndarray]]:
 
 def labels(work: Work) -> list[str]:
     """Return the names of the stations and then the chargers, as pictures show them."""
-    return short_labels([place.name for place in (*work.stations, *work.chargers)], LABEL_LENGTH)
+    return short_labels([place.name for place in work.stops], LABEL_LENGTH)
 
 
 def tints(site: OrdersFloor) -> list[Tint]:
