@@ -90,7 +90,7 @@ def _build(
     costs = bays.bay_costs(region, sections, flow.density, site.lanes, site.forklift_lanes)
     visits = per_metre.sum(0) / per_metre.sum() + 1e-3
     possible = bays.choose_bays(region, costs, stops, parking, shortest, visits, room)
-    added = possible[: max(num_bays, len(stops) * 3 // 2)]
+    added = possible[: max(num_bays, len(stops))]
     nodes = np.concatenate([stops, parking, added])
     points = np.concatenate([site.docks, given, router.points[added]], dtype=np.float32)
     routes = lined_up(router.routes(points, nodes, flow))
@@ -110,6 +110,7 @@ def _build(
         ways=find_ways(sections, routes, metres),
         speed_limits=router.limits,
         between=metres[:, nodes].T,
+        is_near_a_section=np.isfinite(sections.from_section[stops]),
         most_bays=len(parking) + len(possible),
     )
     return FloorSet([floor])

@@ -27,6 +27,7 @@ class OrdersFloor(Site):
         ways: the ways through them.
         speed_limits: float32 [2, nodes], in m/s and as fractions of the top speed.
         between: float32 [docks, docks], the metres of the route from each dock (row) to each other.
+        is_near_a_section: bool [stations + chargers], whether a single-lane section is close by.
         most_bays: the number of bays that it has room for, which may be more than it has.
     """
 
@@ -35,6 +36,7 @@ class OrdersFloor(Site):
     ways: Ways
     speed_limits: np.ndarray
     between: np.ndarray
+    is_near_a_section: np.ndarray
     most_bays: int
 
     @property

@@ -172,7 +172,9 @@ def queue_at_stations(
     ahead = is_before & (jobs.station[:, None] == jobs.station)
     wait = jnp.where(ahead, steps + _CHANGEOVER, 0).sum(1)
     has_turn = jobs.has_turn | (queued & (wait == 0))
-    steps_aside = queued & ~has_turn & (jobs.steps_aside | (wait > _SHORT_WAIT))
+    # Near a single-lane section even a short pause would be in the way.
+    is_long = (time - since + wait > _SHORT_WAIT) | lookup(floor.is_near_a_section, jobs.station)
+    steps_aside = queued & ~has_turn & (jobs.steps_aside | is_long)
     return jobs.replace(queued=queued, since=since, has_turn=has_turn, steps_aside=steps_aside)
 
 

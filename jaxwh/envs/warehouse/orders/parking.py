@@ -35,8 +35,8 @@ def waits_for_a_bay(jobs: Jobs) -> Array:
 def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[Jobs, Array]:
     """Find the robots that are getting nowhere, whatever the cause.
 
-    Each one turns round and backs off towards a bay for a few seconds, and out of any single-lane
-    section. That makes room for the others. It then takes up its trip again.
+    Each one turns round and backs off towards a bay for a few seconds, or all the way if it is
+    at a single-lane section. That makes room for the others. It then takes up its trip again.
 
     Returns:
         The jobs, and bool [robots]: who has just given up its destination.
@@ -46,6 +46,7 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
     is_stuck = state.in_service & ~state.delivered & (state.time > jobs.deadline)
     renews = ~state.in_service | is_stuck | (metres < jobs.nearest - _PROGRESS)
     is_clear = (state.time > jobs.turns_until + _BACKING_OFF) & (state.permits.way == 0)
+    is_clear &= state.permits.waited == 0
     draws, _ = random.uniform_pair(random.to_words(key), jnp.arange(len(metres)))
     steps = (_PATIENCE[0] + draws * (_PATIENCE[1] - _PATIENCE[0])) / DT
     jobs = jobs.replace(
