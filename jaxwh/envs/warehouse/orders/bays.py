@@ -1,13 +1,16 @@
 """Choose the bays in which robots wait and park, in NumPy, in the grid's own frame."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from jaxwh.envs.warehouse.floors.lanes import FORKLIFT_SWEEP, Lanes
+from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.regions import Region
 from jaxwh.envs.warehouse.orders.single_lanes import Sections, narrower_than, two_lane_width
 
 _FROM_WALLS, _BETWEEN_BAYS, _FROM_STATIONS = 0.25, 0.8, 1.1  # m beside a robot
+_STANDING_ERROR = 0.6  # m from a bay's centre at which a robot may stop
 # What a bay's faults cost, as metres of distance from its station.
 _ON_A_ROUTE, _ON_A_FORKLIFT_LANE, _ON_A_FOOTPATH, _BLOCKING = 12.0, 12.0, 2.0, 40.0
 _PER_METRE_FROM_WALL = 1.0
@@ -32,8 +35,10 @@ def bay_costs(
     busy = np.sqrt(np.minimum(density / max(np.quantile(density, 0.98), 1e-12), 1))
     cost = _ON_A_ROUTE * busy + _PER_METRE_FROM_WALL * lattice.clearance
     # A parked robot must leave two lanes free, and the places where others wait to enter a section.
-    cost += _BLOCKING * narrower_than(
-        two_lane_width(radius) + 2 * radius + _FROM_WALLS, lattice, region.clearance
+    width = two_lane_width(radius) + 2 * radius + _STANDING_ERROR
+    is_cramped = 2 * _widest_nearby(lattice) < width
+    cost += _BLOCKING * (
+        (is_cramped & (busy > 0.1)) | narrower_than(width, lattice, region.clearance)
     )
     cost += _BLOCKING * (sections.from_section < sections.approach + 2 * radius)
     points = np.stack(region.grid.frame.to_map(*lattice.points.T), -1)
@@ -81,6 +86,12 @@ def choose_bays(
         bays.append(int((costs + metres[station]).argmin()))
         keep_clear(bays[-1], _BETWEEN_BAYS)
     return np.array(bays, int)
+
+
+def _widest_nearby(lattice: Lattice) -> np.ndarray:
+    """Return [nodes]: the largest clearance close by, which is half the aisle's width."""
+    window = 2 * round(1.2 / lattice.spacing) + 1
+    return lattice.gathered(ndimage.maximum_filter(lattice.spread(lattice.clearance), window))
 
 
 def is_near(points: np.ndarray, lanes: Lanes, metres: float) -> np.ndarray:

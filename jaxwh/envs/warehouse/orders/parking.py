@@ -16,6 +16,7 @@ from jaxwh.envs.warehouse.orders.types import Jobs, OrdersState, Task
 from jaxwh.envs.warehouse.types import DT
 
 _PROGRESS = 0.75  # m along its route
+_CLOSE = 2.0  # m between a stuck robot and a parked one that may be the cause
 # The seconds without progress after which a robot backs off. They vary at random, so that the
 # robots in a jam do not all leave and come back together.
 _PATIENCE = 12.0, 24.0
@@ -37,6 +38,8 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
 
     Each one turns round and backs off towards a bay for a few seconds, or all the way if it is
     at a single-lane section. That makes room for the others. It then takes up its trip again.
+    It gives up its turn at its station, and robots that are parked close by move to other bays,
+    since otherwise each could be waiting for the other.
 
     Returns:
         The jobs, and bool [robots]: who has just given up its destination.
@@ -49,12 +52,19 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
     is_clear &= state.permits.waited == 0
     draws, _ = random.uniform_pair(random.to_words(key), jnp.arange(len(metres)))
     steps = (_PATIENCE[0] + draws * (_PATIENCE[1] - _PATIENCE[0])) / DT
+    squares = (robots.x - robots.x[:, None]) ** 2 + (robots.y - robots.y[:, None]) ** 2
+    is_in_the_way = jobs.parked & (is_stuck & (squares < (2 * floor.radius + _CLOSE) ** 2)).any(1)
+    leaves = is_stuck | is_in_the_way
+    goes_on = jobs.backs_off & ~jobs.parked & ~is_clear
     jobs = jobs.replace(
         nearest=jnp.where(renews, metres, jobs.nearest),
         deadline=jnp.where(renews, state.time + steps.astype(jnp.int32), jobs.deadline),
-        backs_off=(jobs.backs_off ^ is_stuck) & ~jobs.parked & (is_stuck | ~is_clear),
-        bay=jnp.where(is_stuck, -1, jobs.bay),
-        turns_until=jnp.where(is_stuck, state.time + _TURNING, jobs.turns_until),
+        backs_off=jnp.where(leaves, ~jobs.backs_off, goes_on),
+        bay=jnp.where(leaves, -1, jobs.bay),
+        parked=jobs.parked & ~leaves,
+        turns_until=jnp.where(leaves, state.time + _TURNING, jobs.turns_until),
+        queued=jobs.queued & ~(is_stuck & jobs.has_turn),
+        has_turn=jobs.has_turn & ~is_stuck,
     )
     return jobs, is_stuck
 
@@ -76,7 +86,9 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
     preferences = np.vstack([2 * to_stations, when_idle, 0 * when_idle], dtype=np.float32)
     rows = jnp.where(jobs.task == int(Task.IDLE), stops, jobs.station)
     row = (chosen * jnp.where(jobs.backs_off, stops + 1, rows)).sum(dtype=jnp.int32)
-    costs = floor.metres_to(bays, x, y) + lookup(preferences, row)
+    metres = floor.metres_to(bays, x, y)
+    costs = metres + lookup(preferences, row)
+    costs += _TO_AVOID_WAITING * ((row > stops) & (metres < _CLOSE))  # which would make no room
     way, inside = compute_once(floor.way_at(bays, x, y))
     is_closed = (opposed(way, state.permits.way, floor) & ~chosen).any(1) & ~inside
     costs += _TO_AVOID_A_SECTION * (way > 0) + _TO_AVOID_WAITING * is_closed
