@@ -162,7 +162,8 @@ def safety(policy, world):
             f"handling {30 * scale:g} s: {each['robot_seconds'].sum() / 3600:.0f} robot-hours, "
             f"{each['orders'].sum():,.0f} orders (by shift {each['orders']}), {hits}, "
             f"{each['deadlocks'].sum():.0f} deadlocks, longest standstill "
-            f"{each['longest_standstill'].max():.0f} s",
+            f"{each['longest_standstill'].max():.0f} s, {each['jams'].sum():.0f} jams, longest jam "
+            f"{each['longest_jam'].max():.0f} s",
             flush=True,
         )
 

@@ -11,7 +11,7 @@ from jaxwh.cli.output import (
     with_intervals,
 )
 
-_CAPACITY = "orders_per_hour", "collisions_per_hour", "deadlocks_per_hour"
+_CAPACITY = "orders_per_hour", "collisions_per_hour", "deadlocks_per_hour", "jams_per_hour"
 _SERVICE = "orders_per_hour", "mean_lead_seconds", "p95_lead_seconds", "robot_utilisation"
 _BUSIEST = 8  # stations in the table; the JSON has all
 
@@ -37,10 +37,10 @@ def print_sizing(sizing: Any, as_json: bool) -> None:
     _table("Capacity, with an order always waiting:", (*label, *_CAPACITY), capacity)
     if service:
         _table("With orders that arrive at random:", (*label, *_SERVICE), service)
-    own = [row for row in service or capacity[::-1] if row["policy"] == sizing.names[0]]
+    own = [row for row in (*service, *capacity[::-1]) if row["policy"] == sizing.names[0]]
     if own:
         stations = sorted(own[0]["stations"], key=lambda row: -row["utilisation"])[:_BUSIEST]
-        title = f"The busiest stations, with {own[0]['robots']} robots:"
+        title = f"The busiest stations, in a fleet of {own[0]['robots']}:"
         _table(title, ("station", "utilisation", "reserved"), stations)
         kinds = [name for name in own[0] if name.endswith("_collisions_per_hour")]
         rows = [[name.partition("_")[0], with_interval(own[0], name)] for name in kinds]

@@ -117,6 +117,17 @@ class Ratio(Samples):
         return mean(self.linearised(), *self.bounds)
 
 
+class Clustered(Ratio):
+    """A `Ratio` of rare events that may come in groups. Its interval covers Poisson's too."""
+
+    @property
+    def estimate(self) -> Estimate:
+        assert self.weights is not None
+        ours, exact = super().estimate, per_unit(self.values, self.weights)
+        low, high = np.fmin(ours.low, exact.low), np.fmax(ours.high, exact.high)
+        return Estimate(exact.value, float(low), float(high))
+
+
 def difference(first: Samples, second: Samples) -> Estimate:
     """The second less the first, by Student's t on the differences episode by episode."""
     return mean(second.linearised() - first.linearised())

@@ -14,8 +14,10 @@ from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse import RobotState
 from jaxwh.envs.warehouse.orders import interlock, jobs, queue
 from jaxwh.envs.warehouse.orders.dispatch import as_dispatcher
+from jaxwh.envs.warehouse.orders.types import Task
 from jaxwh.envs.warehouse.robots import NAMED
 from jaxwh.envs.warehouse.world import drive
+from jaxwh.reports.warehouse.stalls import StallWatch
 
 
 @pytest.mark.parametrize("name", ["default", "jackal"])
@@ -149,3 +151,24 @@ def test_work_that_does_not_fit_the_map_is_refused_with_its_line(tmp_path, line,
     (path := tmp_path / "work.yaml").write_text("\n".join(lines))
     with pytest.raises(InputError, match=f"work.yaml, line 6: {cause}"):
         jaxwh.make(ORDERS, map=ROOMS, work=path, num_robots=2)
+
+
+def test_a_small_map_gets_fewer_default_stations_and_a_corridor_is_refused():
+    env, _ = jaxwh.make(ORDERS, map=ROOMS, num_robots=4, **EMPTY)
+    assert 2 <= len(env.site.work.stations) < 10
+    with pytest.raises(InputError, match="robots have nowhere to wait"):
+        jaxwh.make(ORDERS, map="." * 20 + "\n", num_robots=1, **EMPTY)
+
+
+def test_a_robot_that_shuttles_is_in_a_jam_and_one_that_stands_is_deadlocked_too():
+    env, params = jaxwh.make(ORDERS, map=ROOMS, work=WORK, num_robots=4, **EMPTY)
+    blank = jax.eval_shape(env.initial_state, jax.random.key(0), params)
+    state, time = jax.tree.map(lambda x: np.zeros((90, 1, *x.shape), x.dtype), blank), np.arange(90)
+    state.robots.y[:], state.jobs.task[:], state.jobs.station[:] = 4.5, Task.DROP, 2
+    state.in_service[:], state.permits.awaited[:], state.jobs.queued[..., 3] = True, -1, True
+    state.robots.x[:, 0] = np.c_[
+        0 * time + 3, 4 + 2 * np.sin(time), 2 + time / 8, 3 + 2 * np.sin(time)
+    ]
+    found = StallWatch(env.site, 1, 4).add(state, np.ones((90, 1)), np.array([0]))
+    assert found["deadlocks"].sum((0, 1)).tolist() == [1, 0, 0, 0]
+    assert found["jams"].sum((0, 1)).tolist() == [1, 1, 0, 0]

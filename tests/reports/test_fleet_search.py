@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from jaxwh.envs.warehouse.orders.work import Station, Work
+from jaxwh.envs.warehouse.orders.work import Place, Station, Work
 from jaxwh.reports.intervals import quantile
 from jaxwh.reports.warehouse import fleet_search
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
@@ -71,3 +71,19 @@ def test_the_interval_of_a_quantile_covers_it_when_shifts_differ():
         _, low, high = quantile(values, groups, 0.95)
         covered.append(low < 1.645 < high)
     assert 0.8 < np.mean(covered) < 0.99
+
+
+def test_a_fleet_that_is_smaller_than_a_jammed_first_guess_is_found():
+    found = tried(lambda size: 30 * size if size <= 10 else 2500 / size, 250, 16)
+    assert min(size for size, x in found.items() if fleet_search.meets(x, 250)) == 9
+
+
+def test_one_charger_keeps_only_eight_robots_working():
+    (played,) = tried(lambda size: 600, 700, 20, most=20).values()
+    each = {**played.episodes, "seconds_draining": 16 * played.episodes["seconds"]}
+    each["lead_seconds"] = np.ones(4)
+    each |= dict.fromkeys(("seconds_handling", "seconds_reserved"), np.zeros((4, 3)))
+    work = Work(WORK.stations, chargers=(Place("c", (5, 5)),))
+    scaled = fleet_search.sustained(OrdersAssessment({}, each), work)
+    assert scaled.episodes["orders"].mean() == 300
+    assert [x.value for x in scaled.utilisation()] == [0, 0, 1]

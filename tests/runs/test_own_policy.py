@@ -171,7 +171,7 @@ def test_a_fleet_is_sized_as_if_its_robots_shared_the_policy(tmp_path):
     orders, params = jaxwh.make("WarehouseOrders-v0", **settings, num_robots=2, waypoint=0.0)
     assert (sizing.names, sizing.env, sizing.params) == (["mine"], orders, params)
     shared = jaxwh.shared_policy(orders, Accelerating())
-    wanted = measure_shifts(orders, params, shared, jax.random.key(0), 2, Shifts(0.5, 0.5))
+    wanted = measure_shifts(orders, params, shared, jax.random.key(0), 2, Shifts(0.5, 0.5, 0.5))
     metres = sizing.answers[0].capacity[2].episodes["metres"]
     np.testing.assert_allclose(metres, wanted.episodes["metres"], rtol=1e-5)
     assert metres.sum() > 0

@@ -61,17 +61,17 @@ class WarehouseFleet(DeliveryTask):
         if self.layouts == "scenarios":
             raise InputError("the scenarios are staged for one robot; use WarehouseLidar-v0")
         super().__post_init__()
-        if self.num_robots > self.most_robots:
+        if self.num_robots > self._start_places:
             source = self.map or f"layouts={self.layouts}"
             raise InputError(
                 f"{source}: with {self.num_pedestrians + self.num_roamers} pedestrians and "
                 f"{self.num_forklifts} forklifts, there is room for "
-                f"num_robots={self.most_robots} at most"
+                f"num_robots={self._start_places} at most"
             )
 
     @property
-    def most_robots(self) -> int:
-        """The largest fleet that every floor has room for, with this traffic."""
+    def _start_places(self) -> int:
+        """The number of robots that every floor has room to start, with this traffic."""
         return self._tables.most_robots(self.num_pedestrians + self.num_roamers, self.num_forklifts)
 
     @property

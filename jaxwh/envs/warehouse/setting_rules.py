@@ -73,6 +73,8 @@ class WarehouseRules(SettingRules):
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Another map, generator or set of layouts replaces the floor and all that is on it."""
+        if changes.get("work"):  # whose stations take the place of the docks
+            settings = {name: x for name, x in settings.items() if name != "docks"}
         if not {"map", "layouts", "generator"} & changes.keys():
             return dict(settings)
         if changes.get("map") is not None:

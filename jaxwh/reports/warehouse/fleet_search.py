@@ -1,11 +1,13 @@
 """Search for the smallest fleet that meets an order rate, or for what keeps any from doing so."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxwh.envs.warehouse.orders.work import Work
 from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 
@@ -22,7 +24,7 @@ class Limit(NamedTuple):
     Attributes:
         kind: `station`, `charger`, `passage`, `congestion`, or `room` if no more robots fit.
         name: the name of the station or the charger, and otherwise None.
-        at: its (x, y) in metres in the map's frame, or None for `room`.
+        at: its (x, y) in metres in the map's frame, or None if it has no place.
         text: the same as part of a sentence.
     """
 
@@ -40,6 +42,24 @@ def cycle_seconds(env: Any, params: Any) -> float:
     seconds = metres / (_CRUISE * params.top_speed) + params.handling_scale * handling
     charging = work.battery.charge_hours / work.battery.life_hours if work.chargers else 0.0
     return float((seconds + 2 * _STOP_SECONDS) * (1 + charging))
+
+
+def sustained(capacity: OrdersAssessment, work: Work) -> OrdersAssessment:
+    """Scale a measured `capacity` down to what the chargers of the `work` can keep up.
+
+    A shift is much shorter than a battery's life, so a shortage of chargers would not show in it.
+    """
+    each, battery = dict(capacity.episodes), work.battery
+    supplied = (
+        len(work.chargers) * each["seconds"].sum() * battery.life_hours / battery.charge_hours
+    )
+    if not 0 < supplied < (used := each["seconds_draining"].sum()):
+        return capacity
+    each |= {name: each[name] * supplied / used for name in ("orders", "lead_seconds")}
+    is_charger = np.arange(len(work.stops)) >= len(work.stations)
+    for name in ("seconds_handling", "seconds_reserved"):
+        each[name] = np.where(is_charger, each["seconds"][:, None], each[name])
+    return dataclasses.replace(capacity, episodes=each)
 
 
 def meets(capacity: OrdersAssessment, rate: float) -> bool:
@@ -60,7 +80,8 @@ def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, 
         first: the size to begin with.
         most: the largest size that is allowed.
     """
-    rates, size = {0: 0.0}, min(first, most)
+    first = size = min(first, most)
+    rates = {0: 0.0}
     too_few, enough = 0, most + 1
     while True:
         played = measure(size)
@@ -77,6 +98,9 @@ def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, 
         smaller = [x for n, x in rates.items() if n and _LARGER * n <= size]
         is_level = bool(smaller) and rates[size] <= (1 + _GAIN) * max(smaller)
         if is_level or _reserved(played).max() > _FULL:
+            # If more robots did worse, fewer than the first size may do better.
+            if first > 1 and size > first and rates[size] < (1 - _GAIN) * rates[first]:
+                search(measure, rate, first // 2, first - 1)
             return
         # Small steps would take long to find a capacity that levels off just below the rate.
         least = _LARGER if len(rates) > 2 else 1
@@ -91,7 +115,7 @@ def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) ->
     if reserved.max() >= _BUSY:
         place = site.work.stops[number := int(reserved.argmax())]
         kind = "station" if number < len(site.work.stations) else "charger"
-        text = f"the {kind} {place.name!r} is occupied {reserved.max():.0%} of the time"
+        text = f"the {kind} {place.name!r} is reserved {reserved.max():.0%} of the time"
         return Limit(kind, place.name, place.at, text)
     held = each["seconds_held"].sum(0) / each["robot_seconds"].sum()
     if held.max(initial=0) >= _HELD:
@@ -99,8 +123,10 @@ def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) ->
         text = f"robots spend {held.max():.0%} of their time waiting for the single-lane passage"
         return Limit("passage", None, (x, y), f"{text} at ({x:g}, {y:g})")
     best = max(capacity, key=lambda size: capacity[size].episodes["orders"].mean())
-    if best == most or not played.waits:
+    if best == most:
         return Limit("room", None, None, f"there is no room for more than {most} robots")
+    if not played.waits:
+        return Limit("congestion", None, None, "more robots complete no more orders")
     x, y = (
         (np.array(max(played.waits, key=played.waits.__getitem__)[1:]) + 0.5) * WAIT_CELL
     ).tolist()

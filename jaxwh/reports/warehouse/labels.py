@@ -28,6 +28,7 @@ ROWS = {  # a figure's label and format
         for x in (Hit.PEDESTRIAN, *_KINDS)
     },
     "deadlocks_per_hour": ("Deadlocks an hour", ".2f"),
+    "jams_per_hour": ("Jams an hour", ".2f"),
     "waiting_rate": ("Robots' time spent waiting", ".1%"),
     "deadlock_rate": ("Robots' time lost to deadlock", ".1%"),
     "out_of_service_rate": ("Robots' time out of service", ".1%"),

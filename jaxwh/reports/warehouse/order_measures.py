@@ -12,16 +12,14 @@ from jaxwh.envs.warehouse.orders import queue
 from jaxwh.envs.warehouse.orders.env import on_floor
 from jaxwh.envs.warehouse.orders.types import OrdersState, Task
 from jaxwh.envs.warehouse.types import DT, Hit
-from jaxwh.reports.intervals import Estimate, Ratio, Samples, quantile
+from jaxwh.reports.intervals import Clustered, Estimate, Ratio, Samples, quantile
 from jaxwh.reports.warehouse.assessment import METRES
 from jaxwh.reports.warehouse.fleet_measures import (
-    DEADLOCK_METRES,
     WAITING_SPEED,
     FleetAssessment,
     add_waits,
 )
-
-DEADLOCK_SECONDS = 60.0  # for which a robot on a trip must stay in one place to count as deadlocked
+from jaxwh.reports.warehouse.stalls import StallWatch
 
 _HOUR = 3600.0
 _SHARE = 0.0, 1.0
@@ -42,8 +40,9 @@ class OrdersAssessment(FleetAssessment):
     lead_times: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
 
     footnote = (
-        "A deadlock is a robot on a trip that stays within 1 m of one place for a minute, not "
-        "counting its wait for an aisle in which another robot is being handled or recovered."
+        "A deadlock is a robot on a trip that stays within 1 m of one place for a minute. A jam is "
+        "one that gets no nearer to its station for a minute, even if it moves. Neither counts the "
+        "wait for a station, or for an aisle in which another robot is being handled or recovered."
     )
 
     @property
@@ -76,9 +75,10 @@ class OrdersAssessment(FleetAssessment):
                 f"{name}_rate": Ratio(each[f"seconds_{name}"], robot_seconds, _SHARE)
                 for name in ("charging", "queueing", "waiting", "out_of_service")
             },
-            "collisions_per_hour": Samples(each["collided"], hours),
-            **{f"{x}_collisions_per_hour": Samples(each[f"hit_{x}"], hours) for x in kinds},
-            "deadlocks_per_hour": Samples(each["deadlocks"], hours),
+            "collisions_per_hour": Clustered(each["collided"], hours),
+            **{f"{x}_collisions_per_hour": Clustered(each[f"hit_{x}"], hours) for x in kinds},
+            "deadlocks_per_hour": Clustered(each["deadlocks"], hours),
+            "jams_per_hour": Clustered(each["jams"], hours),
         } | (
             {"mean_return": Samples(each["return"], None, (-math.inf, math.inf))}
             if "return" in each
@@ -88,8 +88,8 @@ class OrdersAssessment(FleetAssessment):
     def _safety(self) -> dict[str, Samples]:
         each, driven = self.episodes, self.episodes["metres"] / METRES
         return {
-            "collisions_per_100km": Samples(each["collided"], driven),
-            "people_hit_per_100km": Samples(each["hit_pedestrian"], driven),
+            "collisions_per_100km": Clustered(each["collided"], driven),
+            "people_hit_per_100km": Clustered(each["hit_pedestrian"], driven),
         }
 
 
@@ -106,9 +106,7 @@ class OrdersLog:
         self._totals: dict[str, np.ndarray] = {}
         self._lead_times = [np.zeros((0, 2))]
         self._waits: dict[Any, float] = collections.defaultdict(float)
-        # Where each robot has been staying, as x + iy, and for how many seconds by two clocks.
-        self._spot = np.full((episodes, env.num_robots), np.inf, complex)
-        self._stay, self._longest = np.zeros((2, *self._spot.shape)), np.zeros(episodes)
+        self._stalls = StallWatch(env.site, episodes, env.num_robots)
 
     def add(self, chunk: Chunk) -> None:
         """Take in one `chunk` of steps from `watch`."""
@@ -136,6 +134,7 @@ class OrdersLog:
         speed, live = abs(robots.left_speed + robots.right_speed) / 2, seconds[..., None] > 0
         is_slow = state.in_service & (speed < WAITING_SPEED * top_speed)
         at_stop = jobs.station[..., None] == stops
+        is_charging = jobs.serving & (jobs.task == Task.CHARGE)
         sections = np.arange(len(self._site.sections.places))
         lasting = {
             "seconds": np.ones(seconds.shape),
@@ -147,6 +146,7 @@ class OrdersLog:
             "seconds_queueing": (jobs.queued & ~jobs.has_turn).sum(-1),
             "seconds_waiting": is_slow.sum(-1),
             "seconds_out_of_service": (state.downtime > 0).sum(-1),
+            "seconds_draining": (on_floor(robots) & ~jobs.parked & ~is_charging).sum(-1),
             "seconds_handling": (at_stop & jobs.serving[..., None]).sum(-2),
             "seconds_reserved": (at_stop & jobs.has_turn[..., None]).sum(-2),
             "seconds_held": (state.permits.awaited[..., None] == sections).sum(-2),
@@ -156,7 +156,7 @@ class OrdersLog:
             "lead_seconds": info["lead_seconds"],
             "collided": info["collided"],
             **{f"hit_{kind.name.lower()}": info["hit"] == kind for kind in Hit if kind},
-            "deadlocks": self._deadlocks(state, seconds, episode),
+            **self._stalls.add(state, seconds, episode),
         }
         amounts = {name: np.einsum("tn,tn...->n...", seconds, x) for name, x in lasting.items()}
         amounts |= {name: (x * live).sum((0, 2), float) for name, x in events.items()}
@@ -170,30 +170,7 @@ class OrdersLog:
 
     def assessment(self, scores: dict[str, Any], **more: np.ndarray) -> OrdersAssessment:
         """Return the assessment, with the `scores` of `evaluate` and `more` measures [episodes]."""
-        each = self._totals | more | {"longest_standstill": self._longest}
+        each = self._totals | more | self._stalls.longest
         each["layout"] = np.zeros(self._episodes, int)
         has_keepout, leads = self._site.barred is not None, np.concatenate(self._lead_times)
         return OrdersAssessment(scores, each, has_keepout, (), dict(self._waits), leads)
-
-    def _deadlocks(self, state: OrdersState, seconds: np.ndarray, episode: np.ndarray) -> Any:
-        """Return bool [time, n, robots]: the moments at which a deadlock reaches a minute.
-
-        Its clock stops while the robot waits for a section in which another is being handled or
-        recovered, since that ends by itself. The longest standstill includes that time.
-        """
-        permits, is_busy = state.permits, state.jobs.serving | (state.downtime > 0)
-        occupied = np.where(is_busy & (permits.way > 0), self._site.ways.section[permits.way], -2)
-        has_reason = (permits.awaited[..., None] == occupied[..., None, :]).any(-1)
-        clocks = seconds[..., None] * np.stack([~has_reason, np.ones_like(has_reason)])
-        spot, stay, begins = self._spot[episode], self._stay[:, episode], []
-        places = state.robots.x + 1j * state.robots.y
-        for place, driving, step in zip(
-            places, state.in_service, clocks.swapaxes(0, 1), strict=True
-        ):
-            stays = driving & (abs(place - spot) < DEADLOCK_METRES)
-            longer = (stay + step) * stays
-            begins.append((longer[0] >= DEADLOCK_SECONDS) & (stay[0] < DEADLOCK_SECONDS))
-            spot, stay = np.where(stays, spot, place), longer
-            self._longest[episode] = np.maximum(self._longest[episode], stay[1].max(-1))
-        self._spot[episode], self._stay[:, episode] = spot, stay
-        return np.array(begins)

@@ -19,7 +19,7 @@ from jaxwh.reports.sources import MAX_POLICIES, Source, open_sources, with_stop
 from jaxwh.reports.warehouse import fleet_search
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment, OrdersLog
 from jaxwh.reports.warehouse.shifts import play_shifts
-from jaxwh.reports.warehouse.sizing_result import Answer, Shifts, Sizing
+from jaxwh.reports.warehouse.sizing_result import Answer, Shifts, Sizing, counted
 from jaxwh.runs.run import Run
 
 SIZES = 1, 2, 4, 8, 16, 32
@@ -85,6 +85,7 @@ def size_fleet(
     check_count("seed", seed, 0, MAX_SEED)
     check_number("minutes", 1 if minutes is None else minutes, 0, MAX_MINUTES, above=True)
     check_count("episodes", 1 if episodes is None else episodes, high=MAX_EPISODES)
+    sizes = None if sizes is None else list(sizes)
     check_count("the number of sizes", 1 if sizes is None else len(sizes))
     for size in sizes or ():
         check_count("each size", size, 1, MAX_ROBOTS)
@@ -118,13 +119,15 @@ def size_fleet(
             room = next(each for each in slots if each >= size)
             count = episodes or min(max(_ROBOTS_IN_ALL // room, _FEWEST_SHIFTS), _MOST_SHIFTS)
             load = f"at {orders_per_hour:g} orders an hour" if orders_per_hour else "at full load"
-            progress(f"{count} shifts of {size} robot{'s' * (size > 1)} {load}, {names[number]}")
+            progress(f"{count} shifts of {counted(size, 'robot')} {load}, {names[number]}")
             run, shifts = fleets(room)[number], at_rate if orders_per_hour else flat_out
             changed = run.params.replace(active_robots=size, orders_per_hour=orders_per_hour)
             played = measure_shifts(
                 run.env, changed, run.policy, jax.random.key(seed), count, shifts
             )
-            return played if orders_per_hour else capacity.setdefault(size, played)
+            if not orders_per_hour:
+                played = capacity[size] = fleet_search.sustained(played, env.site.work)
+            return played
 
         if sizes:
             for size in sorted(set(sizes)):
@@ -135,11 +138,8 @@ def size_fleet(
         enough = [size for size, x in capacity.items() if rate and fleet_search.meets(x, rate)]
         shown = enough[:2] if sizes else [n for n in enough[:1] for n in (n, n + 1) if n <= most]
         service = {size: measure(size, rate) for size in shown}
-        limit = (
-            fleet_search.find_limit(env, capacity, most)
-            if rate and not enough and not sizes
-            else None
-        )
+        best = max(x.figures["orders_per_hour"].value for x in capacity.values())
+        limit = fleet_search.find_limit(env, capacity, most) if best <= rate and not sizes else None
         size = min(enough, default=max(capacity))
         run = fleets(next(each for each in slots if each >= size))[number]
         return Answer(names[number], rate, min(enough, default=None), limit, capacity, service, run)
@@ -152,14 +152,15 @@ def measure_shifts(
     env: Any, params: Any, policy: Any, key: jax.Array, count: int, shifts: Shifts
 ) -> OrdersAssessment:
     """Measure `count` shifts of `play_shifts` after their warm-up, whose lengths `shifts` gives."""
-    log, start = OrdersLog(env.unwrapped, count), 60 * shifts.warm_up_minutes
-    end, numbers = start + 60 * shifts.minutes, np.arange(count)
+    log, numbers = OrdersLog(env.unwrapped, count), np.arange(count)
+    start = 60 * (shifts.warm_up_minutes + shifts.stagger_minutes * numbers / count)
+    end = start + 60 * shifts.minutes
     for state, info, seconds in play_shifts(env, params, policy, key, count):
         now = state.time * env.unwrapped.step_seconds(params) - seconds / 2
-        if now.max() > start:
-            counted = seconds * ((now > start) & (now < end))
-            log.add_ticks(state, info, params.top_speed, counted, numbers)
-        if now.max() + seconds > end:
+        if now.max() > start[0]:
+            lengths = seconds * ((now > start) & (now < end))
+            log.add_ticks(state, info, params.top_speed, lengths, numbers)
+        if now.max() + seconds > end[-1]:
             break
     return log.assessment({})
 
@@ -167,13 +168,15 @@ def measure_shifts(
 def _shifts(least: tuple[tuple[int, int], ...], cycle: float, minutes: float | None) -> Shifts:
     """With `minutes` given, the warm-up is no longer than they are."""
     warm_up, usual = (min(max(x, math.ceil(n * cycle / 60)), MAX_MINUTES) for x, n in least)
-    return Shifts(min(warm_up, minutes or warm_up), minutes or usual)
+    return Shifts(
+        min(warm_up, minutes or warm_up), minutes or usual, min(cycle / 60, minutes or usual)
+    )
 
 
 def _slots_for(sizes: Sequence[int]) -> list[int]:
     """The values of `num_robots` to compile for.
 
-    A program runs any smaller fleet too, but at the same cost, so the smallest get their own.
+    A program can run any smaller fleet, but no faster, so much smaller fleets get another program.
     """
     slots = [max(sizes)]
     for size in sorted(sizes, reverse=True):

@@ -14,12 +14,17 @@ from jaxwh.reports.warehouse.fleet_search import Limit
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 from jaxwh.runs.run import Run
 
+_NEARLY_FULL = 0.9
+
 
 class Shifts(NamedTuple):
-    """The simulated minutes that are discarded at the start of a shift, and that are measured."""
+    """The lengths of the parts of a shift, in simulated minutes."""
 
-    warm_up_minutes: float
-    minutes: float
+    warm_up_minutes: float  # which are discarded
+    minutes: float  # which are measured
+    # The shifts' warm-ups are longer by up to this much. If all were alike, a small fleet would be
+    # at the same point of an order in each, and its count would always be rounded the same way.
+    stagger_minutes: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -55,20 +60,23 @@ class Answer:
             max(rates, key=rates.__getitem__),
             f"{self.orders_per_hour:,g} orders an hour",
         )
-        most = f"{rates[best]:,.0f} an hour, with {_robots(best)}"
+        most = f"{rates[best]:,.0f} orders an hour, with {counted(best, 'robot')}"
         if size := self.robots_needed:
+            need = f"You need {counted(size, 'robot')} for {wanted}"
+            if size > 1 and size - 1 not in rates:
+                need = f"The smallest of these fleets that meets {wanted} has {size} robots"
             lead = self.service[size].figures["mean_lead_seconds"].value
-            return (
-                f"You need {_robots(size)} for {wanted}: that fleet can complete "
-                f"{rates[size]:,.0f} an hour, and an order then takes {lead:,.0f} s on average."
-            )
+            # So near its capacity, the queue is still growing when a shift ends.
+            least = "at least " * (self.orders_per_hour > _NEARLY_FULL * rates[size])
+            takes = f", and an order then takes {least}{lead:,.0f} s on average" * (lead > 0)
+            return f"{need}: that fleet can complete {rates[size]:,.0f} an hour{takes}."
         if self.limit:
             return f"No fleet can meet {wanted}, because {self.limit.text}; the best is {most}."
-        if self.orders_per_hour:
-            if rates[best] > self.orders_per_hour:
-                return f"{_robots(best)} may meet {wanted}, but it takes more shifts to be sure."
-            return f"None of these fleets meets {wanted}; the best is {most}."
-        return f"There is no order rate to meet; the most orders that a fleet completes is {most}."
+        if not self.orders_per_hour:
+            return f"There is no order rate to meet; the best is {most}."
+        if rates[best] > self.orders_per_hour:
+            return f"{counted(best, 'robot')} may meet {wanted}; to be sure, raise --episodes."
+        return f"None of these fleets meets {wanted}; the best is {most}."
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -127,14 +135,13 @@ class Sizing:
         names = {dispatcher: repr(name) for name, dispatcher in Dispatcher.named.items()}
         battery, shifts, robot = work.battery, self.capacity_shifts, env.robot_model.name
         stop = "on" if all(self.stops) else "on for some policies" if any(self.stops) else "off"
-        people = env.num_pedestrians + env.num_roamers
+        people = counted(env.num_pedestrians + env.num_roamers, "person", "people")
         charging = (
-            f"A battery lasts {battery.life_hours:g} h and charges in {battery.charge_hours:g} h; "
-            f"the number of chargers is {len(work.chargers)}."
+            f"A battery lasts {battery.life_hours:g} h and charges in {battery.charge_hours:g} h, "
+            f"at {counted(len(work.chargers), 'charger')}."
         )
         sentences = [
-            f"The floor is {floor}. The number of people on it is {people}, and of forklifts "
-            f"{env.num_forklifts}.",
+            f"The floor is {floor}, with {people} and {counted(env.num_forklifts, 'forklift')}.",
             f"There are {len(work.stations)} stations, with {handling} s of handling ({source}).",
             f"An order is a pick, a loaded trip and a drop, and orders {flows}.",
             f"The robot is {robot!r}, with a top speed of {params.top_speed:g} m/s, and the "
@@ -171,5 +178,6 @@ class Sizing:
         save(self, Path(path))
 
 
-def _robots(count: int) -> str:
-    return f"{count} robot{'s' * (count > 1)}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return a `count` with its `noun`, or with the `plural`, which by default adds an s."""
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"

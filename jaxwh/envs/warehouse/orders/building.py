@@ -37,8 +37,8 @@ _WRONG_WAY, _IN_A_SECTION, _ON_A_FORKLIFT_LANE = 1000.0, 1.0, 0.3
 _PAST_A_STATION, _THROUGH_A_BAY = 1.5, 3.0
 # How many times as much a meeting costs in one lane, and in two lanes without `_AMPLE` m to spare.
 _IN_ONE_LANE, _TIGHT, _AMPLE = 4, 3, 1.0
-# Fleets up to the first size get the same floor. The second is the size of the largest fleet.
-_FEWEST_BAYS, _MOST_BAYS = 16, MAX_ROBOTS
+_FEWEST_BAYS = 16  # so that all fleets of up to 16 robots get the same floor
+_SMALL_FLOOR = 300.0  # m^2
 
 
 class Driving(NamedTuple):
@@ -73,7 +73,9 @@ def _build(
     if work:
         goals = _checked_places(work, region)[: len(work.stops)]
     with sites.naming_errors(plan):
-        site = sites.site_in(space.for_shifts(), entrances[:0], goals)
+        # On a small floor, the usual number of sampled stations would leave no room for bays.
+        count = max(round(trips.GOALS * min(lattice.area / _SMALL_FLOOR, 1) ** 1.5), 2)
+        site = sites.site_in(space.for_shifts(), entrances[:0], goals, count)
         work = work or _default_work(site.docks)
     given = np.reshape([bay.at for bay in work.parking], (-1, 2))
     stops, parking = (region.nodes("a station", points) for points in (site.docks, given))
@@ -86,10 +88,16 @@ def _build(
     per_metre = _robots_per_metre(work, shortest[:, stops].T, lattice.area, driving.top_speed)
     flow = router.equilibrium(per_metre)
 
-    room = min(sites.MAX_ROUTE_ENTRIES // len(lattice) - len(stops) - len(parking), _MOST_BAYS)
+    room = min(sites.MAX_ROUTE_ENTRIES // len(lattice) - len(stops) - len(parking), MAX_ROBOTS)
     costs = bays.bay_costs(region, sections, flow.density, site.lanes, site.forklift_lanes)
     visits = per_metre.sum(0) / per_metre.sum() + 1e-3
     possible = bays.choose_bays(region, costs, stops, parking, shortest, visits, room)
+    roomy = site.roomy & (sections.from_section > 2 * chassis.radius)  # where robots may start
+    if not roomy.any() or not len(parking) + len(possible):
+        raise InputError(
+            f"{plan.name}: robots have nowhere to wait that is clear of the stations and of the "
+            "single-lane aisles; give fewer stations, or parking bays in a work file"
+        )
     added = possible[: max(num_bays, len(stops))]
     nodes = np.concatenate([stops, parking, added])
     points = np.concatenate([site.docks, given, router.points[added]], dtype=np.float32)
@@ -101,7 +109,6 @@ def _build(
     fields: dict[str, Any] = {
         field.name: getattr(site, field.name) for field in dataclasses.fields(site)
     }
-    roomy = site.roomy & (sections.from_section > 2 * chassis.radius)  # where robots may start
     fields |= {"docks": points, "_routes": routes, "roomy": roomy}
     floor = OrdersFloor(
         **fields,

@@ -14,7 +14,7 @@ from jaxwh.envs.warehouse.orders.types import OrdersState
 from jaxwh.envs.warehouse.world import drive
 
 _LOOK_AHEAD = 1.2  # m along its route, which gives a robot's course
-_ONCOMING, _BEAR_RIGHT = 5.0, 0.35  # m within which it bears right, and by how many radians
+_ONCOMING, _BEAR_RIGHT = 5.0, 0.5  # m within which it bears right, and by how many radians
 _BESIDE = 0.5  # m between robots, below which they are in each other's way
 _HORIZON = 2.5  # s
 _MOVING, _GIVING_WAY = 0.33, 0.4  # fractions of the top speed

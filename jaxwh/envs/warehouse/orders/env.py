@@ -73,6 +73,11 @@ class WarehouseOrders(WarehouseFleet):
         if self.work and self.docks not in (None, ()):
             raise InputError("give docks or a work file, not both; its stations are the docks")
         super().__post_init__()
+        if self.num_robots > (bays := self.site.most_bays):
+            raise InputError(
+                f"{self.map or f'layouts={self.layouts}'}: each robot needs a bay, and the "
+                f"stations leave room for {bays}; use fewer robots, or add parking to the work file"
+            )
 
     @property
     def name(self) -> str:
@@ -92,7 +97,7 @@ class WarehouseOrders(WarehouseFleet):
     @property
     def most_robots(self) -> int:
         """The largest fleet that the floor has room for, with this traffic and in its bays."""
-        return min(super().most_robots, self.site.most_bays)
+        return min(self._start_places, self.site.most_bays)
 
     @property
     def outcomes(self) -> Mapping[str, str]:

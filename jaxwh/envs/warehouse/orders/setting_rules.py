@@ -1,5 +1,6 @@
 """How the settings of `WarehouseOrders` depend on each other, for run folders and commands."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,8 +27,10 @@ class OrdersRules(WarehouseRules):
     def still_applying(
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """The stations of a work file belong to their floor, and take the place of its docks."""
+        """The stations of a work file belong to their floor."""
         kept = super().still_applying(settings, changes)
-        is_elsewhere = "map" not in kept or kept.get("layouts") != settings.get("layouts")
-        dropped = {"work"} if is_elsewhere else {"docks"} if changes.get("work") else set()
-        return {name: x for name, x in kept.items() if name not in dropped}
+        if "map" in kept and kept.get("layouts") == settings.get("layouts"):
+            return kept
+        if kept.pop("work", None) and "work" not in changes:
+            warnings.warn("on another floor, the run does not keep its work file", stacklevel=4)
+        return kept
