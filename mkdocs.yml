@@ -43,6 +43,7 @@ nav:
           - warehouse.md
           - camera.md
           - fleet.md
+          - orders.md
           - classic.md
           - cartpole.md
           - mountain-car.md

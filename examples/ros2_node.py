@@ -4,7 +4,7 @@ python examples/ros2_node.py --ros-args -p model:=policy.onnx
 
 It serves the action `follow_path`, reads `scan`, `odom` and `keepout_filter_mask`, and publishes
 `cmd_vel_nav`. It is written for Jazzy or later and tested on mocks. It has not run under ROS, or
-driven a real robot. docs/export.md lists its parameters, and what to change in Nav2's launch file.
+driven a real robot. docs/ros2.md lists its parameters, and what to change in Nav2's launch file.
 """
 
 import contextlib

@@ -296,3 +296,11 @@ def test_work_files_follow_links_and_pass_over_what_cannot_be_read(tmp_path):
     for name in ("private", "pipe.yaml", "absent.yaml"):
         assert work_files(name) == [tmp_path / name]
     assert work_files(None) == []
+
+
+@pytest.mark.parametrize(("page", "stations"), [("orders.md", 2), ("fleet-sizing.md", 4)])
+def test_the_manuals_work_files_are_read(tmp_path, page, stations):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
+    (path := tmp_path / "work.yaml").write_text(text.split("```yaml")[1].split("```")[0])
+    work = as_work(path)
+    assert (work.orders_per_hour, len(work.stations)) == (120, stations)
