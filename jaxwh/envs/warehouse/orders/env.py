@@ -144,6 +144,7 @@ class WarehouseOrders(WarehouseFleet):
         hit = jnp.where(is_down, 0, touching)
         reward, info = self._rewards(state, before, hit, driving, params)
         may_arrive = (state.jobs.bay >= 0) | state.jobs.has_turn
+        # A robot that passes its station out of turn has not arrived.
         reward = jnp.where(info["delivered"] & ~may_arrive, params.step_reward, reward)
         delivered, hit = compute_once(
             (state.delivered | (info["delivered"] & may_arrive), greater(state.hit, hit))
@@ -155,17 +156,17 @@ class WarehouseOrders(WarehouseFleet):
         robots = select(collides | is_down, drive.halt(before), state.robots)
 
         standing = (jnp.abs(drive.speed(robots)) < interlock.STANDING) & ~is_down
-        work, completes = jobs.tick(state.jobs, standing, self.site.work)
+        doing, completes = jobs.tick(state.jobs, standing, self.site.work)
         completed = state.orders.completed + completes.sum(dtype=jnp.int32)
         state = state.replace(
             robots=robots,
             delivered=delivered,
             hit=hit,
             downtime=jnp.where(collides, recovery, downtime),
-            jobs=work,
+            jobs=doing,
             orders=state.orders.replace(completed=completed),
         )
-        collided, lead = hit != int(Hit.NOTHING), (state.time + 1) * DT - work.placed
+        collided, lead = hit != int(Hit.NOTHING), (state.time + 1) * DT - doing.placed
         info |= {"delivered": delivered, "collided": collided, "hit": hit}
         info |= {"orders": completes.astype("f"), "lead_seconds": jnp.where(completes, lead, 0.0)}
         info |= {AGENT_TERMINATED: delivered | collided, AGENT_ACTIVE: state.in_service}
@@ -186,24 +187,26 @@ class WarehouseOrders(WarehouseFleet):
         braking = interlock.braking_distance(self.chassis, params)
         is_up = on_floor(robots) & (state.downtime == 0)
         orders = queue.receive(state.orders, time * DT, params.orders_per_hour, site.work.shares)
-        work = jobs.arrive(state.jobs, state.delivered, site.work, params)
-        work, is_stuck = parking.watch_progress(key, state.replace(jobs=work), site)
-        work = compute_once(jobs.move_on(work, time, site.work))
+        doing = jobs.arrive(state.jobs, state.delivered, site.work, params)
+        doing, is_stuck = parking.watch_progress(key, state.replace(jobs=doing), site)
+        doing = compute_once(jobs.move_on(doing, time, site.work))
         # To turn back in a single-lane section would be to meet those who follow.
         can_turn = is_up & (~((state.permits.way > 0) & on_a_trip(state)) | is_stuck)
-        free = can_turn & (work.task == int(Task.IDLE))
+        free = can_turn & (doing.task == int(Task.IDLE))
         if site.work.chargers:
-            work = jobs.send_to_charge(work, free, robots, site)
-            free &= (work.task == int(Task.IDLE)) & (work.charge >= site.work.battery.charge_below)
-        work, orders = jobs.dispatch(work, orders, free, time, robots, site, self.dispatcher)
+            doing = jobs.send_to_charge(doing, free, robots, site)
+            free &= (doing.task == int(Task.IDLE)) & (
+                doing.charge >= site.work.battery.charge_below
+            )
+        doing, orders = jobs.dispatch(doing, orders, free, time, robots, site, self.dispatcher)
         is_new = free & (params.orders_per_hour == 0)  # such an order has not waited for its robot
-        work = work.replace(placed=jnp.where(is_new, time * DT, work.placed))
-        work = jobs.queue_at_stations(compute_once(work), time, robots, site, braking, params)
-        work = compute_once(parking.assign_bays(compute_once(work), can_turn, state, site))
+        doing = doing.replace(placed=jnp.where(is_new, time * DT, doing.placed))
+        doing = jobs.queue_at_stations(compute_once(doing), time, robots, site, braking, params)
+        doing = compute_once(parking.assign_bays(compute_once(doing), can_turn, state, site))
 
-        dock = jnp.where(work.bay >= 0, work.bay, work.station)
-        work = work.replace(nearest=jnp.where(dock == state.dock, work.nearest, FAR))
-        pauses = work.serving | work.parked | (can_turn & parking.waits_for_a_bay(work))
+        dock = jnp.where(doing.bay >= 0, doing.bay, doing.station)
+        doing = doing.replace(nearest=jnp.where(dock == state.dock, doing.nearest, FAR))
+        pauses = doing.serving | doing.parked | (can_turn & parking.waits_for_a_bay(doing))
         in_service = is_up & ~pauses
         commands = state.last_action, state.recent_actions
         last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
@@ -215,16 +218,29 @@ class WarehouseOrders(WarehouseFleet):
             delivered=jnp.zeros_like(state.delivered),
             hit=jnp.zeros_like(state.hit),
             orders=orders,
-            jobs=work,
+            jobs=doing,
         )
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> dict[str, Array]:
-        """Observe a state as `WarehouseFleet` does, but bear right for an oncoming robot."""
+        """Observe a state as `WarehouseFleet` does, but bear right for an oncoming robot.
+
+        Args:
+            state: the fleet's state.
+            params: the env's params, by default `default_params`.
+            key: a random key for sensor noise. Without one, the built-in sensors add no noise.
+
+        Returns:
+            A dict of arrays [robots, ...]. The `goal` of a robot that is not on a trip is zero.
+        """
         obs = super().get_obs(state, params, key)
         return obs | {"goal": encounters.bearing_right(obs["goal"], state, self.site)}
 
     def state_features(self, state: OrdersState, params: Any = None) -> Array:
-        """Return the features of `WarehouseFleet`, and whether each robot is held or inactive."""
+        """Return float32 [robots, n] features of `state` for a privileged critic.
+
+        They are those of `WarehouseFleet`, followed by whether the robot is held before a
+        single-lane section, and whether it is not on a trip. `params` has no effect.
+        """
         flags = jnp.stack([state.permits.place > 0, ~state.in_service], -1)
         features = jnp.where(on_floor(state.robots)[:, None], super().state_features(state), 0.0)
         return jnp.concatenate([features, flags], -1, dtype=jnp.float32)
