@@ -132,7 +132,7 @@ BOMB = "[&a0 [1, 1], " + ", ".join(f"&a{n + 1} [*a{n}, *a{n}]" for n in range(60
 FAULTS = [
     ("orders_per_hour:", "order_per_hour:", 1, "did you mean 'orders_per_hour'?"),
     ("120", "0", 1, "orders_per_hour must be a finite number of at least"),
-    ("120", "20001", 1, "at most 20000"),
+    ("120", "10001", 1, "at most 10000"),
     ("120", "nan", 1, "must be a finite number"),
     ("120", "1,200", 1, "with no comma in it, not '1,200'"),
     ("120", "", 1, "orders_per_hour has no value"),
