@@ -13,6 +13,7 @@ FILE = Path(__file__).with_name("golden.json")
 PLAN = "\n".join(["." * 16] * 4 + ["....########...."] + ["." * 16] * 4)
 CASES = {env_id: (env_id, {}) for env_id in jaxwh.registered()}
 CASES["WarehouseLidar-v0 on a map"] = "WarehouseLidar-v0", {"map": PLAN, "waypoint": 2.0}
+CASES["WarehouseOrders-v0"] = "WarehouseOrders-v0", {"map": PLAN, "num_robots": 2}
 
 
 def trajectory(env_id, settings):

@@ -14,7 +14,7 @@ _PLAIN = {"layouts": "fixed", "num_pedestrians": 1, "num_forklifts": 1}
 
 def quick(env_id):
     """Settings for `make`."""
-    if env_id == "WarehouseFleet-v0":
+    if env_id in ("WarehouseFleet-v0", "WarehouseOrders-v0"):
         return _PLAIN | {"num_robots": 3}
     return _PLAIN if env_id.startswith("Warehouse") else {}
 

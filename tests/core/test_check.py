@@ -198,7 +198,9 @@ def test_a_sound_env_passes(env):
 
 @pytest.mark.parametrize("env_id", [*jaxwh.registered(), "gymnax:Breakout-MinAtar"])
 def test_every_id_passes(env_id):
-    assert jaxwh.check_env(*jaxwh.make(env_id, **quick(env_id))) is None
+    # The check would stop before the end of a whole shift of orders, and so miss its truncation.
+    shift = {"max_steps_in_episode": 200} if env_id == "WarehouseOrders-v0" else {}
+    assert jaxwh.check_env(*jaxwh.make(env_id, **quick(env_id), **shift)) is None
 
 
 def test_a_gymnasium_env_gets_gymnasiums_checker():
