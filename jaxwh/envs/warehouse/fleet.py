@@ -180,17 +180,11 @@ class WarehouseFleet(DeliveryTask):
         robots = compute_once(select(returns := compute_once(returns), poses, state.robots))
         jobs = random.threefry(words, (0, _JOBS))
         stations = placing.next_stations(jobs, robots, self._tables, state.layout, params)
-        commands = state.last_action, state.recent_actions
-        last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
-        return state.replace(
+        return self._cleared(state, in_service).replace(
             robots=robots,
             dock=jnp.where(state.delivered | returns, stations, state.dock),
-            last_action=last,
-            recent_actions=recent,
             in_service=in_service | returns,
             downtime=downtime,
-            delivered=jnp.zeros_like(state.delivered),
-            hit=jnp.zeros_like(state.hit),
         )
 
     def get_obs(
@@ -286,6 +280,17 @@ class WarehouseFleet(DeliveryTask):
 
         result = self._for_each(of_one, state, before, hit)
         return select(working, result, jax.tree.map(jnp.zeros_like, result))
+
+    def _cleared(self, state: Any, in_service: Array) -> Any:
+        """Clear the trips' outcomes, and the commands of the robots that are not `in_service`."""
+        commands = state.last_action, state.recent_actions
+        last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
+        return state.replace(
+            last_action=last,
+            recent_actions=recent,
+            delivered=jnp.zeros_like(state.delivered),
+            hit=jnp.zeros_like(state.hit),
+        )
 
     def _viewpoints(self, state: Any) -> RobotState:
         """The poses from which the robots sense."""

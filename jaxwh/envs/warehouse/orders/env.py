@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -208,15 +207,9 @@ class WarehouseOrders(WarehouseFleet):
         doing = doing.replace(nearest=jnp.where(dock == state.dock, doing.nearest, FAR))
         pauses = doing.serving | doing.parked | (can_turn & parking.waits_for_a_bay(doing))
         in_service = is_up & ~pauses
-        commands = state.last_action, state.recent_actions
-        last, recent = select(in_service, commands, jax.tree.map(jnp.zeros_like, commands))
-        return state.replace(
+        return self._cleared(state, in_service).replace(
             dock=dock,
-            last_action=last,
-            recent_actions=recent,
             in_service=in_service,
-            delivered=jnp.zeros_like(state.delivered),
-            hit=jnp.zeros_like(state.hit),
             orders=orders,
             jobs=doing,
         )

@@ -14,7 +14,7 @@ from jaxwh.envs.warehouse.types import PEDESTRIAN_RADIUS, ROBOT_RADIUS
 # Pairs of a clearance and a junction spacing, in metres, tried in turn until one gives enough start
 # positions. The first try keeps forklifts to aisles where the robot can pass them.
 _PASSING = 0.6  # m, in addition to the robot's width
-_FOR_SHIFTS = 0.2  # m more
+_FOR_SHIFTS = 0.2  # m of extra clearance for forklift lanes in a long shift
 _DRIVEN = (0.98, 5.0), (0.98, 2.5)
 _WALKED = (0.45, 3.5), (0.45, 1.5)
 _ENOUGH = 14  # places to start at
