@@ -1,10 +1,9 @@
 """How many robots a site needs: simulate fleets of several sizes on its orders."""
 
-import functools
 import math
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -26,12 +25,12 @@ SIZES = 1, 2, 4, 8, 16, 32
 BASELINES = "baseline:reactive", "baseline:orca"
 MAX_MINUTES = 24 * 60.0
 
-# The least minutes of warm-up and of measurement, and the least number of order cycles in each. A
-# queue of orders takes longer to settle than a fleet does.
-_FLAT_OUT, _AT_THE_RATE = ((2, 2), (15, 8)), ((10, 6), (30, 20))
+# The minimum (minutes, order cycles) of the warm-up, and then of the measurement. A queue of orders
+# takes longer to settle than a fleet does.
+_AT_FULL_LOAD, _AT_THE_RATE = ((2, 2), (15, 8)), ((10, 6), (30, 20))
 _ROBOTS_IN_ALL, _FEWEST_SHIFTS, _MOST_SHIFTS = 64, 4, 8
 _SPARE = 2  # robots beyond the first estimate, for which the search compiles
-# What a policy may keep for itself: the form of its observations, and the rewards, which are not
+# Settings that may differ between policies: their observations, and the rewards, which are not
 # reported. Every other setting is part of the world.
 _OWN_SETTINGS = {"num_beams", "keepout_in_scan", "waypoint", "extra_sensors", "extra_rewards"}
 _OWN_SETTINGS |= {"delivery_reward", "collision_reward", "step_reward", "max_steps_in_episode"}
@@ -78,74 +77,147 @@ def size_fleet(
     Raises:
         InputError: if the runs' own settings give them different robots, floors or traffic.
     """
+    sizes = None if sizes is None else list(sizes)
+    _check_arguments(sources, sizes, minutes, episodes, seed, settings)
+    # Giving any setting of WarehouseOrders-v0 opens a policy in that environment. A run that was
+    # trained there keeps its own work, unless `work` replaces it.
+    settings |= {"active_robots": -1} | ({} if work is None else {"work": work})
+    policies = _Policies(sources, protective_stop, settings)
+
+    progress("Planning the routes and the bays")
+    largest = policies.opened(max(sizes or [1]))  # so that too large a fleet is refused at once
+    conditions = _one_world(policies.names, largest)
+    experiment = _Experiment(policies, largest[0], sizes, minutes, episodes, seed, progress)
+    answers = [experiment.answer(index) for index in range(len(sources))]
+    shifts = experiment.at_full_load, experiment.at_the_rate
+    return Sizing(answers, *shifts, seed, policies.stops, conditions)
+
+
+def _check_arguments(
+    sources: Any,
+    sizes: list[int] | None,
+    minutes: float | None,
+    episodes: int | None,
+    seed: int,
+    settings: Mapping[str, Any],
+) -> None:
     if isinstance(sources, str | os.PathLike | Run) or not 1 <= len(sources) <= MAX_POLICIES:
         raise InputError(f"give a list of from 1 to {MAX_POLICIES} runs or baselines")
     for name in _NOT_HERE.keys() & settings.keys():
         raise InputError(f"{name} cannot be set here; give the {_NOT_HERE[name]}")
     check_count("seed", seed, 0, MAX_SEED)
-    check_number("minutes", 1 if minutes is None else minutes, 0, MAX_MINUTES, above=True)
-    check_count("episodes", 1 if episodes is None else episodes, high=MAX_EPISODES)
-    sizes = None if sizes is None else list(sizes)
-    check_count("the number of sizes", 1 if sizes is None else len(sizes))
-    for size in sizes or ():
-        check_count("each size", size, 1, MAX_ROBOTS)
-    # Any setting of the orders opens a policy in their env. A run of that env keeps its own work.
-    settings |= {"active_robots": -1} | ({} if work is None else {"work": work})
-    names = [x.path.name if isinstance(x, Run) else os.fspath(x) for x in sources]
-    named = [x if isinstance(x, Run) else Source(Source.parse(x).location) for x in sources]
-    stops = [protective_stop or (not isinstance(x, Run) and Source.parse(x).stop) for x in sources]
+    if minutes is not None:
+        check_number("minutes", minutes, 0, MAX_MINUTES, above=True)
+    if episodes is not None:
+        check_count("episodes", episodes, high=MAX_EPISODES)
+    if sizes is not None:
+        check_count("the number of sizes", len(sizes))
+        for size in sizes:
+            check_count("each size", size, 1, MAX_ROBOTS)
 
-    @functools.cache
-    def fleets(slots: int) -> list[Run]:
-        runs = open_sources(named, settings | {"num_robots": slots})
-        return [with_stop(run) if stop else run for run, stop in zip(runs, stops, strict=True)]
 
-    progress("Planning the routes and the bays")
-    first = fleets(max(sizes or [1]))  # the largest, so that a refusal comes at once
-    conditions, env, params = _one_world(names, first), first[0].env.unwrapped, first[0].params
-    rate, cycle = float(params.orders_per_hour), fleet_search.cycle_seconds(env, params)
-    most, guess = min(env.most_robots, MAX_ROBOTS), max(math.ceil(rate * cycle / 3600), 1)
-    if sizes is None and not rate:
-        sizes = [size for size in SIZES if size <= most]
-    flat_out, at_rate = (_shifts(least, cycle, minutes) for least in (_FLAT_OUT, _AT_THE_RATE))
-    slots = _slots_for(sizes) if sizes else [min(guess + _SPARE, most)]
+class _Policies:
+    """The policies to compare, which are opened once for each value of `num_robots`."""
 
-    def answer(number: int) -> Answer:
+    def __init__(
+        self,
+        sources: Sequence[str | os.PathLike[str] | Run],
+        protective_stop: bool,
+        settings: dict[str, Any],
+    ) -> None:
+        parsed = [x if isinstance(x, Run) else Source.parse(x) for x in sources]
+        self.names = [x.path.name if isinstance(x, Run) else os.fspath(x) for x in sources]
+        self.stops = [protective_stop or (isinstance(x, Source) and x.stop) for x in parsed]
+        self._sources = [x if isinstance(x, Run) else Source(x.location) for x in parsed]
+        self._settings = settings
+        self._opened: dict[int, list[Run]] = {}
+
+    def opened(self, num_robots: int) -> list[Run]:
+        """Return each policy in an environment that has room for `num_robots` robots."""
+        if num_robots not in self._opened:
+            runs = open_sources(self._sources, self._settings | {"num_robots": num_robots})
+            pairs = zip(runs, self.stops, strict=True)
+            self._opened[num_robots] = [with_stop(run) if stop else run for run, stop in pairs]
+        return self._opened[num_robots]
+
+
+class _Experiment:
+    """The simulations of one site. Every policy gets the same shifts."""
+
+    def __init__(
+        self,
+        policies: _Policies,
+        example: Run,
+        sizes: list[int] | None,
+        minutes: float | None,
+        episodes: int | None,
+        seed: int,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._policies, self._episodes, self._seed = policies, episodes, seed
+        self._progress, self._env = progress, example.env.unwrapped
+        self._rate = float(example.params.orders_per_hour)
+        cycle = fleet_search.cycle_seconds(self._env, example.params)
+        self._guess = max(math.ceil(self._rate * cycle / 3600), 1)
+        self._most = min(self._env.most_robots, MAX_ROBOTS)
+        if sizes is None and not self._rate:
+            sizes = [size for size in SIZES if size <= self._most]
+        self._sizes = sizes
+        self._slots = _slots_for(sizes) if sizes else [min(self._guess + _SPARE, self._most)]
+        self.at_full_load = _shifts(_AT_FULL_LOAD, cycle, minutes)
+        self.at_the_rate = _shifts(_AT_THE_RATE, cycle, minutes)
+
+    def answer(self, index: int) -> Answer:
+        """Find the fleet that policy number `index` needs, and measure that fleet's lead times."""
+        rate, capacity = self._rate, self._capacities(index)
+        enough = [size for size, x in capacity.items() if rate and fleet_search.meets(x, rate)]
+        if self._sizes:
+            shown = enough[:2]
+        else:
+            shown = [n for needed in enough[:1] for n in (needed, needed + 1) if n <= self._most]
+        service = {size: self._simulate(index, size, rate) for size in shown}
+        best = max(x.figures["orders_per_hour"].value for x in capacity.values())
+        limit = None
+        if best <= rate and not self._sizes:
+            limit = fleet_search.find_limit(self._env, capacity, self._most)
+        run = self._policies.opened(self._slots_of(min(enough, default=max(capacity))))[index]
+        name = self._policies.names[index]
+        return Answer(name, rate, min(enough, default=None), limit, capacity, service, run)
+
+    def _capacities(self, index: int) -> dict[int, OrdersAssessment]:
+        """Simulate the given sizes, or those that the search visits, at full load."""
         capacity: dict[int, OrdersAssessment] = {}
 
-        def measure(size: int, orders_per_hour: float = 0.0) -> OrdersAssessment:
-            if size > slots[-1]:
-                slots.append(min(max(size + _SPARE, slots[-1] * 3 // 2), most))
-            room = next(each for each in slots if each >= size)
-            count = episodes or min(max(_ROBOTS_IN_ALL // room, _FEWEST_SHIFTS), _MOST_SHIFTS)
-            load = f"at {orders_per_hour:g} orders an hour" if orders_per_hour else "at full load"
-            progress(f"{count} shifts of {counted(size, 'robot')} {load}, {names[number]}")
-            run, shifts = fleets(room)[number], at_rate if orders_per_hour else flat_out
-            changed = run.params.replace(active_robots=size, orders_per_hour=orders_per_hour)
-            played = measure_shifts(
-                run.env, changed, run.policy, jax.random.key(seed), count, shifts
-            )
-            if not orders_per_hour:
-                played = capacity[size] = fleet_search.sustained(played, env.site.work)
-            return played
+        def measure(size: int) -> OrdersAssessment:
+            played = self._simulate(index, size, orders_per_hour=0.0)
+            capacity[size] = fleet_search.sustained(played, self._env.site.work)
+            return capacity[size]
 
-        if sizes:
-            for size in sorted(set(sizes)):
+        if self._sizes:
+            for size in sorted(set(self._sizes)):
                 measure(size)
         else:
-            fleet_search.search(measure, rate, guess, most)
-        capacity = dict(sorted(capacity.items()))
-        enough = [size for size, x in capacity.items() if rate and fleet_search.meets(x, rate)]
-        shown = enough[:2] if sizes else [n for n in enough[:1] for n in (n, n + 1) if n <= most]
-        service = {size: measure(size, rate) for size in shown}
-        best = max(x.figures["orders_per_hour"].value for x in capacity.values())
-        limit = fleet_search.find_limit(env, capacity, most) if best <= rate and not sizes else None
-        size = min(enough, default=max(capacity))
-        run = fleets(next(each for each in slots if each >= size))[number]
-        return Answer(names[number], rate, min(enough, default=None), limit, capacity, service, run)
+            fleet_search.search(measure, self._rate, self._guess, self._most)
+        return dict(sorted(capacity.items()))
 
-    answers = [answer(number) for number in range(len(sources))]
-    return Sizing(answers, flat_out, at_rate, seed, stops, conditions)
+    def _simulate(self, index: int, size: int, orders_per_hour: float) -> OrdersAssessment:
+        """Measure a fleet's shifts. With a rate of 0, an order is always waiting."""
+        slots = self._slots_of(size)
+        count = self._episodes or min(max(_ROBOTS_IN_ALL // slots, _FEWEST_SHIFTS), _MOST_SHIFTS)
+        load = f"at {orders_per_hour:g} orders an hour" if orders_per_hour else "at full load"
+        name = self._policies.names[index]
+        self._progress(f"{count} shifts of {counted(size, 'robot')} {load}, {name}")
+        run = self._policies.opened(slots)[index]
+        params = run.params.replace(active_robots=size, orders_per_hour=orders_per_hour)
+        shifts = self.at_the_rate if orders_per_hour else self.at_full_load
+        key = jax.random.key(self._seed)
+        return measure_shifts(run.env, params, run.policy, key, count, shifts)
+
+    def _slots_of(self, size: int) -> int:
+        """Return the smallest `num_robots` in use that fits `size`, adding one if none does."""
+        if size > self._slots[-1]:
+            self._slots.append(min(max(size + _SPARE, self._slots[-1] * 3 // 2), self._most))
+        return next(slots for slots in self._slots if slots >= size)
 
 
 def measure_shifts(
@@ -166,7 +238,7 @@ def measure_shifts(
 
 
 def _shifts(least: tuple[tuple[int, int], ...], cycle: float, minutes: float | None) -> Shifts:
-    """With `minutes` given, the warm-up is no longer than they are."""
+    """Choose a shift's lengths. If `minutes` is given, it also limits the warm-up."""
     warm_up, usual = (min(max(x, math.ceil(n * cycle / 60)), MAX_MINUTES) for x, n in least)
     return Shifts(
         min(warm_up, minutes or warm_up), minutes or usual, min(cycle / 60, minutes or usual)
@@ -174,7 +246,7 @@ def _shifts(least: tuple[tuple[int, int], ...], cycle: float, minutes: float | N
 
 
 def _slots_for(sizes: Sequence[int]) -> list[int]:
-    """The values of `num_robots` to compile for.
+    """Return the values of `num_robots` to compile for.
 
     A program can run any smaller fleet, but no faster, so much smaller fleets get another program.
     """
