@@ -1,4 +1,4 @@
-"""The results of `accelerator.py` as Markdown, however few of them have come."""
+"""The results of `accelerator.py` as Markdown, even if some are missing."""
 
 from accelerator_tasks import PINNED
 from tables import rate, table, times
@@ -93,9 +93,9 @@ def text(results):
     ]
     for heading, rows in (
         (["check", "result"], _checks(done)),
-        (["work", "environments", "steps a second", "fastest peer", "times that"], _rates(done)),
+        (["work", "environments", "steps per second", "other library", "ratio"], _rates(done)),
         (
-            ["choice", "steps a second", "times the default", "compile, s (default's)"],
+            ["choice", "steps per second", "ratio to the default", "seconds to compile (default)"],
             _choices(done),
         ),
         (["task that failed", "cause"], failures),

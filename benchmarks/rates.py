@@ -1,4 +1,4 @@
-"""Steps a second, of envs and of PPO. Each function yields rows; a row's jobs are timed in turn.
+"""Steps per second of environments and of PPO. Each function yields rows of results.
 
 PPO on CartPole has 1,024 environments, 32 steps, 4 epochs, 4 minibatches and separate 64-64 tanh
 networks on both sides. The warehouses use their presets. A fleet has 4,096 robots in all.
@@ -16,7 +16,7 @@ from jaxwh.runs import timing
 
 NUM_ENVS, CAMERA_NUM_ENVS = 4096, 1024
 CLASSIC = "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1", "Acrobot-v1"
-# gymnax has none of these, so each meets the task of its that is most alike.
+# gymnax has none of these, so each is compared with gymnax's most similar task.
 ALIKE = {
     "GridWorld-v0": "FourRooms-misc",
     "Maze-v0": "FourRooms-misc",
@@ -29,7 +29,7 @@ SHARED_CONFIG = jaxwh.PPOConfig(total_steps=2**19, **PLAIN)
 
 
 def _best(results, *start):
-    """The fastest of those whose key starts so, with the rest of its key."""
+    """Return the fastest result whose key begins with `start`, and the rest of that key."""
     found = [(x, key[len(start) :]) for key, x in results.items() if key[: len(start)] == start]
     return max(found, default=(None, None), key=lambda pair: pair[0].steps_per_second)
 
@@ -39,14 +39,14 @@ def _ours(name, build):
 
 
 def _row(name, jobs, results, count):
-    """Ours beside the fastest peer, on one device and on all."""
+    """Compare jaxwh with the fastest other library, on one device and on all devices."""
     job = jobs[name, 1]
-    row = {"work": name, "instances": count, **results[name, 1]._asdict()}
+    row = {"work": name, "num_envs": count, **results[name, 1]._asdict()}
     if (spread := (name, jax.device_count())) in results and jax.device_count() > 1:
         row["all_devices"] = results[spread].steps_per_second
     row["peers"] = {key[1]: _best(results, *key[:2])[0][0] for key in results if key[0] == "peer"}
     row["operations"] = machine.operations(job)
-    # The least that it could move: what it carries from step to step, in and out.
+    # A step must at least read and write what the loop carries.
     carried = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(job.carry))
     row["bytes"] = 2 * carried / count
     for kind in ("peer", "peer_on_all_devices", f"{name} final"):
@@ -58,7 +58,7 @@ def _row(name, jobs, results, count):
 def small_envs(quick):
     ids = CLASSIC if quick else (*CLASSIC, *ALIKE, "Taxi-v4", "NonLinear-v0")
     work = [(env_id, NUM_ENVS) for env_id in ids]
-    if jax.device_count() > 1:  # and with that many on each device
+    if jax.device_count() > 1:  # also time NUM_ENVS environments on each device
         work.insert(1, ("CartPole-v1", NUM_ENVS * jax.device_count()))
     for env_id, count in work:
         made = jaxwh.make(env_id)
@@ -106,7 +106,7 @@ def warehouses(quick):
 
 
 def fleets(quick):
-    """Robot-steps a second, with as many robots in all for each size of fleet."""
+    """Measure robot-steps per second, with the same total of robots for each fleet size."""
     robots = NUM_ENVS * (1 if jax.default_backend() == "cpu" else 16)
     jobs = {
         f"{size} robots": timing.stepping(
@@ -124,17 +124,17 @@ def fleets(quick):
         yield {"work": f"`WarehouseFleet-v0` with {name}", "rates": rates}
 
 
-def off_policy_and_host(quick):
+def other_learners(quick):
     return learners.rows(quick)
 
 
 def scaling(quick):
-    """On one device. A size that does not fit in memory is left out."""
+    """Measure each batch size on one device, except those that do not fit in memory."""
     sizes = (1, 4096, 40_960, 2**20) if quick else (1, 64, 4096, 40_960, 2**20)
     for env_id in ("CartPole-v1", "WarehouseLidar-v0"):
         made, jobs = jaxwh.make(env_id), {}
         for count in sizes:
-            # Calls of a second or so, and of one length where times and memory are compared.
+            # Each call takes about a second. Sizes whose memory is compared have equal steps.
             steps = 100 if env_id in CLASSIC or count < 4096 else 10 if count < 2**20 else 1
             steps = 100 if jax.default_backend() != "cpu" else steps
             try:
@@ -144,7 +144,7 @@ def scaling(quick):
             if env_id in CLASSIC:
                 jobs["gymnax", count] = peers.in_gymnax(env_id, jobs["jaxwh", count].args[0])
         for (library, count), result in timing.measure(jobs, 3).items():
-            yield {"work": env_id, "library": library, "instances": count, **result._asdict()}
+            yield {"work": env_id, "library": library, "num_envs": count, **result._asdict()}
 
 
 def ppo(quick):
@@ -166,7 +166,7 @@ def ppo(quick):
 
 
 def _learning(env, params):
-    """Each seed's return after the same steps, with sampled actions, as rejax has no others."""
+    """Score each seed after equal training. Actions are sampled, as rejax has no greedy policy."""
     ours, theirs = jaxwh.PPO(env, SHARED_CONFIG), peers.rejax_like(SHARED_CONFIG)
     our_train, their_train = jax.jit(ours.train), jax.jit(theirs.train)
 

@@ -1,7 +1,7 @@
-"""Every benchmark against its peers. `make bench` runs this into docs/.
+"""Compare jaxwh's speed with that of other libraries. `make bench` runs this with `--out docs`.
 
 It writes benchmarks.json, benchmarks.png and the tables of benchmarks.md. It needs no network, and
-skips any peer that is not installed.
+skips any library that is not installed.
 """
 
 import argparse
@@ -19,14 +19,14 @@ PARTS = (
     "warehouses",
     "fleets",
     "ppo",
-    "off_policy_and_host",
+    "other_learners",
     "scaling",
     "cold_start",
 )
 
 
 def run_part(part, quick):
-    """In a process of its own, so that this one holds no memory on an accelerator."""
+    """Measure one part. It runs in a child process, so the parent holds no accelerator memory."""
     import machine
 
     machine.use_every_core()
@@ -43,7 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs", "bench"), metavar="DIR")
     parser.add_argument("--quick", action="store_true", help="fewer envs, sizes, rounds and seeds")
-    parser.add_argument("--only", nargs="*", choices=PARTS, help="keep the rest as DIR has them")
+    parser.add_argument("--only", nargs="*", choices=PARTS, help="measure only these parts")
     parser.add_argument("--child", choices=PARTS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
