@@ -43,7 +43,7 @@ class AgentBatch:
         return merge_leading_axes(obs), self._with_streams(state)
 
     def step(self, state: VectorState, actions: Any, params: Any = None) -> Step:
-        """Step every agent. `info` keeps only the entries that the env has declared."""
+        """Step every agent. `info` keeps only the entries that training and scoring read."""
         env, shape = self.env, self._shape
         actions = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), actions)
         obs, moved, reward, terminated, truncated, info = self.envs.step(

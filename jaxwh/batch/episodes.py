@@ -21,9 +21,9 @@ class EpisodeStats(NamedTuple):
     Every leaf is [num_envs].
     """
 
-    reward: Any  # float32, of the task's own reward
+    reward: Any  # float32, the task's own reward
     steps: Any  # int32, simulator steps
-    info: dict[str, Array]  # float32, of each of the env's `summed_info`
+    info: dict[str, Array]  # float32, one for each key in the env's `summed_info`
     # With several agents: int32 counts of the agents' episodes, by the name of the outcome's rate.
     outcomes: dict[str, Array] | None = None
 
@@ -70,7 +70,7 @@ def episode_scores(env: Any, step: Any) -> dict[str, Array]:
 def finished_episodes(env: Any, rollout: Any) -> Array:
     """Return bool [time, num_envs]: the steps of a training rollout whose episodes are scored.
 
-    With several agents, those are the steps that end an agent's own episode.
+    With several agents, the scored steps are the ones that end an agent's own episode.
     """
     return rollout.info[AGENT_TERMINATED] if agent_shape(env) else rollout.ended
 

@@ -79,8 +79,8 @@ def _evaluate(policy: MemoryPolicy, envs: VectorEnv, params: Any, key: Array) ->
     acting = runner.batched(policy)
 
     def play(now: runner.RunnerState) -> Any:
-        # A discrete policy gives valid actions for a NaN observation, and would otherwise get a
-        # score.
+        # A NaN observation makes the return NaN. A discrete policy still gives valid actions for
+        # it, so the episode would otherwise be scored as normal.
         so_far = jnp.where(has_nan(now.obs, envs.num_envs), jnp.nan, now.episode.reward)
         now = now.replace(episode=now.episode._replace(reward=so_far))
         after, row = runner.step(envs, params, acting, now)
@@ -96,7 +96,8 @@ def _evaluate(policy: MemoryPolicy, envs: VectorEnv, params: Any, key: Array) ->
     finished, _, each = jax.lax.while_loop(
         lambda carry: ~carry[0].all(), step, (never, start, blank)
     )
-    # Counted, because XLA would turn a constant divisor into a rounded reciprocal: 500.00003.
+    # The episodes are counted at run time, because XLA would replace division by a constant with
+    # multiplication by a rounded reciprocal, and a mean of 500 would become 500.00003.
     return summarised(envs.env, each, finished.sum(dtype=jnp.int32))
 
 
@@ -107,7 +108,7 @@ def summarised(env: Any, each: dict[str, Any], episodes: Any) -> Scores:
         return values.sum(dtype=jnp.float32) / episodes.astype(jnp.float32)
 
     returns, means = each["mean_return"], {name: mean(values) for name, values in each.items()}
-    if agent_shape(env):  # those are counts, and a rate is a share of the agents' episodes
+    if agent_shape(env):  # convert the outcome counts to fractions of the agents' episodes
         ended = sum(means[rate] for rate in env.outcomes)
         with np.errstate(invalid="ignore"):
             means |= {rate: means[rate] / ended for rate in env.outcomes}

@@ -15,7 +15,8 @@ from jaxwh.core.agents import observation_shapes
 from jaxwh.core.gymnasium_values import in_space
 from jaxwh.core.host_env import HostEnv
 
-_call_starts: dict[tuple[int, threading.Thread], float] = {}  # by process, as envs may fork
+# The key includes the process id, because an env may fork.
+_call_starts: dict[tuple[int, threading.Thread], float] = {}
 
 
 def env_call_start() -> float | None:
@@ -85,7 +86,7 @@ class HostBatch(contextlib.AbstractContextManager["HostBatch"]):
             obs, reward, terminated, truncated, info = self._envs.step(actions)
         final = obs = self._copied(obs)
         if (ended := np.flatnonzero(terminated | truncated)).size:
-            # Gymnasium's own batching takes all that its spaces do, such as a list for a Tuple.
+            # Gymnasium's batching accepts any value that its spaces do, such as a list for a Tuple.
             space, final = self._envs.single_observation_space, self._copied(obs)
             last = [info["final_obs"][index] for index in ended]
             last = self._copied(concatenate(space, last, create_empty_array(space, len(last))))

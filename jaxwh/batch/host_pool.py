@@ -1,6 +1,6 @@
-"""The pool behind `pool.play` for a Python environment.
+"""The pool that `pool.play` uses for a Python (non-JAX) environment.
 
-Each episode has its own environment and seed, so it is the same alone as in a batch.
+Each episode has its own environment and seed, so its result does not depend on the other episodes.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ def episode_seed(key: Array, number: int) -> int:
 
 
 class HostPool(contextlib.ExitStack):
-    """A fixed number of slots that each play one episode at a time. Its arguments are `play`'s."""
+    """A fixed number of slots that each play one episode at a time. See `play` for arguments."""
 
     width = 16
 
@@ -45,7 +45,7 @@ class HostPool(contextlib.ExitStack):
     def start(self, episode: np.ndarray, fresh: Any, busy: np.ndarray) -> None:
         """Start episodes in the slots that are `fresh` and `busy`, each bool [width].
 
-        `episode` [width] is the place of each slot's episode in `numbers`.
+        `episode` [width] is the index of each slot's episode in `numbers`.
         """
         numbers = self._numbers[episode]
         for slot in np.flatnonzero(fresh & busy).tolist():
@@ -59,7 +59,7 @@ class HostPool(contextlib.ExitStack):
         self._state = state if self._state is None else select(fresh, state, self._state)
 
     def advance(self, steps: int, pick: Callable[[Transition], Any]) -> tuple[Any, Any]:
-        """Take `steps` steps, and return where episodes ended [steps, width] and `pick` of each."""
+        """Take `steps` steps. Return the end flags [steps, width], and `pick` of each step."""
         rows, act = [], functools.partial(_act, self._policy, self._env)
         for _ in range(steps):
             self._state, row = host_runner.step(self._env, self._step_slots, act, self._state)
@@ -68,7 +68,7 @@ class HostPool(contextlib.ExitStack):
         return _picked(pick, stacked(rows))
 
     def _step_slots(self, checked: Any) -> HostStep:
-        """A slot whose episode has ended repeats its last step."""
+        """Step each slot. A slot whose episode has ended reports its last step again."""
         action, invalid = jax.device_get(checked)
         for slot, last in self._latest.items():
             if not (last.terminated | last.truncated)[0]:
@@ -79,14 +79,14 @@ class HostPool(contextlib.ExitStack):
         return self._joined()
 
     def _joined(self) -> HostStep:
-        """Slots that were never used repeat the first."""
+        """Batch the latest step of each slot. Unused slots are filled with the first slot's."""
         slots = (self._latest.get(slot, self._latest[0]) for slot in range(self.width))
         return jax.tree.map(lambda *rows: np.concatenate(rows), *slots)
 
 
 @jit_by_policy(static_argnums=(1,))
 def _act(policy: Any, env: HostEnv, *inputs: Any) -> Any:
-    """`host_runner.act`, with `sanitise`'s pair in place of each action."""
+    """Like `host_runner.act`, but each action becomes `sanitise`'s `(action, invalid)` pair."""
     streams, memory, (_, *rest), action = host_runner.act(batched(policy), *inputs)
     checked = jax.vmap(functools.partial(sanitise, env.action_space()))(action)
     return streams, memory, (checked, *rest), checked

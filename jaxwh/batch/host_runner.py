@@ -25,7 +25,7 @@ def start(env: Any, policy: BatchPolicy, obs: Any, streams: random.Words) -> Run
 
 
 def act(policy: BatchPolicy, streams: random.Words, memory: Any, first: Array, obs: Any) -> Any:
-    """The part of a step that the caller compiles.
+    """Choose the actions. This is the part of a step that the caller compiles.
 
     Args:
         policy: the policy.
@@ -35,8 +35,8 @@ def act(policy: BatchPolicy, streams: random.Words, memory: Any, first: Array, o
         obs: the observations, [num_envs, ...].
 
     Returns:
-        The next streams, the recurrent state that the policy read, its result, and its actions as
-        the environments take them.
+        The next streams, the recurrent state that the policy read, the policy's
+        `(action, next_memory, extras)`, and the actions in the form that the environments take.
     """
     memory, streams = select(first, policy.init(streams), memory), random.advance(streams)
     decision = policy.act(streams, memory, policy.preprocess(obs))

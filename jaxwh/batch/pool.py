@@ -2,7 +2,7 @@
 
 An environment whose episode has ended starts the next one, so no time is spent on finished
 episodes. The compiled program does not depend on the number of episodes. An episode therefore has
-the same rounding, and the same outcome, alone as among thousands.
+the same rounding and the same outcome, whether it is played alone or among thousands.
 """
 
 import contextlib
@@ -33,10 +33,10 @@ class Chunk(NamedTuple):
     episode: np.ndarray  # [n]: each episode's index in `numbers`
     live: np.ndarray  # bool [time, n]: whether the step belongs to that episode
     last: np.ndarray  # bool [time, n]: whether it is the episode's last step
-    rows: Any  # what `pick` gave; every leaf [time, n, ...]
+    rows: Any  # the results of `pick`; every leaf [time, n, ...]
 
     def at(self, steps: np.ndarray, rows: Any) -> tuple[np.ndarray, Any]:
-        """The episode of each step that is true in `steps` [time, n], and `rows` there."""
+        """Return the episode indices and the `rows` at the steps selected by `steps` [time, n]."""
         time, column = np.nonzero(steps)
         return self.episode[column], jax.tree.map(lambda x: x[time, column], rows)
 
@@ -58,7 +58,7 @@ def play(
         policy: the policy that acts.
         key: the key that `evaluate` would be given.
         numbers: which episodes to play, as integers [episodes].
-        pick: maps a `Transition` to what to keep of it. It is static under `jit`.
+        pick: maps a `Transition` to the values to keep. It is static under `jit`.
         limit: the number of steps after which an episode is cut off.
 
     Yields:
@@ -104,7 +104,7 @@ class _DevicePool:
         self._state = state if self._state is None else _select(fresh, state, self._state)
 
     def advance(self, steps: int, pick: Pick) -> tuple[Array, Any]:
-        """Whether each step [steps, width] ends its episode, and what `pick` keeps of it."""
+        """Take `steps` steps. Return the end flags [steps, width], and `pick` of each step."""
         self._state, results = _advance(
             self._policy, self._envs, pick, steps, self._params, self._state
         )
@@ -121,7 +121,7 @@ def pool_width(env: Any) -> int:
 
 
 def _on_host(rows: Array, busy: np.ndarray) -> Any:
-    """NumPy cannot hold typed keys, so those stay JAX's."""
+    """Return the `busy` columns in NumPy. Typed keys stay in JAX, since NumPy cannot hold them."""
     is_key = jax.dtypes.issubdtype(rows.dtype, jax.dtypes.prng_key)
     kept = rows if is_key else np.asarray(rows)
     return kept if busy.all() else kept[:, busy]

@@ -1,4 +1,4 @@
-"""Whole episodes as NumPy arrays: their steps, or their scores."""
+"""Record the steps or the scores of whole episodes as NumPy arrays."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,11 +21,11 @@ from jaxwh.wrappers.with_state import WithState
 
 
 class WatchedStep(NamedTuple):
-    """All that scores, measures and pictures need of a step."""
+    """The data from one step that scoring, measuring and rendering need."""
 
-    before: Any  # the bare env's state; None for a Python (non-JAX) env
-    after: Any  # likewise, even where the episode ends
-    params: Any  # the bare env's params during the step
+    before: Any  # the unwrapped env's state before the step; None for a Python (non-JAX) env
+    after: Any  # its state after the step, before any auto-reset
+    params: Any  # the unwrapped env's params during the step
     action: Any
     reward: Any
     info: Info
@@ -36,7 +36,7 @@ class WatchedStep(NamedTuple):
 def watch(
     env: Any, params: Any, policy: Policy, key: Array, numbers: Any, limit: float = np.inf
 ) -> Iterator[Chunk]:
-    """Play episodes for scoring or drawing. Both use this one program, so they agree exactly.
+    """Play episodes for scoring or rendering. Both use the same program, so they agree exactly.
 
     Args:
         env: the environment.
@@ -130,14 +130,15 @@ def scores_of_each(
 
 
 def task_env(env: Any) -> Any:
-    """Undo what was done to an env only so that a scripted policy could act in it.
+    """Undo the changes that were made to an env only so that a scripted policy could act in it.
 
     Args:
-        env: an env, perhaps under `WithState`, or with its sensors swapped for a baseline's.
+        env: an env, which may be wrapped in `WithState` or have a baseline's sensors.
 
     Returns:
-        The env with the task's own observations and the same states, or `env` if it is that. A
-        wrapper that makes its own observations is part of the task, with everything beneath it.
+        The env with the task's own observations and the same states, or `env` itself if there is
+        nothing to undo. A wrapper that makes its own observations counts as part of the task, so it
+        and everything inside it are left unchanged.
     """
     if isinstance(env, WithState):
         return task_env(env.env)
@@ -158,11 +159,12 @@ def first_episodes(
         policy: the policy that acts.
         key: the key that `evaluate` would be given.
         numbers: which of `evaluate`'s episodes to play, as integers [episodes].
-        pick: maps a `Transition` to what to keep of every step and of an episode's last step.
+        pick: maps a `Transition` to a pair: the values to keep from every step, and the values to
+            keep only from an episode's last step.
         limit: the number of steps after which an episode is cut off.
 
     Returns:
-        What `joined` returns.
+        The steps, the episode lengths and the last steps, as `joined` returns them.
     """
     return joined(play(env, params, policy, key, numbers, pick, limit))
 
@@ -171,10 +173,11 @@ def joined(chunks: Iterable[Chunk]) -> tuple[Any, np.ndarray, Any]:
     """Join chunks of steps into whole episodes.
 
     Args:
-        chunks: their rows are pairs of what to keep of every step and of an episode's last step.
+        chunks: the chunks. Their rows are pairs: the values to keep from every step, and the values
+            to keep only from an episode's last step.
 
     Returns:
-        The rows of all the episodes in turn [steps, ...], the length of each episode, and the
+        The rows of all the episodes, concatenated [steps, ...], the length of each episode, and the
         last steps [episodes, ...].
     """
     steps, lasts = [], []
@@ -193,7 +196,7 @@ def _in_turn(parts: list[tuple[np.ndarray, Any]]) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _Revealing(Wrapper):
-    """Puts the bare env's states in `info`, before auto-reset replaces the last of them."""
+    """Puts the unwrapped env's states in `info`, before auto-reset replaces the final state."""
 
     def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         moved, reward, terminated, info = self.env.advance(key, state, action, params)

@@ -34,8 +34,8 @@ class Trajectory(Node):
     terminated: Array
     truncated: Array
     info: Info
-    state: Any  # the state behind `obs`; None unless asked for
-    last_obs: Any  # [env, ...]: the observation after the last row
+    state: Any  # the state that `obs` observes; None without `keep_state`
+    last_obs: Any  # [num_envs, ...]: the observation after the last row
 
 
 def rollout(

@@ -17,17 +17,17 @@ from jaxwh.core.policy import MemoryPolicy
 from jaxwh.core.reprs import Node
 from jaxwh.core.trees import select
 
-# The policy's keys are folded from the environment's stream, by counters that no env reaches.
+# The policy's keys come from the environment's random stream, with counters that no env uses.
 _ACT, _REMEMBER = 0xFFFF_FFFF, 0xFFFF_FFFE
 
 
 class RunnerState(Node):
-    """A policy part-way through its episodes. Every leaf is [num_envs, ...]."""
+    """The state of the acting loop between two steps. Every leaf is [num_envs, ...]."""
 
     obs: Any
     state: VectorState
-    memory: Any  # from before `obs` is read
-    episode: EpisodeStats  # so far
+    memory: Any  # the policy's recurrent state, before it reads `obs`
+    episode: EpisodeStats  # the sums over each episode so far
 
 
 class Transition(Node):
@@ -77,9 +77,9 @@ class BatchPolicy(NamedTuple):
 
     init: Callable[[random.Words], Any]  # the recurrent state at the start of an episode
     act: Callable[[random.Words, Any, Any], tuple[Any, Any, Any]]  # action, memory, extras
-    preprocess: Callable[[Any], Any] = lambda obs: obs  # an observation, as `act` takes it
-    to_env: Callable[[Any], Any] = lambda action: action  # an action, as the env takes it
-    # Given a multi-agent step's info, resets the memory of the agents whose episode ended.
+    preprocess: Callable[[Any], Any] = lambda obs: obs  # converts an observation for `act`
+    to_env: Callable[[Any], Any] = lambda action: action  # converts an action for the env
+    # Given a multi-agent step's info, resets the recurrent state of agents whose episode ended.
     forget: Callable[[random.Words, Any, Info], Any] = lambda streams, memory, info: memory
 
 
@@ -138,7 +138,7 @@ def step(
 
 
 def record(env: Any, before: RunnerState, decision: Any, outcome: Any) -> Transition:
-    """Put a step together, from JAX arrays or NumPy's, and add it to the episode statistics.
+    """Build a `Transition` from JAX or NumPy arrays, and add the step to the episode statistics.
 
     Args:
         env: the environment that was stepped.

@@ -25,8 +25,8 @@ from jaxwh.core.trees import select
 
 T = TypeVar("T")
 
-AGENT_TERMINATED = "agent_terminated"  # bool [agents]: this step ended its episode
-AGENT_ACTIVE = "agent_active"  # bool [agents]: this step was part of an episode of its own
+AGENT_TERMINATED = "agent_terminated"  # bool [agents]: the step ended the agent's episode
+AGENT_ACTIVE = "agent_active"  # bool [agents]: the agent was in an episode during the step
 
 
 def agent_shape(env: Any) -> tuple[int, ...]:
@@ -35,7 +35,7 @@ def agent_shape(env: Any) -> tuple[int, ...]:
 
 
 def agent_done(info: dict[str, Any]) -> Array:
-    """From a step's `info`, return bool [..., agents]: whose episode ended, or who is inactive."""
+    """Return bool [..., agents] from a step's `info`: whether each agent finished or was idle."""
     return info[AGENT_TERMINATED] | ~info[AGENT_ACTIVE]
 
 
@@ -137,7 +137,7 @@ class SharedPolicy(struct.PyTreeNode):
         return jax.vmap(self.policy.init, axis_size=self.agents)(self._keys(key))
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
-        """Return the actions and the next state. They, `memory` and `obs` are [agents, ...]."""
+        """Return the actions and next state for `memory` and `obs`. All four are [agents, ...]."""
         return jax.vmap(self.policy.act)(self._keys(key), memory, obs)
 
     def forget(self, key: Array, memory: Any, info: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ def preprocessed(game: Any, frameskip: int | tuple[int, int]) -> Any:
 
     Args:
         game: an `ale_py.AtariEnv` with `frameskip=1`.
-        frameskip: the frames in a step, or the half-open range to draw their number from.
+        frameskip: the number of frames in a step, or a half-open range to sample it from.
 
     Returns:
         A Gymnasium env. It observes uint8 [4, 84, 84], or [4, 84, 84, 3] in colour. A game with

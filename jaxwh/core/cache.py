@@ -1,4 +1,4 @@
-"""Keep arrays that are slow to compute on disk, from one process to the next."""
+"""A disk cache, shared between processes, for arrays that are slow to compute."""
 
 import contextlib
 import functools
@@ -50,7 +50,7 @@ def cached_arrays(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
             stack.enter_context(filelock.FileLock(path.with_suffix(".lock")))
         with contextlib.suppress(OSError, EOFError, ValueError, zipfile.BadZipFile):
             with open(path, "rb") as file, np.load(file, allow_pickle=False) as saved:
-                arrays = dict(saved)  # which checks each array's checksum
+                arrays = dict(saved)  # reading an array verifies its checksum
             with contextlib.suppress(OSError):
                 path.touch()
             return arrays

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def with_keywords(build: Callable[..., Any], defaults: Mapping[str, Any]) -> Callable[..., Any]:
-    """Return `build`, which takes `**options`, declaring a keyword for each of `defaults`."""
+    """Return `build`, which takes `**options`, with a signature that lists the `defaults`."""
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [inspect.Parameter(name, keyword, default=x) for name, x in defaults.items()]
     build.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -37,8 +37,8 @@ def from_gymnax(env_id: str) -> Callable[..., Any]:
 
 @functools.lru_cache(typed=True)
 def _shared(factory: Callable[..., Any], /, **options: Any) -> Any:
-    """gymnax compiles for each env object, so equal `make` calls get the same one."""
-    with jax.ensure_compile_time_eval():  # otherwise one built inside `jit` would hold tracers
+    """Cached, so that equal `make` calls share an env: gymnax compiles once for each env object."""
+    with jax.ensure_compile_time_eval():  # or an env built inside `jit` would hold tracers
         return factory(**options)
 
 

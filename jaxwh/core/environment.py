@@ -26,7 +26,8 @@ StepResult = tuple[Any, Array, Array, Info]  # state, reward, terminated, info
 Step = tuple[Any, Any, Array, Array, Array, Info]  # obs, state, reward, terminated, truncated, info
 
 _RESET_KEY, _OBSERVE_KEY, _AGENTS_KEY = 1, 2, 3  # `random.sibling` indices of the step's key
-_MIN_BATCH_TO_SENSE_FEW = 128  # of envs with one agent
+# The smallest batch of single-agent envs in which only ended episodes compute a final observation.
+_MIN_BATCH_TO_SENSE_FEW = 128
 
 
 class EnvState(Node, GymnaxState):
@@ -62,11 +63,11 @@ class Environment(GymnaxEnvironment):
     _transition_gradients_enabled: bool = dataclasses.field(default=False, kw_only=True, repr=False)
 
     _has_costly_reset = False  # if so, a large batch resets only the envs whose episodes ended
-    _reset_gathering = Gathering(min_batch=256)  # how it gathers them, for envs with one agent
+    _reset_gathering = Gathering(min_batch=256)  # how those envs are gathered, given one agent
     # If true, a CPU runs the whole step as one kernel, which is faster only for a tiny step.
     _steps_in_one_kernel = False
 
-    # What a subclass must write.
+    # Members that a subclass must implement.
 
     @property
     def default_params(self) -> Any:
@@ -121,7 +122,7 @@ class Environment(GymnaxEnvironment):
         """
         raise NotImplementedError
 
-    # What a subclass may write.
+    # Members that a subclass may override.
 
     cost_names: ClassVar[tuple[str, ...]] = ()  # the names of the costs that `costs` returns
 
@@ -155,7 +156,7 @@ class Environment(GymnaxEnvironment):
     def state_info(self, state: Any, params: Any) -> Info:
         """Return entries of `info` that describe `state`, such as an action mask.
 
-        `step` calls it with its `params` on the state that it returns, so after any reset.
+        `step` calls this method after any auto-reset, with the state that it returns and `params`.
         """
         return {}
 
@@ -206,7 +207,7 @@ class Environment(GymnaxEnvironment):
             if isinstance(field.default, float):
                 check_number(field.name, getattr(params, field.name))
 
-    # What wrappers build on. These step without observing, so that a wrapper observes only once.
+    # Members for wrappers. Stepping is separate from observing, so a wrapper observes only once.
 
     def advance(self, key: Array, state: Any, action: Any, params: Any) -> StepResult:
         """Call `transition` with any action, valid or not, and advance `time`.
@@ -231,7 +232,8 @@ class Environment(GymnaxEnvironment):
     def restart(self, key: Array, state: Any, params: Any) -> Any:
         """Return the first state of the episode that follows the one that ended in `state`.
 
-        By default it is `initial_state` of `key` and `params`. Override it to carry something over.
+        The default is `initial_state` of `key` and `params`. Override this method to carry values
+        over from one episode to the next.
         """
         return self.initial_state(key, params)
 
@@ -241,10 +243,13 @@ class Environment(GymnaxEnvironment):
         return ()
 
     def restart_agents(self, key: Array, state: Any, params: Any) -> Any:
-        """Return `state` with a new episode, from `key` and `params`, for each finished agent.
+        """Start a new episode for each finished agent in `state`, using `key` and `params`.
 
-        Until then `advance` keeps such an agent idle, with its outcome in `info`. A wrapper that
-        takes several steps at once therefore never spans two of an agent's episodes.
+        Until this is called, `advance` keeps a finished agent idle, with its outcome in `info`. A
+        wrapper that takes several steps at once therefore never spans two of an agent's episodes.
+
+        Returns:
+            The new state.
         """
         return state
 

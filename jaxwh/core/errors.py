@@ -57,8 +57,8 @@ def unknown_setting(name: str, known: Iterable[str]) -> InputError:
     """Return the error for an unknown setting given to `--set` or `--over`."""
     if name in ("seed", "seeds"):
         return InputError(
-            f"{name} is not a setting: give --seed, or for a sweep --seeds N, which counts up from "
-            "it (seed= and seeds= in Python)"
+            f"{name} is not a setting: give --seed, and for a sweep --seeds N, which runs N "
+            "consecutive seeds starting at --seed (seed= and seeds= in Python)"
         )
     known, group = list(known), name.partition(".")[0]
     if group != name and group in known and not any(x.startswith(f"{group}.") for x in known):
@@ -69,9 +69,9 @@ def unknown_setting(name: str, known: Iterable[str]) -> InputError:
 def needs_porting(name: str) -> InputError:
     """The error for a `gymnasium.Env` where a pure env is needed."""
     return InputError(
-        f"{name} is a gymnasium.Env, which changes in place and so cannot be jitted; {GUIDE} "
-        "is the guide to porting it. Or register it with Gymnasium, and train gymnasium:ID on the "
-        "host"
+        f"{name} is a gymnasium.Env, which is stateful and so cannot be jitted; {GUIDE} "
+        "is the guide to porting it. Or register it with Gymnasium, and train gymnasium:ID as a "
+        "Python (non-JAX) environment"
     )
 
 
@@ -92,7 +92,7 @@ def check_array(
     given = getattr(value, "shape", ())
     if given[-len(shape) :] != shape:
         raise InputError(f"{name} must have shape {shape}, not {given}")
-    with contextlib.suppress(TypeError):  # as JAX raises for a traced value
+    with contextlib.suppress(TypeError):  # which float() raises for a traced value
         for extreme in (value.min(), value.max()):
             check_number(f"each of {name}", float(extreme), low, high)
 
@@ -114,12 +114,12 @@ def check_number(
 
 
 def check_float32(name: str, value: Any) -> None:
-    """Refuse a number that would become infinite or zero, as params are held in 32 bits."""
+    """Refuse a number that would become infinite or zero in float32, the dtype of params."""
     if not isinstance(value, numbers.Real):
         return
     size: Any = abs(value)
     if 0 < size < _FLOAT32[0] or _FLOAT32[1] < size < math.inf:
         raise InputError(
-            f"{name} must fit in a float32, whose sizes run from {_FLOAT32[0]:.2g} to "
+            f"{name} must fit in a float32, whose magnitudes run from {_FLOAT32[0]:.2g} to "
             f"{_FLOAT32[1]:.2g}; {value!r} does not"
         )

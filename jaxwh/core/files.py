@@ -1,4 +1,4 @@
-"""Write files so that nothing is lost: never in part, and never over an input or a run's own."""
+"""Write files atomically, and refuse to overwrite an input or a file that belongs to a run."""
 
 import contextlib
 import errno
@@ -11,12 +11,12 @@ from typing import IO
 
 from jaxwh.core.errors import InputError
 
-PARTIAL = ".partial"  # ends the name of whatever is still being written
+PARTIAL = ".partial"  # the suffix of a file or folder that is still being written
 
 RUN_FILE, MEMBERS = "run.json", "members"
-PRETRAINED = "pretrained:"  # begins the name of a run that comes with jaxwh
+PRETRAINED = "pretrained:"  # the prefix of the runs that ship with jaxwh
 
-# What a run's or a sweep's folder keeps, by the file that marks such a folder.
+# The protected entries of a run, sweep or study folder, by the file that identifies the folder.
 _KEPT = {
     RUN_FILE: "run.json metrics.jsonl metrics.csv checkpoints map robot work tensorboard wandb "
     "learning_curve.png initial.npz",
@@ -30,7 +30,7 @@ def check_output(path: Path, inputs: Iterable[bytes] = ()) -> None:
 
     Args:
         path: where the output is to be written.
-        inputs: the contents of files that it must not replace. Comparing contents also protects
+        inputs: the contents of files that must not be replaced. Comparing contents also protects
             the original of a map that a run has copied.
     """
     target = path.resolve()
@@ -42,7 +42,7 @@ def check_output(path: Path, inputs: Iterable[bytes] = ()) -> None:
         raise InputError(f"{path} is not an ordinary file; choose another name")
     if target.exists() and target.suffix.lower() != path.suffix.lower():
         raise InputError(f"{path} is a link to another kind of file, {target}; choose another name")
-    if path.is_symlink() and (path.parent / RUN_FILE).exists():  # which may have come with the run
+    if path.is_symlink() and (path.parent / RUN_FILE).exists():  # the run may have come with it
         raise InputError(f"{path} is a link out of a run folder; delete it, or name {target}")
     size = target.stat().st_size if target.exists() else None
     if any(len(content) == size and target.read_bytes() == content for content in inputs):
@@ -51,18 +51,18 @@ def check_output(path: Path, inputs: Iterable[bytes] = ()) -> None:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file to write to. Whenever that fails or is killed, `path` is as it was or complete.
+    """Open `path` for an atomic write: after an error or a kill, it is unchanged or complete.
 
     Raises:
-        OSError: that names `path`.
+        OSError: if the write fails. The error names `path`.
     """
-    target = path.resolve()  # so that a link stays one
+    target = path.resolve()  # write to a symlink's target, so that the link is preserved
     partial = target.with_name(target.name + PARTIAL)
     with naming(path):
-        if target.exists() and not os.access(target, os.W_OK):  # a rename would not ask
+        if target.exists() and not os.access(target, os.W_OK):  # a rename skips this check
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         target.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)  # or a link of that name would be written through
+        partial.unlink(missing_ok=True)  # if it were a symlink, `open` would follow it
         try:
             with open(partial, "wb") as file:
                 yield file
@@ -82,7 +82,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Put `path` in any `OSError`, since that of a full disk names no file."""
+    """Add `path` to any `OSError`, since the error for a full disk does not name a file."""
     try:
         yield
     except OSError as error:

@@ -42,8 +42,8 @@ def check_time_limit(env: Any) -> None:
 def no_time_limit(params: Any) -> str:
     """Return the error message for params that lack `max_steps_in_episode`."""
     return (
-        f"{type(params).__name__} has no max_steps_in_episode, by which gymnax 1.1 truncates an "
-        "episode. Add that field, and leave the time limit out of step_env's `done`."
+        f"{type(params).__name__} has no max_steps_in_episode, which gymnax 1.1 uses to truncate "
+        "an episode. Add that field, and leave the time limit out of step_env's `done`."
     )
 
 
@@ -139,7 +139,7 @@ class ForeignEnv(Delegating, Environment):
     def state_features(self, state: ForeignState, params: Any) -> Array:
         raise InputError(
             f"a critic cannot see the state of {self.name}: gymnax's `step` discards the state "
-            "that ends an episode, and a truncation is valued from that"
+            "that ends an episode, which a privileged critic needs to bootstrap at a truncation"
         )
 
     def check_params(self, params: Any) -> None:

@@ -20,11 +20,11 @@ T = TypeVar("T")
 
 VECTOR_LANES = 8
 
-_compute_once_is_off = jax.make_user_context(False)  # part of the key of every cache of `jit`
+_compute_once_is_off = jax.make_user_context(False)  # part of every `jit` cache key
 
 
 def compute_once(tree: T) -> T:
-    """The identity, but XLA computes each array once instead of again inside every consumer.
+    """Return `tree` unchanged, but make XLA compute each array once and not in every consumer.
 
     XLA's CPU backend copies a chain of cheap operations into each kernel that reads its result,
     however long the chain, and JAX 0.10 drops `optimization_barrier` before that happens. Arrays of
@@ -150,7 +150,11 @@ mlir.register_lowering(_barrier_p, mlir.lower_fun(_divide_by_one, multiple_resul
 
 
 def _in_shared_kernels(*arrays: Array) -> list[Array]:
-    """`compute_once` on a CPU. XLA would simplify away the reduction of a single array."""
+    """The CPU lowering of `compute_once`, with one kernel for each shape.
+
+    An array that is alone in its shape uses `_barrier`, because XLA would simplify away the
+    reduction of a single array.
+    """
     by_shape, results = defaultdict(list), list(arrays)
     for index, x in enumerate(arrays):
         by_shape[x.shape].append(index)
@@ -163,7 +167,7 @@ def _in_shared_kernels(*arrays: Array) -> list[Array]:
 
 
 def _reduced(arrays: list[Array]) -> list[Array]:
-    """The same arrays, as the results of one variadic reduction.
+    """Return the arrays unchanged, as the results of one variadic reduction.
 
     That is the only kind of CPU kernel with several outputs. Each array is padded with a zero along
     a new axis, and reduced over it by a bitwise or. LLVM then removes the padding and the or.

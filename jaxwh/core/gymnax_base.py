@@ -1,7 +1,7 @@
 """gymnax, imported without the plotting libraries that only its `render` methods use.
 
 Importing any part of gymnax imports all its envs, and with them seaborn, pandas and pyplot, which
-take longer than JAX does. Every other module takes gymnax from here.
+take longer to import than JAX does. Every other module imports gymnax from here.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""`gymnasium:ID`: a Python environment, which changes in place and never steps inside `jit`."""
+"""`gymnasium:ID`: a Python (non-JAX) environment, which is stateful and steps outside `jit`."""
 
 import contextlib
 import dataclasses
@@ -25,7 +25,7 @@ from jaxwh.core.spaces import Space, from_gymnasium
 from jaxwh.core.spaces.parts import concrete
 
 PREFIX = "gymnasium:"
-DEFAULT_TIME_LIMIT = 10_000  # for an env that has none, in which a greedy policy might never end
+DEFAULT_TIME_LIMIT = 10_000  # for an env without one, where an episode might never end
 
 _VECTOR_OPTIONS = (
     "repeat_action_probability",
@@ -45,7 +45,7 @@ def steps_on_host(env: Any) -> bool:
 
 def gymnasium_seed(key: jax.Array) -> int:
     """Return a seed for Gymnasium's `reset` from a JAX random `key`."""
-    return int(jax.random.key_data(key)[0]) // 4  # with room to count up within an int32
+    return int(jax.random.key_data(key)[0]) // 4  # so that `seed + i` still fits in an int32
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -106,12 +106,12 @@ class HostEnv(Environment):
         """Find the installed distributions that decide how the env behaves.
 
         Returns:
-            Versions by distribution name: of Gymnasium, of the distribution that provides the
-            entry point, and of those that the modules of its class and base classes import, such
-            as the simulator.
+            Versions by distribution name. They cover Gymnasium, the distribution that provides the
+            entry point, and any distribution, such as the simulator, that is imported by the
+            modules of the env's class and its base classes.
         """
         creator = _creator(self.gymnasium_id)
-        creator = getattr(creator, "func", creator)  # of a `functools.partial`
+        creator = getattr(creator, "func", creator)  # unwrap a `functools.partial`
         modules = {each.__module__ for each in getattr(creator, "__mro__", [creator])}
         imported = {
             x.__name__ if inspect.ismodule(x) else getattr(x, "__module__", "")
@@ -180,7 +180,7 @@ class AtariEnv(HostEnv):
     It runs in ale-py's vector env if that supports its arguments, and otherwise in Python.
     """
 
-    suite = "atari"  # whose preset every game has
+    suite = "atari"  # every game uses this suite's preset
 
     @property
     def default_params(self) -> EnvParams:
@@ -236,7 +236,7 @@ class AtariEnv(HostEnv):
 
     @property
     def _frameskip(self) -> Any:
-        """An id that skips no frames leaves the skipping to the preprocessing."""
+        """The id's frame skip, or the standard one for an id that skips no frames."""
         return atari.FRAME_SKIP if (skip := self._kwargs["frameskip"]) == 1 else skip
 
     @property
@@ -274,7 +274,7 @@ def find_spec(name: str) -> Any:
 def from_gymnasium_id(name: str) -> Callable[..., HostEnv]:
     """Return the constructor of `gymnasium:NAME`.
 
-    Its keyword arguments are those of the env whose defaults are numbers, text or None.
+    Its keywords are the env's arguments that default to a number, a string or None.
     """
     kwargs, is_atari = _default_kwargs(name), _is_plain_atari(find_spec(name))
     defaults = {
@@ -310,7 +310,10 @@ def _creator(name: str) -> Any:
 
 
 def _is_plain_atari(spec: Any) -> bool:
-    """A game with wrappers of its own, or with sound, runs exactly as it is registered."""
+    """Return whether `spec` is an Atari game that gets the standard preprocessing.
+
+    A game with its own wrappers, or with sound observations, runs exactly as it is registered.
+    """
     customised = spec.additional_wrappers or spec.kwargs.get("sound_obs")
     return str(spec.entry_point).startswith("ale_py") and not customised
 
@@ -326,7 +329,7 @@ def _default_kwargs(name: str) -> dict[str, Any]:
 def _spaces(env: HostEnv) -> tuple[Space, Space]:
     try:
         envs = env.vector_env(1, 1)
-    except Exception as error:  # an env refuses its options in its own way
+    except Exception as error:  # an env may raise any exception for invalid options
         given = "".join(f" with {name}={value!r}" for name, value in env.options)
         raise InputError(f"{env.name} cannot be made{given}: {error!r}") from error
     with contextlib.closing(envs), jax.ensure_compile_time_eval():

@@ -22,7 +22,7 @@ from jaxwh.core.host_env import steps_on_host
 from jaxwh.core.spaces.parts import choice_counts, list_parts, map_parts
 from jaxwh.core.suites import adapted
 
-_ENTRY = "action_mask"  # of a Python env's Dict observation
+_ENTRY = "action_mask"  # the mask's key in a Python env's Dict observation
 
 
 def has_action_mask(env: Any) -> bool:
@@ -45,11 +45,12 @@ def allowed_actions(env: Any, obs: Any) -> Array | None:
 
     jaxwh's wrappers pass a mask on, as a function of the wrapped observation. A wrapper of your own
     that changes the observation drops it with a warning, unless that wrapper defines `action_mask`
-    too. Action repeat in training ends early once the action is no longer allowed, so the caller of
-    an exported model must then decide again early too.
+    too. In training, action repeat stops early once the action is no longer allowed. Code that runs
+    an exported model must likewise ask it for a new action at that point.
 
-    The two envs of a `Mixture` must have the same mask function, and so must a run that is opened
-    with other options. If a mask depends on an option, put it in the observation.
+    The two envs of a `Mixture` must have the same mask function. Opening a run with other options
+    must not change that function either. If a mask depends on an option, put the mask in the
+    observation.
 
     Args:
         env: the environment, with any wrappers.
@@ -103,7 +104,7 @@ def is_allowed(env: Any, obs: Any, action: Array) -> Array:
 
 
 def have_same_mask(env: Any, other: Any) -> bool:
-    """Return whether two envs with alike observations compute their masks by the same program."""
+    """Return whether two envs with the same observation space trace to the same mask function."""
 
     def program(each: Any) -> str:
         space = env.observation_space(env.default_params)
@@ -125,7 +126,7 @@ def _mask_function(env: Any) -> Callable[[Any], Any] | None:
 
 
 def _existing_choices(env: Any) -> np.ndarray:
-    """bool in the shape of a mask, which is false only where it pads a shorter component."""
+    """Return bools in the shape of a mask, which are false for padding in a shorter component."""
     with jax.ensure_compile_time_eval():
         space = env.action_space(env.default_params)
     if not _is_discrete(space):

@@ -1,8 +1,8 @@
-"""A user's class or object as text, so that a command can name it and a run can record it.
+"""Convert a user's class or object to and from text, for command lines and run folders.
 
 A class is `module:Name`. An object is `module:Name(field=value, ...)`, with Python literals for
-values. Reading such text imports the module, and builds only subclasses of the base that is asked
-for: opening a run must not call whatever function its `run.json` names.
+values. Reading such text imports the module. It builds only subclasses of the requested base class,
+because opening a run must not call an arbitrary function that its `run.json` names.
 """
 
 import ast
@@ -28,7 +28,7 @@ MAX_LENGTH = 2**14  # characters
 _STRING_OR_COLON = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?<=\w):(?=\w)""")
 # The functions and dtypes that a field may hold, as in `activation=jax.nn:gelu`.
 _LIBRARIES = {"jax.nn": None, "jax.numpy": ("bfloat16", "float16", "float32", "sin", "tanh")}
-# By name, so that nnx is imported only by a program that uses it.
+# An import path, so that nnx is imported only by a program that uses it.
 _FROM_NNX = "jaxwh.networks.nnx_encoder:as_linen"
 _watch = contextvars.ContextVar[Callable[[str], None]]("watch", default=lambda name: None)
 
@@ -46,7 +46,7 @@ def import_module(reference: str) -> ModuleType:
 
 
 def imported_module(name: str) -> ModuleType | None:
-    """The module of this name, if it has been imported or is the running script."""
+    """Return the module `name` if it has been imported or is the running script, or else None."""
     is_script = name == _script_name() and name != "jaxwh"  # importing it would run it again
     return sys.modules.get("__main__" if is_script else name)
 
@@ -62,11 +62,12 @@ def watching_imports(watch: Callable[[str], None]) -> Iterator[None]:
 
 
 def find_class(reference: str, base: type, kind: str) -> Any:
-    """The subclass of `base` that `module:Name` names. `kind` is what messages call it."""
+    """Return the subclass of `base` that `module:Name` names. Error messages call it a `kind`."""
     if ":" not in reference:
         raise InputError(f"the {kind} {reference!r} needs its module too, as in module:Name")
     module, name = import_module(reference), reference.partition(":")[2]
-    found = vars(module) | {name: _adapted(getattr(module, name, None), base)}  # may be lazy
+    # `getattr` also finds a name that the module loads lazily.
+    found = vars(module) | {name: _adapted(getattr(module, name, None), base)}
     classes = {k: x for k, x in found.items() if isinstance(x, type) and issubclass(x, base)}
     if name in classes:
         return classes[name]
@@ -82,7 +83,7 @@ def module_name(cls: Any) -> str:
 
 
 def class_name(cls: type) -> str:
-    """`module:Name`, if that leads back to `cls`, or to the nnx class that it stands for."""
+    """Return `module:Name` for `cls`, or for the nnx class that it wraps, if that is importable."""
     cls = vars(cls).get("nnx_class", cls)
     if getattr(sys.modules.get(cls.__module__), cls.__name__, None) is not cls:
         raise InputError(
@@ -91,17 +92,17 @@ def class_name(cls: type) -> str:
         )
     if (module := module_name(cls)) == "__main__":
         warnings.warn(
-            f"{cls.__name__} is not defined in a file, so a run of it opens only where it has been "
-            "defined again; move it into a module",
+            f"{cls.__name__} is not defined in a file, so a run that uses it opens only in a "
+            "program that defines it again; move it into a module",
             stacklevel=2,
         )
     return f"{module}:{cls.__name__}"
 
 
 def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
-    """Instances of `base`, from None, an instance, a class, text, or a sequence of these.
+    """Return instances of `base`, given None, an instance, a class, text, or a sequence of these.
 
-    Text may name several, with commas between them. It may also be a key of `base.named`, if the
+    Text may name several objects, separated by commas. It may also be a key of `base.named`, if the
     base class has such a mapping of short names.
     """
     if value is None or (isinstance(value, str) and value.strip() in ("", "None")):
@@ -120,7 +121,8 @@ def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
     if not isinstance(value, base):
         raise InputError(f"the {kind} must be a {base.__name__} or its module:Name, not {value!r}")
     for cls in type(value).__mro__[:-1]:
-        # It would equal any other of its class, and so run the code compiled for that one.
+        # Equality compares only dataclass fields. Instances that a custom `__init__` sets up
+        # differently would compare equal, and would wrongly share compiled code.
         if (
             "__init__" in vars(cls)
             and issubclass(cls, base)
@@ -134,14 +136,17 @@ def as_objects(value: Any, base: type, kind: str) -> tuple[Any, ...]:
 
 
 def as_object(value: Any, base: type, kind: str) -> Any:
-    """`as_objects` where there is one at most; None if there is none."""
+    """Like `as_objects`, but return a single object, or None. Several are an error."""
     if len(objects := as_objects(value, base, kind)) > 1:
-        raise InputError(f"there can be one {kind}, and {len(objects)} are given")
+        raise InputError(f"there can be only one {kind}, but {len(objects)} are given")
     return objects[0] if objects else None
 
 
 def as_text(value: Any, base: type, kind: str) -> str | None:
-    """What `as_objects` reads back as equal objects, with all their fields; None for none."""
+    """Return text, with every field, that `as_objects` reads back as equal objects.
+
+    The result is None if `value` holds no objects.
+    """
     objects = as_objects(value, base, kind)
     text = ", ".join(_text(each, base, kind) for each in objects)
     for original, copy in zip(objects, as_objects(text, base, kind), strict=True):
@@ -154,7 +159,7 @@ def as_text(value: Any, base: type, kind: str) -> str | None:
 
 
 def literal_fields(text: str) -> dict[str, Any]:
-    """Those fields in one object's text that are Python literals. Nothing is imported."""
+    """Return the fields in one object's text that are Python literals. Nothing is imported."""
     fields = {}
     for keyword in getattr(_syntax(text), "keywords", ()):
         try:
@@ -165,7 +170,7 @@ def literal_fields(text: str) -> dict[str, Any]:
 
 
 def _adapted(value: Any, base: type) -> Any:
-    """Where a linen module is asked for, an nnx module is replaced by one that stands for it."""
+    """If `base` is a linen module and `value` an nnx one, return a linen wrapper for `value`."""
     if "flax.nnx" in sys.modules and base.__module__.startswith("flax.linen"):
         return pkgutil.resolve_name(_FROM_NNX)(value)
     return value
@@ -225,7 +230,7 @@ def _text(value: Any, base: type, kind: str) -> str:
 def _object_text(value: Any, base: type, kind: str) -> str:
     name, fields = class_name(type(value)), []
     for field in dataclasses.fields(value):
-        # Every flax module has these two, which say where it sits within another.
+        # Every linen module has `parent` and `name`, which only locate it within another module.
         if not field.init or (field.name in ("parent", "name") and hasattr(value, "scope")):
             continue
         try:
@@ -241,7 +246,7 @@ def _object_text(value: Any, base: type, kind: str) -> str:
 
 
 def _syntax(text: str) -> ast.expr:
-    """With each `module:Name` as `module.Name`, the text is a Python expression."""
+    """Parse `text` as a Python expression, after turning each `module:Name` into `module.Name`."""
     return ast.parse(_STRING_OR_COLON.sub(lambda x: x[1] or ".", text.strip()), mode="eval").body
 
 
@@ -287,7 +292,7 @@ def _build(cls: type, fields: Mapping[str, Any], kind: str) -> Any:
 
 
 def literal(text: str) -> Any:
-    """The value that Python would read, or else the text itself."""
+    """Parse `text` as a Python literal, or return it unchanged if it is not one."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

@@ -1,4 +1,4 @@
-"""Nested dataclasses and named tuples as plain arrays, to be stored without pickle."""
+"""Convert nested dataclasses and named tuples to plain arrays, to store them without pickle."""
 
 import dataclasses
 import json

@@ -13,7 +13,7 @@ import jax
 
 T = TypeVar("T")
 
-_forced = jax.make_user_context(False)  # part of the key of every cache of `jit`
+_forced = jax.make_user_context(False)  # part of every `jit` cache key
 
 
 def by_platform(*args: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:

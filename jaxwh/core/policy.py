@@ -35,15 +35,16 @@ Policy = Callable[[Array, Any], Any] | MemoryPolicy
 
 @runtime_checkable
 class PortablePolicy(MemoryPolicy, Protocol):
-    """A policy that converts any robot's scan and limits itself, as the navigator does.
+    """A policy that adapts itself to any robot's scan and limits, as the navigator does.
 
-    A run has one if its config has `aids.any_robot`. The env's spaces may then differ from those
-    of training. An export for ROS adds the whole scan to its observation, as `surroundings`.
+    A run's policy is portable if its config has `aids.any_robot`. The env's spaces may then differ
+    from those in training. An export for ROS adds the whole scan to the policy's observation, as
+    `surroundings`.
 
     Attributes:
-        least_view: the radians around the robot's heading that a scan must cover.
-        slows_near_people: whether it applies the slow-down field, so that a protective stop around
-            it need not.
+        least_view: the field of view, in radians about the robot's heading, that a scan must cover.
+        slows_near_people: whether the policy applies the slow-down field itself, so that a
+            protective stop that wraps it need not.
     """
 
     least_view: float
@@ -56,7 +57,7 @@ class PortablePolicy(MemoryPolicy, Protocol):
 def find_portable(policy: Any) -> PortablePolicy | None:
     """Return the `PortablePolicy` that `policy` is or wraps, or None if there is none."""
     while policy is not None and not isinstance(policy, PortablePolicy):
-        policy = getattr(policy, "policy", None)  # as under an action repeat
+        policy = getattr(policy, "policy", None)  # look inside a wrapper, such as action repeat
     return policy
 
 
@@ -128,7 +129,7 @@ def jit_by_policy(static_argnums: tuple[int, ...]) -> Callable[[Any], Callable[.
 
 
 def with_memory(policy: Any) -> MemoryPolicy:
-    """Any policy as a `MemoryPolicy` that can be an argument of a jitted function.
+    """Convert any policy to a `MemoryPolicy` that can be an argument of a jitted function.
 
     The arrays of a pytree are traced, so new weights need no new compilation. A plain function is
     compiled once, as by `jax.jit`. Any other object may have changed since it was last seen, so it

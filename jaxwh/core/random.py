@@ -46,7 +46,7 @@ def _block(key: Words, a: Array, b: Array) -> Words:
 
 
 def to_words(key: Array) -> Words:
-    """The words of one key. The four words of an `rbg` key are hashed down to two."""
+    """Return the two words of one key. The four words of an `rbg` key are hashed down to two."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
         raise ValueError(f"expected one key, not a batch of shape {data.shape[:-1]}; use jax.vmap")
@@ -120,9 +120,9 @@ def open_uniforms(streams: Words, shape: tuple[int, ...]) -> Array:
     """Sample float32 [n, ...] from (0, 1), one row per stream, with counters that no env uses."""
     counter = np.arange(math.prod(shape[1:]), dtype=np.uint32)
     bits, _ = threefry((streams[0][:, None], streams[1][:, None]), (np.uint32(2**32 - 1), counter))
-    return _unit(bits | np.uint32(2**8)).reshape(shape)  # the last bit set, so never 0
+    return _unit(bits | np.uint32(2**8)).reshape(shape)  # a set low bit avoids exactly 0
 
 
 def _unit(bits: Array) -> Array:
-    # Through int32, which converts to float in one instruction where uint32 does not.
+    # Convert through int32, which converts to float in one instruction where uint32 does not.
     return (bits >> np.uint32(8)).astype(jnp.int32).astype(jnp.float32) * np.float32(2**-24)

@@ -45,7 +45,10 @@ def add_spec(spec: EnvSpec) -> None:
 
 
 def variant(env_id: str, names: Iterable[str]) -> str:
-    """The id of the env that a policy of `env_id` is opened in, given settings of these names."""
+    """Return the id of the env in which to run a policy of `env_id`, given the settings `names`.
+
+    It is `env_id` itself unless one of the names is in the `variants` of its spec.
+    """
     variants = SPECS[env_id].variants if env_id in SPECS else {}
     given = set(names)
     return next((other for name, other in variants.items() if name in given), env_id)
@@ -72,7 +75,7 @@ def make(env_id: Any, /, **settings: Any) -> tuple[Any, Any]:
 
 
 def build(env_id: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
-    """`make` without `check_settings`, for those that a run has recorded: it must always open."""
+    """Like `make`, but skip `check_settings`, so that a run's recorded settings always load."""
     known = default_settings(env_id)
     for name in settings:
         if name not in known:
@@ -87,8 +90,10 @@ def build(env_id: Any, settings: Mapping[str, Any]) -> tuple[Any, Any]:
 
 
 def check_settings(env: Any, params: Any, given: Mapping[str, Any]) -> None:
-    """Of those that a user has just `given`, refuse a param that float32 cannot hold, and warn of
-    any that can have no effect."""
+    """Check the settings that a user has just `given`.
+
+    A param that does not fit in a float32 is an error. A setting with no effect gives a warning.
+    """
     unused = rules_of(env).unused()
     for name, value in given.items():
         if hasattr(params, name):
@@ -103,19 +108,19 @@ def warn_unused(name: str, reason: str) -> None:
 
 
 def default_settings(env_id: str, /, **settings: Any) -> dict[str, Any]:
-    """Every option and param of an id, with its default. An array becomes a flat tuple.
+    """Return every option and param of an id, with its default. An array becomes a flat tuple.
 
-    A default may depend on the options, so any among `settings` are used to build the env.
+    A default may depend on the options, so the env is built with any options in `settings`.
     """
     return defaults_of(env_id, _construct(env_id, settings)[0])
 
 
 def defaults_of(env_id: str, env: Any) -> dict[str, Any]:
-    """`default_settings`, under the options of an `env` that was built from this id."""
+    """Like `default_settings`, but use an `env` that has already been built from `env_id`."""
     options = option_defaults(env_id)
     options |= {k: x for k, x in rules_of(env).implied_options().items() if k in options}
     for name, base in rules_for(env_id).parts.items():
-        with contextlib.suppress(InputError):  # one that has no name stays the class's default
+        with contextlib.suppress(InputError):  # a default with no text form stays an object
             options[name] = naming.as_text(options[name], base, name)
     params = env.default_params
     if not dataclasses.is_dataclass(params):
@@ -133,7 +138,7 @@ def rules_for(env_id: str) -> type[SettingRules]:
 
 
 def constructor(env_id: Any) -> Callable[..., Any]:
-    """What builds the env with this id, from its options."""
+    """Return the class or function that builds `env_id`. Its arguments are the env's options."""
     if suites.suite_of(type(env_id)):
         return lambda: suites.adapted(env_id)
     if not isinstance(env_id, str):
@@ -176,7 +181,7 @@ def is_gymnasium(env_id: str) -> bool:
 
 
 def _construct(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The env with the options among `settings`, and the defaults of all its options."""
+    """Build the env with the options in `settings`. Return it and all its options' defaults."""
     if is_gymnasium(env_id):
         raise needs_porting(env_id)
     options = option_defaults(env_id)
@@ -184,19 +189,19 @@ def _construct(env_id: str, settings: Mapping[str, Any]) -> tuple[Any, dict[str,
 
 
 def as_plain(value: Any, annotation: Any = None) -> Any:
-    """With NumPy's and JAX's numbers as Python's, and an array or a list as a tuple."""
+    """Convert NumPy and JAX scalars to Python numbers, and arrays and lists to tuples."""
     if type(value) in (list, tuple):
         return tuple(map(as_plain, value))
     if not hasattr(value, "ndim"):
         return float(value) if type(value) is int and annotation in (float, "float") else value
     array = np.asarray(value)
-    # Through text, so that a float32 of 0.05 does not become 0.05000000074505806.
+    # Convert through text, so that a float32 of 0.05 does not become 0.05000000074505806.
     flat = [float(str(x)) if array.dtype.kind == "f" else x.item() for x in array.ravel()]
     return tuple(flat) if array.ndim else flat[0]
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Undo `as_plain`: as many numbers as an array param has take its shape and dtype."""
+    """Undo `as_plain`: give a flat sequence the shape and dtype of `default`, if its size fits."""
     if not getattr(default, "ndim", 0) or not isinstance(value, list | tuple):
         return value
     if len(value) != default.size or not all(isinstance(x, int | float) for x in value):

@@ -21,17 +21,17 @@ class SettingRules:
 
     env: Any
 
-    # The options that name a file, each with the folder of a run that keeps its copy. The env holds
-    # each as an object with `files` (their contents by name) and `sha256`. The first file opens it,
-    # unless it names another `entry`.
+    # Maps each option that names a file to the subfolder of a run that stores a copy. The env holds
+    # such an option as an object with `files` (contents by file name) and `sha256`. The copy is
+    # loaded from the first of `files`, or from the object's `entry` if it has that attribute.
     files: ClassVar[Mapping[str, str]] = {}
-    # The options that hold a user's objects, each with their base class. Runs record their names.
+    # Maps each option that holds a user's objects to their base class. A run records them as text.
     parts: ClassVar[Mapping[str, type]] = {}
-    # For an option, the settings whose defaults it determines.
+    # Maps an option to the settings whose defaults it determines.
     determines: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    # The params that mean nothing under other options, such as the number of a floor.
+    # The params whose values do not carry over to other options, such as the index of a floor.
     local_params: ClassVar[tuple[str, ...]] = ()
-    # The options whose values a policy keeps in another env, even if that has other defaults.
+    # The options whose values follow a policy to another env, even if that env's defaults differ.
     policy_options: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -53,13 +53,16 @@ class SettingRules:
         return {}
 
     def completed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """`changes` to this env's settings, with anything that a new value keeps of the old."""
+        """Return `changes`, extended with anything that new values inherit from the old ones."""
         return dict(changes)
 
     def still_applying(
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """This env's `settings`, without any that belong to something which `changes` replaces."""
+        """Return the `settings` that still apply after `changes`.
+
+        A setting is dropped if it belongs to something that `changes` replaces, such as a map.
+        """
         return dict(settings)
 
     def observation_meaning(self, params: Any) -> dict[str, Any]:
@@ -67,13 +70,14 @@ class SettingRules:
         return {}
 
     def action_meaning(self) -> str:
-        """What an action is, if options can make actions of one shape mean different things."""
+        """Return what an action means, if options can change that without changing its shape."""
         return ""
 
     def observation_adapter(self, trained_on: Any, params: Any, ranges: Mapping[str, Any]) -> Any:
-        """A function from this env's observations to those that a policy knows, or None.
+        """Return a function that converts this env's observations for a trained policy, or None.
 
-        Its `reconciled_settings` names the entries of `observation_meaning` that may then differ.
+        The function's `reconciled_settings` names the entries of `observation_meaning` that may
+        then differ between the two envs.
 
         Args:
             trained_on: the env that the policy was trained on.
@@ -84,7 +88,7 @@ class SettingRules:
 
 
 def rules_class(env_or_class: Any) -> type[SettingRules]:
-    """The rules of an env or env class: those of the nearest class that has a spec with any."""
+    """Return an env's or a class's rules, from the nearest base class whose spec names some."""
     spec = nearest_spec("rules", env_or_class)
     return pkgutil.resolve_name(spec.rules) if spec and spec.rules else SettingRules
 

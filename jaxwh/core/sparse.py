@@ -1,4 +1,4 @@
-"""Run work that few environments of a batch need at once, such as a reset, on only those."""
+"""Run occasional work, such as a reset, only for the environments of a batch that need it."""
 
 import functools
 from collections.abc import Callable
@@ -17,12 +17,13 @@ T = TypeVar("T")
 
 _MIN_BATCH = 1024  # in a smaller batch, the loop costs more than it saves
 _PASSES = 64  # the number of passes when every environment needs the work
-_MIN_POOL, _THINNING = 1024, 8  # a pool this large is gathered into one this many times smaller
+# A pool of at least `_MIN_POOL` entries is compacted once only 1 in `_THINNING` is unfinished.
+_MIN_POOL, _THINNING = 1024, 8
 _STEPS_PER_TEST = 8
 
 
 class Gathering(NamedTuple):
-    """The last arguments of `sparse_cond`."""
+    """The last three arguments of `sparse_cond`, which control how it gathers environments."""
 
     min_batch: int = _MIN_BATCH
     passes: int = _PASSES
@@ -71,7 +72,7 @@ def sparse_cond(
 
 
 def _last(choose: Callable[..., T], condition: Array, args: Any, otherwise: T) -> T:
-    """`choose`, in kernels that come after all those that make `otherwise`.
+    """Call `choose`, in kernels that run only after all of `otherwise` has been computed.
 
     In a scan, XLA can then write the result over the old state, which nothing reads any more.
     Without the barrier it copies up to ten of a warehouse's arrays on every step.

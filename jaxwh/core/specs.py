@@ -12,9 +12,9 @@ import gymnasium
 class BaselineSpec:
     """A scripted policy, as `baseline:NAME` names it."""
 
-    names: tuple[str, ...]  # the first is the usual one
+    names: tuple[str, ...]  # the first is the main name, and the rest are aliases
     policy: str  # a function `(env, params) -> policy`
-    reads_state: bool = False  # if so, it runs in `WithState`
+    reads_state: bool = False  # if true, the policy runs in `WithState`
     # A function that returns the env with the sensors that this policy needs.
     env: str | None = None
 
@@ -62,8 +62,8 @@ def nearest_spec(field: str, env: Any, env_id: str = "") -> EnvSpec | None:
         env_id: its id, if that is known.
 
     Returns:
-        Among the specs that set the field: that of the id or the env's `suite`, or else that of the
-        env's class or its nearest base class. None if there is none.
+        The first spec that sets the field, or None. The specs of the id and of the env's `suite`
+        come first, and then those of the env's class and its base classes, nearest first.
     """
     source, _, name = env_id.partition(":")  # `module:ID` names an id that the module registers
     suite = getattr(getattr(env, "unwrapped", env), "suite", None)

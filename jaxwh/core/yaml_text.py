@@ -9,7 +9,7 @@ import yaml
 
 from jaxwh.core.errors import InputError
 
-# How YAML 1.1 spells true and false, and how ROS's files do.
+# The spellings of true and false in YAML 1.1 and in ROS's files.
 SWITCHES = dict.fromkeys(("1", "true", "yes", "on", "y"), True)
 SWITCHES |= dict.fromkeys(("0", "false", "no", "off", "n"), False)
 
@@ -60,7 +60,7 @@ def load_yaml(path: Path) -> Any:
 def compose_yaml(content: bytes) -> yaml.Node | None:
     """Parse `content` as `load_yaml` does, and return PyYAML's nodes, which know their lines.
 
-    An empty document gives None. An alias is the very node that it names, so nodes may form cycles.
+    An empty document gives None. An alias and its anchor are one node, so nodes may form cycles.
     """
     node: yaml.Node | None = _parse(yaml.compose, content)
     return node
@@ -68,7 +68,7 @@ def compose_yaml(content: bytes) -> yaml.Node | None:
 
 def _parse(parser: Callable[..., Any], content: bytes) -> Any:
     content = _SEPARATING_TABS.sub(lambda gap: gap[0].replace(b"\t", b" "), content)
-    try:  # a no-break space comes with text that is pasted from a page
+    try:  # text that is pasted from a web page may contain no-break spaces
         return parser(content.replace(":\N{NO-BREAK SPACE}".encode(), b": "), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 0
@@ -76,6 +76,6 @@ def _parse(parser: Callable[..., Any], content: bytes) -> Any:
         raise InvalidYaml(line, str(cause)) from None
     except yaml.reader.ReaderError:
         raise InputError(NOT_UTF_8) from None
-    # The last two come from an escape such as "\UFFFFFFFF", which is no character.
+    # The last two come from an escape such as "\UFFFFFFFF", which is not a valid character.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         raise InputError("it is not YAML text") from None

@@ -21,8 +21,8 @@ from jaxwh.core.sparse import Gathering, sparse_cond
 from jaxwh.core.trees import select, zeros_from
 from jaxwh.wrappers.base import Wrapper
 
-# A costly policy is run only for the episodes that are due a decision, in a batch of at least this
-# size, and for this fraction of the batch at a time.
+# In a batch of at least `min_batch`, a costly policy runs only for the environments that need a new
+# action. It runs on 1 / `passes` of the batch at a time.
 _GATHERING = Gathering(min_batch=64, passes=8)
 
 
@@ -93,7 +93,7 @@ class ActionRepeat(Wrapper):
 
 
 def split_action_repeat(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
-    """Take the action repeat off a policy.
+    """Remove the action repeat from a policy.
 
     Args:
         policy: A result of `unwrap_policy`.
@@ -110,7 +110,7 @@ def split_action_repeat(policy: MemoryPolicy) -> tuple[MemoryPolicy, int]:
 
 
 def wrap_inside_action_repeat(policy: MemoryPolicy, wrap: Callable[[Any], MemoryPolicy]) -> Any:
-    """Return `policy` with `wrap` applied inside any sharing or action repeat, to each decision."""
+    """Return `policy` with `wrap` applied inside any `SharedPolicy` or action repeat."""
     if isinstance(policy, SharedPolicy | _ActionRepeatPolicy):
         return policy.replace(policy=wrap_inside_action_repeat(policy.policy, wrap))
     return wrap(policy)
@@ -139,7 +139,8 @@ class _ActionRepeatPolicy(struct.PyTreeNode):
 
     def act(self, key: Array, memory: Any, obs: Any) -> tuple[Any, Any]:
         phase, restarted, held, inner = memory
-        if getattr(self.policy, "is_costly", False):  # one robot's, so it has no agents or mask
+        # A costly policy controls a single robot, so there is no agent axis or action mask.
+        if getattr(self.policy, "is_costly", False):
             args = self.policy, key, inner, obs
             decided = sparse_cond(phase == 0, _decide, args, (held, inner), *_GATHERING)
             return decided[0], ((phase + 1) % self.env.repeat, restarted, *decided)

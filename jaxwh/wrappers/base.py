@@ -164,7 +164,7 @@ class Wrapper(Delegating, Environment):
 
 @dataclasses.dataclass(frozen=True)
 class ObservationWrapper(Wrapper):
-    """Changes each observation by `show`. A subclass also writes `observation_space`."""
+    """Transforms each observation. A subclass implements `show` and `observation_space`."""
 
     def show(self, obs: Any) -> Any:
         """Transform `obs`, one agent's observation of the wrapped environment, and return it."""

@@ -77,8 +77,8 @@ class WithCosts(Wrapper):
         for name, cost in measure_costs(self.env, self.names, state, moved, info, params).items():
             if cost.shape not in ((), self.agent_shape):
                 raise InputError(
-                    f"the cost {name} of {self.name} has the shape {cost.shape}, and must have "
-                    f"that of the reward, {self.agent_shape}"
+                    f"the cost {name} of {self.name} has the shape {cost.shape}, but must be a "
+                    f"scalar or have the reward's shape, {self.agent_shape}"
                 )
             entries[cost_key(name)] = jnp.broadcast_to(cost, self.agent_shape)
         return moved, reward, terminated, info | entries

@@ -123,7 +123,7 @@ class FrameStack(Wrapper):
 
     def _action_mask(self, obs: Any) -> Array:
         newest = jax.tree.map(lambda stack: stack[-1], obs)
-        if self.differences:  # which made every part float32
+        if self.differences:  # `show` cast every part to float32, so restore the dtypes
             space = self.env.observation_space(self.default_params)
             newest = map_parts(
                 lambda part, x: x.astype(canonicalize_dtype(part.dtype)), space, newest

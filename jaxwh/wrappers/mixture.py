@@ -74,7 +74,7 @@ class SplitByMixture(Wrapper):
         return self._inner_mask(obs)  # `get_obs` passes the observation on unchanged
 
     def _read(self, ask: Callable[..., Any], state: Any, inputs: tuple[Any, ...]) -> Any:
-        """`ask(env, its state, *inputs)`, on the episode's own side."""
+        """Return `ask(env, env_state, *inputs)` for the env in which the episode runs."""
         answer = None
         for side in (False, True):
             function = self._on_side(side, ask)
@@ -83,7 +83,7 @@ class SplitByMixture(Wrapper):
         return answer
 
     def _on_side(self, side: bool, ask: Callable[..., Any]) -> Callable[..., Any]:
-        """Jitted to be traced once, and not for each of `sparse_cond`'s branches."""
+        """Bind `ask` to one env, jitted to be traced once and not for each `sparse_cond` branch."""
         return jax.jit(functools.partial(ask, _side_env(self, side)))
 
     def _where(self, state: Any, side: bool, function: Any, inputs: Any, otherwise: Any) -> Any:
@@ -164,7 +164,7 @@ class Mixture(SplitByMixture):
 
 
 def _side_env(env: Any, side: bool) -> Environment:
-    """`env`, with the `Mixture` in it replaced by its first env or, if `side`, by the other."""
+    """Return `env` with its `Mixture` replaced by the first env or, if `side`, by the second."""
     if isinstance(env, Mixture):
         return env.other if side else env.env
     if isinstance(env, SplitByMixture):
@@ -192,10 +192,10 @@ def _is_mixed(node: Any) -> bool:
 
 
 def _agreeing(new: Any, earlier: Any) -> Any:
-    """`earlier`, which must have the shapes of `new`; or `new`, if `earlier` is None."""
+    """Return `earlier` after checking that it has the shapes of `new`, or `new` if it is None."""
     if earlier is None:
         return new
     first, second = (jax.tree.map(jnp.shape, tree) for tree in (earlier, new))
     if first != second:
-        raise InputError(f"envs that are mixed must agree, but give {first} and {second}")
+        raise InputError(f"envs that are mixed must agree in shape, but give {first} and {second}")
     return earlier

@@ -66,7 +66,7 @@ def check_penalties(env: Any, penalties: Any) -> None:
         if not isinstance(env, Wrapper):
             raise InputError(
                 f"penalty weights are given, but {env.name} has no Penalties wrapper to apply "
-                "them; wrap it in Penalties(env, {}), or give a run any aids.penalties, even of 0"
+                "them; wrap it in Penalties(env, {}), or set aids.penalties for the run, even to 0"
             )
         env = env.env
 
@@ -84,10 +84,10 @@ class Penalties(Annealing):
         anneal_steps: the number of this wrapper's steps, in each environment, over which the
             penalties grow linearly from zero. A policy that is fully penalised for accidents from
             the start learns to stand still. With 0, they apply in full at once.
-        backoff: how far an episode that times out sets that growth back in its environment, as a
-            multiple of the time limit. The penalties then settle where timeouts take about
-            1 / `backoff` of the time, so a hard task does not teach the policy to give up.
-        start: the fraction of that growth that has been made at a reset, from 0 to 1. With 1, the
+        backoff: how far a timeout rewinds the annealing schedule of its environment, as a multiple
+            of the time limit. The penalties then settle where episodes that time out take about
+            1 / `backoff` of all steps, so a hard task does not teach the policy to give up.
+        start: the point in the annealing schedule at which `reset` starts, from 0 to 1. With 1, the
             penalties apply in full until `backoff` lowers them.
     """
 

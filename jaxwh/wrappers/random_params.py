@@ -79,7 +79,7 @@ class RandomParams(Wrapper):
         return -np.inf, np.inf
 
     def _draw(self, key: Array, params: Any) -> tuple[Array, dict[str, Any]]:
-        """A key for the wrapped env, and the params that the sampler replaces."""
+        """Return a key for the wrapped env, and the sampled params by name."""
         params = env_params(params)
         new = self.sampler(random.fold_in(key, _DRAW), params)  # type: ignore[operator]
         if type(new) is not type(params):
@@ -98,7 +98,7 @@ class RandomParams(Wrapper):
 
 @dataclasses.dataclass(frozen=True)
 class _Uniform:
-    """A sampler that hashes by value and pickles, as a closure would not."""
+    """Samples params uniformly. Unlike a closure, it hashes by value and can be pickled."""
 
     ranges: tuple[tuple[str, Any, Any], ...]  # name, low, high; integers for an integer param
 

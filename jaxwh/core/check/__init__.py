@@ -71,5 +71,5 @@ def _faults(env: Any, params: Any) -> list[str]:
 def _gymnasium_faults(env: gymnasium.Env[Any, Any]) -> Iterator[str]:
     try:
         env_checker.check_env(env, skip_render_check=env.render_mode is None)
-    except Exception as error:  # it asserts, and lets the env's own errors through
+    except Exception as error:  # the checker's assertions, and any error from the env itself
         yield f"Gymnasium's checker refuses it: {cause_of(error)}"

@@ -28,7 +28,7 @@ _REMEDIES: tuple[tuple[type[Exception], str], ...] = (
         "the env, and not a param.",
     ),
     (errors.NonConcreteBooleanIndexError, "A mask would change the shape; use jnp.where."),
-    (errors.UnexpectedTracerError, "Keep what changes in the state, and nowhere else."),
+    (errors.UnexpectedTracerError, "Store changing values in the state, and nowhere else."),
     (dataclasses.FrozenInstanceError, "Return state.replace(name=value) in place of assigning."),
 )
 

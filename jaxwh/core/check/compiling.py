@@ -19,30 +19,32 @@ def faults(env: Any, params: Any) -> Iterator[str]:
         static = not field.metadata.get("pytree_node", True)
         if static and (number or field.name == "max_steps_in_episode"):
             yield (
-                f"{_LEAD} `params.{field.name}` is static, so each new value compiles again. Drop "
-                "its `pytree_node=False`."
+                f"{_LEAD} `params.{field.name}` is static, so each new value compiles again. "
+                "Remove its `pytree_node=False`."
             )
     if not same_structure(env.default_params, env.default_params):
         yield (
-            f"{_LEAD} `default_params` has a static field that is new each time. Build its value "
-            "once, outside the property."
+            f"{_LEAD} `default_params` has a static field whose value differs on every call. Build "
+            "that value once, outside the property."
         )
     if not _equals_its_twin(env):
         yield (
-            f"{_LEAD} two envs built alike are not equal, so each compiles for itself. Keep only "
-            "numbers, strings and tuples on `self`, and build arrays and functions where used."
+            f"{_LEAD} two envs built alike are not equal, so each is compiled separately. Keep "
+            "only numbers, strings and tuples on `self`, and build arrays and functions where they "
+            "are used."
         )
     before, after = first_step(env, env.step, params)
     old, new = named_leaves("state", before[1]), named_leaves("state", after[1])
     if weak := [path for path in old if old[path].weak_type != new[path].weak_type]:
         yield (
-            f"{_LEAD} the type of `{'`, `'.join(weak)}` is weak after only one of a reset and a "
-            "step, so `step` compiles twice. Give a dtype: jnp.float32(0) in place of 0.0."
+            f"{_LEAD} the type of `{'`, `'.join(weak)}` is weak after a reset but not after a "
+            "step, or the reverse, so `step` compiles twice. Give a dtype: jnp.float32(0) in place "
+            "of 0.0."
         )
 
 
 def _equals_its_twin(env: Any) -> bool:
-    if not isinstance(env, Environment):  # gymnax envs compare by identity, which is no fault
+    if not isinstance(env, Environment):  # gymnax envs compare by identity, which is fine
         return hash(env) == hash(env)
     build = type(env.unwrapped)
     try:
@@ -53,5 +55,5 @@ def _equals_its_twin(env: Any) -> bool:
         pairs = [(env, copy.deepcopy(env)), (build(), build())]
     try:
         return all(a == b and hash(a) == hash(b) for a, b in pairs)
-    except ValueError:  # as comparing two arrays raises
+    except ValueError:  # raised when `==` compares two arrays
         return False

@@ -1,4 +1,4 @@
-"""Whether an env has gymnax's API, and whether JAX can trace it. Nothing here runs it."""
+"""Check that an env has gymnax's API and that JAX can trace it, without running the env."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ def declarations(env: Any, params: Any) -> Iterator[str]:
         hash(env)
     except TypeError as error:
         yield (
-            f"The env cannot be jitted, since it does not hash ({error}). Make each option a "
+            f"The env cannot be jitted, since it is not hashable ({error}). Make each option a "
             "number, a string or a tuple."
         )
     is_pytree = dataclasses.is_dataclass(params) and not jax.tree_util.all_leaves([params])
@@ -31,7 +31,7 @@ def declarations(env: Any, params: Any) -> Iterator[str]:
     if not is_pytree:
         yield (
             f"The params are a {type(params).__name__}. Subclass jaxwh.EnvParams, and make "
-            "`default_params` a property that gives one."
+            "`default_params` a property that returns an instance of the subclass."
         )
         return
     for name in ("action_space", "observation_space"):

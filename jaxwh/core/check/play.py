@@ -14,7 +14,7 @@ from jaxwh.core.spaces.parts import bounds, map_parts
 from jaxwh.core.trees import select
 
 NUM_ENVS = 64
-MIN_STEPS, MAX_STEPS = 200, 2000  # and between them, one more than the time limit
+MIN_STEPS, MAX_STEPS = 200, 2000  # the rollout's length is the time limit + 1, clipped to these
 
 # The steps for which each env repeats an action. Independent random actions tend to cancel out,
 # whereas repeated ones drive an env to its bounds.
@@ -39,14 +39,14 @@ class Game:
         self.step = jax.jit(jax.vmap(env.step, (0, 0, 0, None)))
         self.opening: list[Move] = []  # the first few steps
         self.at_limit: list[bool] = []  # `terminated`, for each episode that was truncated
-        self._non_finite: dict[str, str] = {}  # the first of each, by the path of the value
+        self._non_finite: dict[str, str] = {}  # the first fault for each value, by its path
         self._outside: dict[str, str] = {}
         parts = named_leaves("obs", map_parts(lambda part: part, env.observation_space(params)))
         self._bounds = {path: _full_bounds(part) for path, part in parts.items()}
         self._play(min(max(int(params.max_steps_in_episode) + 1, MIN_STEPS), MAX_STEPS))
 
     def faults(self) -> Iterator[str]:
-        # Only the first, since one NaN soon spreads to everything.
+        # Report only the first non-finite value, since one NaN soon spreads to everything.
         yield from list(self._non_finite.values())[:1]
         yield from self._outside.values()
 

@@ -1,4 +1,4 @@
-"""Whether the same key gives the same result."""
+"""Check that the same key gives the same result."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -38,7 +38,10 @@ def faults(game: Game) -> Iterator[str]:
 
 
 def _results(function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    """Run each distinct trace of `function` twice. Under jit only one trace would show."""
+    """Trace `function` several times, and run up to three of the distinct traces twice each.
+
+    A single trace would hide randomness that is fixed at trace time.
+    """
     axes = *[0] * (len(arguments) - 1), None
     traces = [jax.jit(jax.vmap(function, axes)).lower(*arguments) for _ in range(_TRACES)]
     distinct = list({each.as_text(): each for each in traces}.values())

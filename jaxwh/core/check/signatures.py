@@ -1,4 +1,4 @@
-"""The structure, shapes and dtypes of what `reset` and `step` return."""
+"""Check the structure, shapes and dtypes of the results of `reset` and `step`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -74,13 +74,13 @@ def _compare(name: str, before: Any, after: Any) -> Iterator[str]:
     if old.keys() != new.keys():
         paths = ", ".join(sorted(old.keys() ^ new.keys()))
         yield (
-            f"The structure of `{name}` changes in a step, at {paths}. Give it every entry from "
-            "the reset on, with zeros in place of None."
+            f"The structure of `{name}` changes in a step, at {paths}. Include every entry at "
+            "the reset too, with zeros in place of None."
         )
     elif not same_structure(before, after):
         yield (
             f"The structure of `{name}` changes in a step, so each step would recompile. Keep its "
-            "types the same, and hold nothing that changes in a `pytree_node=False` field."
+            "types the same, and do not store a changing value in a `pytree_node=False` field."
         )
     for path in old:
         if path in new and _spelt(old[path]) != _spelt(new[path]):

@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxwh.core.check.play import MAX_STEPS, Game
 
-_ENOUGH = 8  # the fewest episodes from which to conclude that all of them end alike
+_ENOUGH = 8  # the fewest episodes from which to conclude that every episode ends the same way
 _TIME = jax.tree_util.GetAttrKey("time")
 _REMEDY = (
-    "A learner would take that state to be worth nothing. Leave the time out of `terminated`: "
+    "A learner would give the final state a value of zero. Leave the time out of `terminated`: "
     "`step` sets `truncated` from params.max_steps_in_episode."
 )
 
@@ -33,7 +33,7 @@ def faults(game: Game) -> Iterator[str]:
     elif (step := _hidden_deadline(game)) is not None:
         yield (
             f"A time limit is reported as termination: every episode terminates on step {step}, "
-            f"and the observation does not show the clock. {_REMEDY}"
+            f"and the observation does not include the time. {_REMEDY}"
         )
     if not any(truncated.any() for _, truncated in replays):
         yield (

@@ -37,7 +37,9 @@ def from_gymnasium(space: gymnasium.Space[Any], *, inward: bool = False) -> Spac
     """
     kinds = gymnasium.spaces
     if np.any(getattr(space, "start", 0)):
-        raise InputError(f"{space} does not start at 0, as jaxwh's do; add the start in your env")
+        raise InputError(
+            f"{space} does not start at 0, as jaxwh requires; add the start in your env"
+        )
     if isinstance(space, kinds.Dict):
         return Dict({k: from_gymnasium(x, inward=inward) for k, x in space.spaces.items()})
     if isinstance(space, kinds.Tuple):
@@ -54,7 +56,7 @@ def from_gymnasium(space: gymnasium.Space[Any], *, inward: bool = False) -> Spac
         if inward and space.dtype == np.float64:
             low, high = _float32_within(low, high)
         return Box(_cast(low, dtype), _cast(high, dtype), space.shape, dtype)
-    raise InputError(f"{space} has no counterpart in jaxwh, whose values have one fixed shape")
+    raise InputError(f"{space} has no counterpart in jaxwh, whose spaces need a fixed shape")
 
 
 def _part_to_gymnasium(part: Space) -> gymnasium.Space[Any]:
@@ -70,7 +72,7 @@ def _part_to_gymnasium(part: Space) -> gymnasium.Space[Any]:
 
 
 def _float32_within(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The widest float32 bounds between float64 ones, or the nearest if no float32 is between."""
+    """Round float64 bounds inward to float32, or to the nearest if no float32 lies between them."""
     near_low, near_high = _cast(low, np.float32), _cast(high, np.float32)
     # A bound that overflows stays infinite, since no float32 action can pass it.
     too_low, too_high = near_low < low, near_high > high
@@ -82,7 +84,7 @@ def _float32_within(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.n
 def _cast(bound: Any, dtype: Any) -> np.ndarray:
     """Cast a bound to `dtype`.
 
-    One that is out of range becomes infinite, or the extreme integer.
+    A bound that is out of range becomes infinite, or the dtype's smallest or largest integer.
     """
     bound = np.asarray(bound)
     if np.issubdtype(dtype, np.integer) and bound.dtype != dtype:

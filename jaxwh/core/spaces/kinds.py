@@ -201,13 +201,14 @@ def _counts_below(x: Any, shape: tuple[int, ...], counts: Any) -> Array:
     x = _numbers(x, shape, jnp.integer)
     if x is None:
         return jnp.asarray(False)
-    # As int32, since a count may not fit in a narrow type; a wide one must survive the cast.
+    # Compare as int32, since a count may not fit in a narrower dtype. A value of a wider dtype must
+    # be unchanged by the cast.
     index = x.astype(jnp.int32)
     return jnp.all((index.astype(x.dtype) == x) & (index >= 0) & (index < counts))
 
 
 def _numbers(x: Any, shape: Sequence[int], *kinds: Any) -> Any:
-    """`x` as an array if it has this shape and one of these kinds of dtype, or else None.
+    """Return `x` as an array if it has this shape and one of these kinds of dtype, or else None.
 
     A host value stays in NumPy, because JAX would wrap the int64 2**32 round to 0.
     """

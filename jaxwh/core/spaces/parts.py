@@ -15,7 +15,7 @@ _ARRAY_SPACES = gymnax_spaces.Box, gymnax_spaces.Discrete, MultiDiscrete, MultiB
 
 
 def map_parts(function: Callable[..., Any], space: Space, *values: Any) -> Any:
-    """`function(part, *its values)` for each part, in dicts and tuples that mirror `space`."""
+    """Call `function(part, *part_values)` for each part. The results are nested as `space` is."""
     if isinstance(space, gymnax_spaces.Dict):
         return {
             name: map_parts(function, part, *(_entry(x, name, space) for x in values))
@@ -34,7 +34,7 @@ def map_parts(function: Callable[..., Any], space: Space, *values: Any) -> Any:
 
 
 def list_parts(space: Space, *values: Any) -> list[tuple[Any, ...]]:
-    """`(part, *its values)` for each part, in pytree order: Dicts go by sorted key."""
+    """Return `(part, *part_values)` for each part, in pytree order, which sorts a Dict's keys."""
     found: list[tuple[Any, ...]] = []
 
     def number(*each: Any) -> int:
@@ -52,7 +52,7 @@ def assemble(parts: Any) -> Space:
 
 
 def concrete(space: Space) -> Space:
-    """The same space as one of jaxwh's, with NumPy bounds. Traced ones raise `TypeError`."""
+    """Convert `space` to a jaxwh space with NumPy bounds. Traced bounds raise `TypeError`."""
 
     def part(space: Space) -> Space:
         if isinstance(space, gymnax_spaces.Box):
@@ -83,7 +83,7 @@ def bounds(part: Space) -> tuple[Any, Any]:
 def widest(space_of: Callable[[Any], Space], params: Any, axes: Any) -> Space:
     """The smallest space that holds `space_of(p)` for each p in a batch of params.
 
-    `axes` is as `vmap`'s `in_axes`: 0 for each param that differs within the batch, else None.
+    `axes` is like `vmap`'s `in_axes`: 0 for each param that differs within the batch, else None.
     """
     if not jax.tree.leaves(axes):
         return space_of(params)

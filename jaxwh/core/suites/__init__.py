@@ -15,11 +15,11 @@ from jaxwh.core.extras import import_extra
 
 class _Suite(NamedTuple):
     package: str
-    base_classes: tuple[str, ...]  # of its envs, as module:Name
+    base_classes: tuple[str, ...]  # the base classes of its envs, as module:Name
 
 
-# By the prefix of their ids, which is also the name of the extra. Playground comes before Brax,
-# since Brax's wrappers may hold a Playground env.
+# The key is the prefix of a suite's ids, and also the name of its extra. Playground comes before
+# Brax, since Brax's wrappers may hold a Playground env.
 SUITES = {
     "playground": _Suite("mujoco_playground", ("mujoco_playground._src.mjx_env:MjxEnv",)),
     "brax": _Suite("brax", ("brax.envs.base:Env",)),

@@ -1,4 +1,4 @@
-"""What the adapters of all the suites share.
+"""Code that the adapters of all the suites share.
 
 An adapter calls only a suite's bare `reset` and `step`. The time limit and the auto-reset are
 jaxwh's own, so a truncation is reported as one, and every episode starts from a new random state.
@@ -49,7 +49,7 @@ class SuiteEnv(Environment):
     options: tuple[tuple[str, Any], ...] = ()
 
     suite: ClassVar[str]  # the prefix of its ids, and the id of its general preset
-    packages: ClassVar[tuple[str, ...]]  # whose versions a run records
+    packages: ClassVar[tuple[str, ...]]  # the packages whose versions a run records
     # The suite's wrappers whose work jaxwh does itself, which are removed from an env object.
     replaced_wrappers: ClassVar[tuple[type, ...]] = ()
 
@@ -57,7 +57,7 @@ class SuiteEnv(Environment):
     _has_costly_reset = True
     _reset_gathering = Gathering(min_batch=2, passes=32, accelerator_passes=4)
 
-    # What an adapter writes, besides the methods of `Environment`.
+    # Methods that an adapter must implement, besides those of `Environment`.
 
     @classmethod
     def task_names(cls) -> Iterable[str]:
@@ -71,7 +71,7 @@ class SuiteEnv(Environment):
 
     @classmethod
     def load(cls, name: str, options: dict[str, Any]) -> Any:
-        """Build the suite's env for the task `name`, given `options` that differ from the usual."""
+        """Build the suite's env for the task `name`, given its non-default `options`."""
         raise NotImplementedError
 
     @classmethod
@@ -79,7 +79,7 @@ class SuiteEnv(Environment):
         """Adapt one of the suite's env objects."""
         raise NotImplementedError
 
-    # What they share.
+    # Methods that all adapters share.
 
     @classmethod
     @functools.cache
@@ -154,7 +154,7 @@ def with_options(
                 env = adapter.from_object(load(dict(changed)))
         except InputError:
             raise
-        except Exception as error:  # each suite refuses its options in its own way
+        except Exception as error:  # a suite may raise any exception for invalid options
             given = "".join(f" with {name}={value!r}" for name, value in changed)
             raise InputError(f"{env_id} cannot be made{given}: {error!r}") from error
         return dataclasses.replace(env, env_id=env_id, options=changed)
@@ -180,7 +180,7 @@ def building() -> Iterator[None]:
 
 
 def raw_key(key: Array) -> Array:
-    """Return `key` as a uint32 array. The suites keep keys in states, which NumPy must hold."""
+    """Return `key` as a uint32 array: suites keep keys in states, which must convert to NumPy."""
     return jax.random.key_data(key) if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) else key
 
 
@@ -199,7 +199,7 @@ def reset_shapes(env: Any) -> Any:
 def as_after_reset(state: Any, shapes: Any) -> Any:
     """Return a suite's `state` in the dtypes of `shapes`.
 
-    Under `jax_enable_x64`, a suite needs back the 64-bit types that jaxwh narrows.
+    Under `jax_enable_x64`, this restores the suite's 64-bit dtypes, which jaxwh narrows to 32 bits.
     """
     return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), state, shapes)
 

@@ -28,7 +28,7 @@ class BraxEnv(PhysicsEnv):
 
     @classmethod
     def load(cls, name: str, options: dict[str, Any]) -> Any:
-        with warnings.catch_warnings():  # every model repeats it, and the manual says so once
+        with warnings.catch_warnings():  # Brax warns for every model; jaxwh's docs say it once
             warnings.filterwarnings("ignore", "Brax System.* not actively being maintained")
             return envs.get_environment(name, **options)
 

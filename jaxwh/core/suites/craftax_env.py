@@ -31,7 +31,7 @@ class CraftaxEnv(SuiteEnv):
 
     suite = "craftax"
     packages = ("craftax",)
-    # On a CPU, generating a world costs about a hundred steps, so a pass should generate no spares.
+    # On a CPU, generating a world costs about a hundred steps, so small passes avoid unused worlds.
     _reset_gathering = Gathering(min_batch=2, passes=256, accelerator_passes=16)
 
     @classmethod
@@ -92,7 +92,7 @@ class CraftaxEnv(SuiteEnv):
         return pixels.repeat(3, 0).repeat(3, 1)
 
     def _own(self, params: Any) -> Any:
-        """Craftax's params, with its time limit out of reach, as it would end in a termination."""
+        """Return Craftax's params with its time limit disabled, since it reports a termination."""
         defaults = self.env.default_params
         numbers = {name: getattr(params, name) for name in _param_names(type(defaults))}
         return defaults.replace(max_timesteps=INT32_MAX, **numbers)
@@ -105,7 +105,7 @@ def _param_names(kind: Any) -> list[str]:
 
 @functools.cache
 def _params_class(kind: Any) -> Any:
-    """A subclass of `EnvParams` with the numbers of Craftax's class of params, `kind`."""
+    """Return a subclass of `EnvParams` with the numeric fields of Craftax's params class `kind`."""
     defaults = {name: getattr(kind, name) for name in _param_names(kind)}
     annotations = {name: type(x) for name, x in defaults.items()}
     return type("CraftaxParams", (EnvParams,), {"__annotations__": annotations, **defaults})

@@ -32,7 +32,7 @@ _LONG_EPISODE = 10_000  # steps, for a game with no limit; enough for the tile 1
 
 
 class JumanjiState(SuiteState):
-    """Jumanji's state, with what only its `TimeStep` holds."""
+    """Jumanji's state, plus the observation and the truncation flag from its `TimeStep`."""
 
     obs: Any
     cut_short: Array  # bool: whether the env itself truncated the episode
@@ -40,7 +40,7 @@ class JumanjiState(SuiteState):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class JumanjiEnv(SuiteEnv):
-    """A Jumanji env. Several agents act as one, whose reward is the sum of theirs.
+    """A Jumanji env. A multi-agent task is presented as one agent that gets the summed reward.
 
     The options of an id are the arguments of its class that are numbers, and `time_limit`.
     """
@@ -140,8 +140,8 @@ class MaskedJumanjiEnv(JumanjiEnv):
 def _with_time_limit(env: Any, limit: int) -> Any:
     """A copy of `env` and its wrappers, with another time limit.
 
-    Most of Jumanji's envs report their time limit as a termination. With theirs one step later than
-    jaxwh's, only a true end of the task terminates an episode.
+    Most of Jumanji's envs report their time limit as a termination. The caller sets that limit one
+    step later than jaxwh's, so that only a true end of the task terminates an episode.
     """
     env = copy.copy(env)
     if isinstance(env, wrappers.Wrapper):
@@ -175,7 +175,7 @@ def _has_joint_mask(env: Any) -> bool:
 @functools.lru_cache
 def _action_space(env: Any) -> Any:
     spec, mask = env.action_spec, _mask_shape(env)
-    if _has_joint_mask(env):  # parts that are sampled separately could not respect it
+    if _has_joint_mask(env):  # separately sampled parts could not respect a joint mask
         return spaces.Discrete(int(np.prod(mask)))
     if isinstance(spec, specs.DiscreteArray):
         return spaces.Discrete(int(spec.num_values))
@@ -188,7 +188,7 @@ def _action_space(env: Any) -> Any:
 
 @functools.lru_cache
 def _observation_space(env: Any) -> Any:
-    """The space has no bounds, since some envs, such as TSP, leave those in their specs."""
+    """Return an unbounded space, since some envs, such as TSP, exceed the bounds in their specs."""
 
     def space(shapes: Any) -> Any:
         if isinstance(shapes, Mapping):

@@ -1,4 +1,4 @@
-"""What Brax and MuJoCo Playground share: the same `State`, with `obs`, `reward` and `done`."""
+"""The base adapter for Brax and MuJoCo Playground, whose states have `obs`, `reward` and `done`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ class PhysicsEnv(SuiteEnv):
     def without_wrappers(cls, env: Any, usual_limit: int) -> tuple[Any, int]:
         """Return the bare env, and its `EpisodeWrapper`'s time limit or else `usual_limit`."""
         env, removed = cls.unwrap(env)
-        if type(env).__name__.endswith("DomainRandomizationVmapWrapper"):  # either suite's
+        if type(env).__name__.endswith("DomainRandomizationVmapWrapper"):  # both suites have one
             raise InputError(
                 f"{type(env).__name__} steps a whole batch, and jaxwh needs a single environment; "
                 "leave out the randomization_fn"

@@ -63,7 +63,10 @@ class PlaygroundEnv(PhysicsEnv):
 
 
 def _in_pure_jax(env: Any) -> Any:
-    """A copy of an env on Warp, whose batches share buffers and so cannot be reset one by one."""
+    """Return a pure JAX copy of an env that uses Warp.
+
+    The envs in a Warp batch share buffers, so they cannot be reset individually.
+    """
     if env is not env.unwrapped:
         raise InputError(
             f"{type(env).__name__} wraps an env that uses Warp; load that env with "
