@@ -1,4 +1,4 @@
-"""Call a jitted kernel from Python with little overhead, which dominates for a small batch.
+"""Call a jitted kernel from Python with low overhead, since overhead dominates for small batches.
 
 On a CPU, each array going in or out costs microseconds, and waking XLA's threads costs tens of
 microseconds. So a small batch's state is packed into the rows of one array, and no other thread is
@@ -14,11 +14,11 @@ from flax import struct
 from jax import Array
 from jax.lax import bitcast_convert_type
 
-_SMALL_BYTES = 2**18  # of state: about 9,000 CartPoles, or 700 warehouses
+_SMALL_BYTES = 2**18  # the largest state that is packed: about 9,000 CartPoles, or 700 warehouses
 _UNSPLIT = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
-    "xla_cpu_prefer_vector_width": 512,  # one core does it all, so let it use its widest registers
+    "xla_cpu_prefer_vector_width": 512,  # only one core is used, so use its widest registers
 }
 
 
@@ -31,12 +31,12 @@ class Packed(struct.PyTreeNode):
     # The structure's hash, because `==` treats two dataclasses with equally many fields as the
     # same.
     fingerprint: int = struct.field(pytree_node=False)
-    dtypes: tuple[Any, ...] = struct.field(pytree_node=False)  # of each leaf; None if in `rest`
+    dtypes: tuple[Any, ...] = struct.field(pytree_node=False)  # for each leaf; None if in `rest`
 
 
 def pack(tree: Any, shape: tuple[int, ...]) -> Packed:
     """Stack the 32-bit leaves of `tree` that have this `shape` into one array."""
-    # Without the fingerprint in its key, jit now and then reuses another env's trace.
+    # Without the fingerprint in its cache key, `jit` occasionally reuses another env's trace.
     return _pack(tree, shape, hash(jax.tree.structure(tree)))
 
 
@@ -72,7 +72,7 @@ def pack_if_small(state: Any, num_envs: int) -> Any:
 def call(kernel: Callable[..., Any], envs: Any, state: Any, *arguments: Any) -> Any:
     """Call `kernel(envs, state, *arguments)`, whose first result is a state.
 
-    Packing is preserved.
+    The returned state is packed if `state` was.
     """
     return (_small if isinstance(state, Packed) else _large)(kernel, envs, state, *arguments)
 
@@ -86,10 +86,10 @@ def _run(kernel: Callable[..., Any], envs: Any, state: Any, *arguments: Any) -> 
 
 
 def _on_this_thread(x: Array) -> Array:
-    """The identity, but the program runs on the caller's thread, where its data is in cache.
+    """Return `x`, and make the program run on the caller's thread, whose cache holds its data.
 
     JAX runs a program with a host callback synchronously, even if XLA then drops the callback's
-    branch. The other way, `jax_cpu_enable_async_dispatch`, would change the user's whole process.
+    branch. The alternative, `jax_cpu_enable_async_dispatch`, would affect the user's whole process.
     """
     if jax.default_backend() != "cpu":
         return x

@@ -29,14 +29,15 @@ def make(env_id: str, **arguments: Any) -> GymnasiumEnv:
     env.outer_limit = INT32_MAX if steps == -1 else steps
     if env.outer_limit and env.params.max_steps_in_episode > env.outer_limit:
         gymnasium.logger.warn(
-            f"gymnasium.make ends {env_id}'s episodes after {steps} steps, unless it is given "
-            f"max_episode_steps, whatever {_LIMIT} or the robot needs; use that instead, as "
+            f"gymnasium.make ends {env_id}'s episodes after {steps} steps, even if {_LIMIT} or "
+            "the robot needs more; to lengthen them, pass "
             f"max_episode_steps={env.params.max_steps_in_episode}"
         )
     return env
 
 
-# For "rgb_array_list" and "ansi_list". Each env refuses a mode that it lacks.
+# Gymnasium reads this to offer "rgb_array_list" and "ansi_list". Each env rejects any mode that it
+# does not support.
 make.metadata = {"render_modes": [*GymnasiumEnv.metadata["render_modes"], "ansi"]}  # type: ignore[attr-defined]
 
 
@@ -52,7 +53,7 @@ def make_vec(
 def _set_limit(arguments: dict[str, Any], max_episode_steps: int | None) -> None:
     """Set the time limit (-1 for none).
 
-    It overrides that in `params`, but not a lower keyword one.
+    This overrides the limit in `params`, but not a lower `max_steps_in_episode` keyword argument.
     """
     if max_episode_steps is not None:
         limit = INT32_MAX if max_episode_steps == -1 else max_episode_steps

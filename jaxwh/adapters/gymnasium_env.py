@@ -23,11 +23,11 @@ class GymnasiumEnv(namesakes.ParamsAsAttributes, gymnasium.Env[Any, Any]):
     `params` can be replaced at any step. `deepcopy` and `pickle` keep the episode and its random
     stream. The render mode `"human"` needs the extra `window`.
 
-    Idioms for Gymnasium's own environments also work on jaxwh's of the same names:
+    Code written for Gymnasium's own environments also works on the jaxwh ones of the same names:
 
     - `env.unwrapped.state` can be assigned, unpacked and indexed, but not modified in place.
     - `env.unwrapped.length = 1.0` sets a param, after validating it. CartPole's `total_mass` and
-      `polemass_length` follow at once, whereas Gymnasium's go stale.
+      `polemass_length` are updated with it, whereas Gymnasium's keep their old values.
     - The options `low` and `high` of `reset`, and Pendulum's `x_init` and `y_init`, apply to that
       one reset. An unknown option raises an error.
     - Taxi has `s`, `P`, `encode`, `decode` and `info["prob"]`.
@@ -97,9 +97,10 @@ class GymnasiumEnv(namesakes.ParamsAsAttributes, gymnasium.Env[Any, Any]):
         Returns:
             `(obs, info)`.
         """
-        namesakes.start_mover(self.jax_env, options)  # raises before anything has changed
+        namesakes.start_mover(self.jax_env, options)  # validate the options before any change
         super().reset(seed=None if seed is None else host.seed_number(seed))
-        # The random stream restarts with each new `np_random`: seeded, from entropy, or assigned.
+        # Restart the random stream whenever `np_random` is a new generator, whether that was
+        # seeded, created from entropy or assigned by the user.
         if self._seeded_by is not self.np_random:
             self._seeded_by, assigned = self.np_random, self.np_random_seed < 0
             seed = int(self.np_random.integers(2**63)) if assigned else self.np_random_seed

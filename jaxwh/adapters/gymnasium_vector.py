@@ -22,9 +22,10 @@ class GymnasiumVectorEnv(
 
     For the same seeds, its results equal those of a `SyncVectorEnv` of `GymnasiumEnv`s.
 
-    `gymnasium.make_vec("jaxwh/ID")` returns one. `reset(seed=s)` gives environment i the seed s +
-    i, and a list gives each its own. The episodes differ from those of `jaxwh.VectorEnv` with the
-    same seed. For a window, use Gymnasium's vector `HumanRendering` wrapper, which needs OpenCV.
+    `gymnasium.make_vec("jaxwh/ID")` returns one. `reset(seed=s)` gives environment i the seed
+    `s + i`, and a list gives each its own. The episodes differ from those of `jaxwh.VectorEnv` with
+    the same seed. For a window, use Gymnasium's vector `HumanRendering` wrapper, which needs
+    OpenCV.
 
     The `autoreset_mode` says when a finished environment is reset:
 
@@ -121,7 +122,7 @@ class GymnasiumVectorEnv(
             raise InputError(f"reset_mask must be {self.num_envs} booleans, at least one true")
         obs, info = self._batch.reset(seed, which, [options])
         if seed is not None and not np.iterable(seed):
-            super().reset(seed=host.seed_number(seed))  # for wrappers that draw from `np_random`
+            super().reset(seed=host.seed_number(seed))  # for wrappers that use `np_random`
         self._ended = self._ended & ~which
         return obs, _masked(info, which)
 
@@ -174,7 +175,10 @@ class GymnasiumVectorEnv(
 
 
 def _masked(info: dict[str, Any], present: np.ndarray) -> dict[str, Any]:
-    """Gymnasium's batched `info`: each entry zero where absent, beside a mask named `_entry`."""
+    """Convert `info` to Gymnasium's batched form.
+
+    Each entry is zero for the environments that are not `present`, and has a mask named `_NAME`.
+    """
     result: dict[str, Any] = {}
     for name, values in info.items() if info and present.any() else ():
         if isinstance(values, dict):

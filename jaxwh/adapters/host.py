@@ -34,7 +34,9 @@ def resolve_agents(env: Any, params: Any, settings: Mapping[str, Any]) -> tuple[
     """Turn a multi-agent adapter's arguments into an `Environment` and its params."""
     env, params = _resolve(env, params, settings)
     if not env.agent_shape:
-        raise InputError(f"{env.name} has one agent; give one with several, as WarehouseFleet-v0")
+        raise InputError(
+            f"{env.name} has one agent; use a multi-agent env, such as WarehouseFleet-v0"
+        )
     return env, params
 
 
@@ -98,7 +100,7 @@ class HostBatch:
     @params.setter
     def params(self, params: Any) -> None:
         self.envs.param_axes(params)  # raises for a wrong shape
-        # Moved to the device once, and not on every step.
+        # Move the params to the device once here, so that each step does not have to.
         self._params, self._on_device = params, dispatch.pack(self.envs.env._resolve(params), ())
 
     @property
@@ -122,8 +124,9 @@ class HostBatch:
     ) -> Observation:
         """Reset the environments in the mask `which`, or all of them.
 
-        One with no seed continues its stream. A single `seed` gives environment i the seed `seed +
-        i`. `options` are Gymnasium's, either one set for all or one for each environment.
+        An environment with no seed continues its random stream. A single `seed` gives environment i
+        the seed `seed + i`. `options` holds Gymnasium's reset options, either one dict for all the
+        environments or one for each.
         """
         movers = [namesakes.start_mover(self.envs.env, each) for each in options]
         seeds, seeded = _read_seeds(seed, self.envs.num_envs)
@@ -155,7 +158,7 @@ class HostBatch:
         self.env_state = select(jax.numpy.asarray(which), moved, state)
 
     def step(self, actions: Any, instead: np.ndarray | None = None) -> Result:
-        """Step without auto-reset. Where `instead` is set, reset instead of stepping."""
+        """Step without auto-reset. The environments in the mask `instead` are reset instead."""
         actions = checked_actions(self.actions, actions, self.envs.num_envs, instead)
         seen, outcome = self._call(kernels.step, actions, instead)
         result = Result(self._to_numpy(seen), _outcome_to_numpy(outcome), None)
@@ -169,7 +172,7 @@ class HostBatch:
 
     def step_and_restart(self, actions: Any) -> Result:
         """Step, and immediately reset the environments whose episodes ended."""
-        if self.drawn:  # in two calls, since the pictures need the state in between
+        if self.drawn:  # use two calls, since rendering needs the state before the reset
             final, outcome, _ = self.step(actions)
             ended = outcome.terminated | outcome.truncated
             (seen,) = self._call(kernels.restart, ended)
@@ -199,7 +202,7 @@ class HostBatch:
         return self._state
 
     def _call(self, kernel: Any, *arguments: Any) -> list[Any]:
-        """Keeps the state that the kernel gives, and returns the rest."""
+        """Call `kernel`, store the new state, and return its other results."""
         self._state, *results = dispatch.call(
             kernel, self.envs, self._started(), *arguments, self._on_device
         )
@@ -220,7 +223,7 @@ class HostBatch:
             self.episodes |= {i: self._live(state, i) for i in np.flatnonzero(which).tolist()}
 
     def _live(self, state: Any, index: int) -> "LiveEpisode":
-        from jaxwh.render.live import LiveEpisode  # with the painters, which are slow to import
+        from jaxwh.render.live import LiveEpisode  # it imports the painters, which is slow
 
         params, axes = self.envs.param_axes(self.params)
         params = jax.tree.map(lambda x, axis: x if axis is None else x[index], params, axes)

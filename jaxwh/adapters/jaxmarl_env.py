@@ -19,7 +19,7 @@ from jaxwh.core.trees import select
 from jaxwh.learners.types import Spaces
 from jaxwh.wrappers import Flatten
 
-# It prints as it is imported.
+# JaxMARL prints messages when it is imported.
 with needs_extra("JaxMARLEnv", "JaxMARL", "jaxmarl"), contextlib.redirect_stdout(io.StringIO()):
     from jaxmarl.environments import MultiAgentEnv, spaces
 

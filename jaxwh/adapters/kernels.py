@@ -36,7 +36,7 @@ class StepOutput(NamedTuple):
 @jax.jit(static_argnums=0)
 def start(envs: VectorEnv, seeds: random.Words, params: Any) -> tuple[VectorState, Observation]:
     """Start new environments, each from the two halves of its own 64-bit seed."""
-    # Hashed, since neighbouring seeds would otherwise be one stream, a step apart.
+    # Hash the seeds. Otherwise consecutive seeds would give the same stream, offset by one step.
     streams = random.threefry(seeds, (0, 0))
     state = _each(envs, envs.env.initial_state, params, random.to_key(streams))
     return look(envs, VectorState(state, streams), params)
@@ -54,7 +54,7 @@ def step(
 ) -> tuple[VectorState, Observation, StepOutput]:
     """Step without auto-reset.
 
-    Where `instead` is set, reset instead, as the next-step mode does.
+    The environments in the mask `instead` are reset instead, as the next-step mode requires.
     """
     streams = random.advance(state.streams)
     moved, reward, terminated, info = _each(

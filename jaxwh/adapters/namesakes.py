@@ -17,7 +17,7 @@ from jaxwh.envs.classic.mountain_car import MountainCar, MountainCarContinuous
 from jaxwh.envs.classic.pendulum import Pendulum
 from jaxwh.envs.tabular.taxi import Taxi
 
-# Gymnasium's constants that are not params here, as they follow from them or are fixed.
+# Gymnasium's constants that are not params here, because they are derived from params or fixed.
 _DERIVED: dict[type, dict[str, Callable[[Any], Any]]] = {
     CartPole: {
         "total_mass": lambda params: params.masspole + params.masscart,
@@ -58,7 +58,8 @@ class ParamsAsAttributes:
     state: Any
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or "_batch" not in vars(self):  # as `copy` and `pickle` probe
+        # `copy` and `pickle` look up attributes on an object that is not yet initialised.
+        if name.startswith("_") or "_batch" not in vars(self):
             raise AttributeError(name)
         if param := self._param_for(name):
             return getattr(self.params, param)
@@ -72,7 +73,7 @@ class ParamsAsAttributes:
             return self.state.index
         if isinstance(self.jax_env, Taxi) and name == "P":  # cached, since loops index it often
             return vars(self).setdefault("P", _transitions(self.jax_env, self.params))
-        return object.__getattribute__(self, name)  # which raises, with a property's own cause
+        return object.__getattribute__(self, name)  # raises, keeping any property's own error
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_batch" not in vars(self) or name.startswith("_") or hasattr(type(self), name):
@@ -88,8 +89,8 @@ class ParamsAsAttributes:
             now = getattr(self, name)
             if value != now and not (isinstance(now, float) and math.isclose(value, now)):
                 raise InputError(
-                    f"{name} is {now!r} and cannot be set, as it is an option, follows from the "
-                    "params or is fixed; give options to make, and set params by their own names"
+                    f"{name} is {now!r} and cannot be set, because it is an option, a derived "
+                    "value or a constant; give options to make, and set params by their own names"
                 )
         else:
             super().__setattr__(name, value)
@@ -97,7 +98,7 @@ class ParamsAsAttributes:
             vars(self).pop("P", None)
 
     def _param_for(self, name: str) -> str | None:
-        """Gymnasium's Acrobot has its constants in capitals."""
+        """Return the param for the attribute `name`, or None. Gymnasium's Acrobot uses capitals."""
         name = name.lower() if isinstance(self.jax_env, Acrobot) else name
         return name if name in getattr(self.params, "__dataclass_fields__", ()) else None
 
@@ -106,7 +107,7 @@ class ParamsAsAttributes:
 
 
 def _transitions(taxi: Taxi, params: Any) -> dict[int, dict[int, list[tuple[Any, ...]]]]:
-    """Gymnasium's `P`."""
+    """Return Gymnasium's transition table `P`."""
     columns = (np.asarray(table).tolist() for table in taxi.tables(params)[:3])
     return {
         state: {action: [(1.0, *each)] for action, each in enumerate(zip(*row, strict=True))}
@@ -158,7 +159,7 @@ def start_mover(env: Any, options: Mapping[str, Any] | None) -> Callable[[Any], 
 
 
 def render_modes(env: Any, modes: list[str]) -> list[str]:
-    """`modes`, and any more that the env has."""
+    """Return `modes`, plus any other render modes that the env supports."""
     return [*modes, "ansi"] if isinstance(env, Taxi) else modes
 
 

@@ -99,6 +99,6 @@ class OldGymnaxEnv(Delegating, GymnaxEnvironment):
 
 
 def _unsqueezed(part: Any, action: Any) -> Array:
-    """rejax squeezes an action of shape (1,) to a scalar, which gymnax's envs accept."""
+    """Restore the shape (1,) of an action that rejax has squeezed to a scalar, as gymnax allows."""
     action = jnp.asarray(action)
     return action.reshape(part.shape) if action.size == math.prod(part.shape) == 1 else action

@@ -39,7 +39,7 @@ class PettingZooEnv(ParallelEnv):
         self, env: Any, params: Any = None, *, render_mode: str | None = None, **settings: Any
     ) -> None:
         self.jax_env, params = host.resolve_agents(env, params, settings)
-        self._obs: Any = None  # the latest, of all the agents
+        self._obs: Any = None  # the latest observations of all the agents
         self._single = GymnasiumEnv(self.jax_env, params, render_mode=render_mode)
         self.metadata = self._single.metadata | {"name": self.jax_env.name}
         self.render_mode = render_mode
@@ -74,7 +74,7 @@ class PettingZooEnv(ParallelEnv):
             float32 [n]: each agent's flattened observation, in the order of `possible_agents`, and
             then the environment's `state_features`, which jaxwh's privileged critic sees.
         """
-        state = self._single.state  # which raises before the first reset
+        state = self._single.state  # raises if `reset` has not been called yet
         return np.array(_global_state(self.jax_env, self._obs, state, self._single.params))
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
@@ -105,7 +105,7 @@ class PettingZooEnv(ParallelEnv):
             is_leaf=lambda x: isinstance(x, list | tuple),
         )
         obs, _, terminated, truncated, info = self._single.step(stacked)
-        self._obs = copy.deepcopy(obs)  # the caller may change its own
+        self._obs = copy.deepcopy(obs)  # the caller may modify the returned arrays
         rewards = dict(zip(self.agents, info.pop("agent_reward").tolist(), strict=True))
         shared = {name: info.pop(name) for name in list(info) if not np.ndim(info[name])}
         infos = {agent: shared | info_row(info, i) for i, agent in enumerate(self.agents)}

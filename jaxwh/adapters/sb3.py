@@ -87,7 +87,7 @@ class SB3VecEnv(VecEnv):
         last = observation_rows(self.observation_space, final.obs, which)
         for i, obs in zip(which.tolist(), last, strict=True):
             infos[i]["terminal_observation"] = obs
-            # As `Monitor` reports an episode, so that the logs show `ep_rew_mean`.
+            # Report the episode as `Monitor` does, so that the logs show `ep_rew_mean`.
             score = round(float(self._returns[i]), 6)
             infos[i]["episode"] = {"r": score, "l": int(self._lengths[i]), "t": seconds}
             self.reset_infos[i] = info_row(seen.info, i) if seen.info else {}

@@ -13,10 +13,11 @@ from jaxwh.core.spaces.parts import choice_counts, map_parts
 def checked_actions(
     space: Space, actions: Any, num_envs: int, unused: np.ndarray | None = None
 ) -> Any:
-    """A batch of actions in the space's dtypes, with finite continuous ones clipped.
+    """Validate a batch of actions, clip continuous ones, and cast them to the space's dtypes.
 
     Raises:
-        InputError: for any that a jitted env would mark as invalid, except where `unused`.
+        InputError: if a jitted env would mark an action as invalid. The environments in the mask
+            `unused` may have invalid values.
     """
 
     def check(part: Space, given: Any) -> np.ndarray:
@@ -41,7 +42,7 @@ def checked_actions(
                 whose = f" for environment {index}" if num_envs > 1 else ""
                 raise InputError(f"invalid action {given[index].tolist()}{whose}: not in {part}")
             given = np.where(valid, given, 0)
-        if counts is None:  # before the cast, in which a huge float64 would become infinite
+        if counts is None:  # clip before casting, or a huge float64 would become infinite
             given = np.clip(given, np.asarray(part.low), np.asarray(part.high))
             given = given if np.issubdtype(part.dtype, np.floating) else np.rint(given)
         return given.astype(part.dtype)

@@ -1,4 +1,4 @@
-"""The subcommands on an env or a map: settings in, a library call, and the result printed."""
+"""The subcommands that take an env, a map or a robot: `list`, `bench`, `check`, `map`, `robot`."""
 
 import re
 import sys
@@ -23,14 +23,15 @@ from jaxwh.runs import timing
 from jaxwh.runs.devices import for_run
 from jaxwh.runs.planning import check_effects, configure, read_request, with_choices
 
-# Matplotlib, Pillow and SciPy take seconds to import, so only the commands that need them do.
+# Matplotlib, Pillow and SciPy take seconds to import, so each command imports what it needs.
 
 
 def list_envs(env_id: str | None, algo: str | None) -> None:
     if env_id is not None:
         config = resolve(env_id, with_choices(env_id, {}, algo=algo))
         helps = {name: text and f"# {text}" for name, text in schema.help_texts(config).items()}
-        for name, value in config.flat().items():  # no table, which one long value would widen
+        # Not a table, because one long value would widen its whole column.
+        for name, value in config.flat().items():
             print(f"{name:<26} {as_text(value):<10} {helps[name]}".rstrip())
         return
     heading = "id", "time limit", "step reward", "solved at", "action", "observation"
@@ -100,7 +101,7 @@ def show_map(
     env_id = "WarehouseOrders-v0" if has_work else "WarehouseLidar-v0"
     if "map" in (settings := env_changes(env_id, assignments)):
         raise InputError(f"the map is {file}, so --set cannot name another")
-    if has_work:  # with one robot, since a small site may have no room for the default fleet
+    if has_work:  # use one robot, since a small site may have no room for the default fleet
         settings = {"num_robots": 1, "work": work} | settings
     env, _ = jaxwh.make(env_id, map=file, **settings)
     if len(env.floors) > 1:
@@ -121,7 +122,7 @@ def show_robot(source: str) -> None:
 
 
 def env_changes(env_id: str, assignments: list[str]) -> dict[str, Any]:
-    """The options and params that the words of `--set` give."""
+    """Parse the arguments of `--set` into the env's options and params."""
     known, texts = schema.env_defaults(env_id), split_assignments(assignments)
     for name, _ in texts:
         if name not in known and (name in CHOICES or re.fullmatch(r"\w+\.\w+", name)):

@@ -12,7 +12,7 @@ from jaxwh.runs import study_plan
 
 
 def print_settings(configs: Sequence[RunConfig], swept: Container[str], as_json: bool) -> None:
-    """Print each setting with its source, and a row for each value that it has among the runs."""
+    """Print each setting with its source, with one row for each value that the runs give it."""
     settings = _settings(configs, swept)
     if as_json:
         print(json.dumps({"runs": len(configs), "settings": settings}, default=str))

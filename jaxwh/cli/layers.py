@@ -1,4 +1,4 @@
-"""A sweep's files and flags, merged by precedence before their types are known."""
+"""Merge a sweep's settings files and flags by precedence, before their types are known."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -15,15 +15,18 @@ class Layers:
     """A command's settings, as text. Their types are unknown until the env and algo are known.
 
     Args:
-        layers: the source, the settings and the swept settings of each file, and then of the flags.
-        repeated: the `run.json` among the files, which replaces those before it.
+        layers: a tuple `(source, settings, swept settings)` for each file, and then for the flags.
+        repeated: the last `run.json` among the files, if any. It replaces the files before it.
     """
 
     layers: Sequence[tuple[str, parse.Texts, parse.Sweeps]]
     repeated: Path | None
 
     def swept(self, chosen: Mapping[str, Any]) -> dict[str, list[Any]]:
-        """The texts of each swept setting that no later file, or flag in `chosen`, sets."""
+        """Return the values to try for each swept setting, as text.
+
+        A setting is left out if a later file, or a flag in `chosen`, sets it to a single value.
+        """
         swept: dict[str, list[Any]] = {}
         for source, texts, sweeps in self.layers:
             flags = [name for name, x in chosen.items() if x is not None and source == FLAG]
@@ -34,7 +37,7 @@ class Layers:
         return swept
 
     def request(self, env_id: str, chosen: Mapping[str, Any]) -> Request:
-        """The text of each setting that no later file or flag sweeps, with its source."""
+        """Return the text and source of each setting, unless a later file or flag sweeps it."""
         request = Request(repeated=self.repeated)
         for source, texts, sweeps in self.layers:
             values = as_texts(texts)
@@ -46,5 +49,5 @@ class Layers:
 
 
 def as_texts(texts: parse.Texts) -> dict[str, Any]:
-    """The last text of each name, with a warning if the name has had another."""
+    """Return each name's last value, as text, and warn if an earlier value was different."""
     return parse.parse_values(texts, {name: "" for name, _ in texts})

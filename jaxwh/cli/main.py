@@ -28,17 +28,18 @@ _COMMANDS = {
     "robot": "commands:show_robot",
 }
 _LESS_MEMORY = (
-    "lower the learner's num_envs, num_steps or buffer_size, raise its num_minibatches, or where "
-    "the command has them, lower --stack-size, --num-envs or --episodes"
+    "lower the learner's num_envs, num_steps or buffer_size, or raise its num_minibatches; if the "
+    "command takes --stack-size, --num-envs or --episodes, you can also lower those"
 )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
 
-    That is 2 for bad input, 1 for any other failure, and 130 after Ctrl-C.
+    The status is 2 for bad input, 1 for any other failure, and 130 after Ctrl-C.
     """
-    # For `my_module:MyEnv`. It goes last, so that no file in this folder can shadow a library.
+    # Let `my_module:MyEnv` be imported from the current directory. That directory goes last, so
+    # that none of its files can shadow a library.
     if "" not in sys.path:
         sys.path.append("")
     try:
@@ -72,7 +73,8 @@ def _run(arguments: dict[str, Any]) -> int | None:
             first = record.member_folder(out, 0) if command == "sweep" else out
             machine = machine.like_run(first, latest=True) if record.has_run(first) else machine
         arguments["devices"] = machine.start()
-    from jaxwh.runs.trust import trusting  # only now, since it imports what starts JAX
+    # Importing this starts JAX, so it must come after the devices are set up.
+    from jaxwh.runs.trust import trusting
 
     with trusting(arguments.pop("trust_code", False)):
         return pkgutil.resolve_name(f"jaxwh.cli.{_COMMANDS[command]}")(**arguments)

@@ -70,7 +70,7 @@ def with_intervals(scores: Mapping[str, Any], figures: Mapping[str, Any]) -> dic
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
-    """Print `result` as a table, or if `as_json` as one object with null for NaN and infinity."""
+    """Print `result` as a table, or as one JSON object with null for NaN and infinity."""
     if as_json:
         print(json.dumps({name: _for_json(value) for name, value in result.items()}), flush=True)
     else:
@@ -84,7 +84,7 @@ def with_interval(result: Mapping[str, Any], name: str) -> str:
 
 
 def print_floors(floors: Mapping[str, Any]) -> None:
-    """Print a row of scores for each of `floors`, which are assessments by name."""
+    """Print a row of scores for each floor. `floors` maps a floor's name to its assessment."""
     rows, shown = [], []
     for name, played in floors.items():
         shown = [figure for figure in _BY_FLOOR if figure in played.samples]
@@ -188,7 +188,7 @@ def print_study(results: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_study_comparison(comparison: Any) -> None:
-    """Print a `StudyComparison`: its normalisation, its aggregates, and who improves on whom."""
+    """Print a `StudyComparison`: normalisation, aggregates and probabilities of improvement."""
 
     def cell(value: float, low: float, high: float) -> str:
         return f"{value:.3f}" + f" ({low:.3f} to {high:.3f})" * math.isfinite(low)
@@ -220,7 +220,7 @@ def _for_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _for_json(x) for name, x in value.items()}
     if isinstance(value, float | np.floating):
-        # Through text, so that a float32 of 0.945 does not become 0.9449999928474426.
+        # Convert through a string, so that a float32 of 0.945 does not become 0.9449999928474426.
         return float(str(value)) if math.isfinite(value) else None
     return int(value) if isinstance(value, np.integer) else value
 

@@ -35,7 +35,7 @@ from jaxwh.runs.folder import read_config
 from jaxwh.runs.record import PRETRAINED, has_run, is_pretrained
 from jaxwh.runs.run import Run
 
-# Matplotlib, Pillow, SciPy and ONNX take seconds to import, so only what needs them does.
+# Matplotlib, Pillow, SciPy and ONNX take seconds to import, so each command imports what it needs.
 
 
 def evaluate(
@@ -57,7 +57,9 @@ def evaluate(
     source = Source.parse(folder, protective_stop)
     key, run = _key(seed), _open(source, checkpoint, assignments)
     if True in (report, trajectories) and (is_baseline(folder) or is_pretrained(run.path)):
-        raise InputError(f"{folder} has no folder to write in; name the file")
+        raise InputError(
+            f"{folder} has no folder to write in; name the file after --report or --trajectories"
+        )
     episodes = usual_episodes(run.env) if episodes is None else episodes
     page_path = Path(source.location, "report.html") if report is True else report
     npz_path = Path(source.location, "trajectories.npz") if trajectories is True else trajectories
@@ -131,8 +133,9 @@ def compare(
             )
         if flag := next((flag for flag, given in for_runs.items() if given), None):
             raise InputError(
-                f"{flag} is for comparing runs, since a sweep's scores are those that it recorded; "
-                "jaxwh sweep --resume scores it again, with any --episodes or --eval-set"
+                f"{flag} is for comparing runs, since sweeps are compared by their recorded "
+                "scores; to score a sweep again, use jaxwh sweep --resume with a new --episodes "
+                "or --eval-set"
             )
         studies.compare(sources, report, reference, held_out, as_json)
         return
@@ -167,7 +170,7 @@ def fleet(
     from jaxwh.envs.warehouse.floors.layouts import SIZES
     from jaxwh.reports.warehouse import sizing
 
-    # A fault in an output's name must not cost the minutes of simulation.
+    # Check the output paths first, so that a bad one does not waste minutes of simulation.
     for path, kind in (out, (".png",)), (report, PAGE):
         if path:
             check_saved_as(path, *kind)
@@ -221,7 +224,8 @@ def render(
             print(f"Drawing the run in the folder {source}, not the env's demo", file=sys.stderr)
         run = _open(Source.parse(named, protective_stop), checkpoint, assignments)
         env, params, policy = run.env, run.params, run.policy
-        check_output(out, rules_of(run.config.env()).input_files())  # even on another floor
+        # Protect the run's own input files, even if `--set` has chosen another floor.
+        check_output(out, rules_of(run.config.env()).input_files())
     elif checkpoint is not None:
         raise InputError(f"--checkpoint is for a run folder, and {source} is not one")
     else:
@@ -245,7 +249,9 @@ def export(
     require_extra("export", "exporting a policy")
     source = Source.parse(folder)
     if source.stop and protective_stop is False:
-        raise InputError(f"{folder} asks for the stop, and --no-protective-stop leaves it out")
+        raise InputError(
+            f"{folder} asks for the protective stop, but --no-protective-stop leaves it out"
+        )
     run = _open(Source(source.location), checkpoint, assignments)  # the export adds the stop itself
     result = jaxwh.export_onnx(run, out, ros=ros, protective_stop=source.stop or protective_stop)
     print_result(result, as_json)

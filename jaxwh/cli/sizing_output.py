@@ -13,7 +13,7 @@ from jaxwh.cli.output import (
 
 _CAPACITY = "orders_per_hour", "collisions_per_hour", "deadlocks_per_hour", "jams_per_hour"
 _SERVICE = "orders_per_hour", "mean_lead_seconds", "p95_lead_seconds", "robot_utilisation"
-_BUSIEST = 8  # stations in the table; the JSON has all
+_BUSIEST = 8  # the number of stations in the table; the JSON lists all of them
 
 
 def print_sizing(sizing: Any, as_json: bool) -> None:

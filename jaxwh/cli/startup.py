@@ -36,14 +36,14 @@ class Machine:
         if self.devices is not None:
             check_count("--devices", self.devices, high=MAX_DEVICES)
         if wanted := self.devices or self.usual_devices:
-            with contextlib.suppress(RuntimeError):  # called by a program that has started JAX
+            with contextlib.suppress(RuntimeError):  # raised if the caller has already started JAX
                 jax.config.update("jax_num_cpu_devices", wanted)
         self._join()
         most = jax.local_device_count()
         count = self.devices or min(self.usual_devices or (most if self.coordinator else 1), most)
         if count > most:
             kind = jax.local_devices()[0].device_kind
-            raise InputError(f"{count} devices are wanted, and this host has {most} ({kind})")
+            raise InputError(f"{count} devices were requested, but this host has {most} ({kind})")
         each = (jax.local_devices(index)[:count] for index in range(jax.process_count()))
         devices = [device for local in each for device in local]
         return devices if wanted or self.coordinator else None
@@ -59,11 +59,12 @@ class Machine:
         host, _, port = self.coordinator.rpartition(":")
         if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
             raise InputError(f"--coordinator takes HOST:PORT, not {self.coordinator!r}")
-        jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM
+        # The preemption service would intercept SIGTERM.
+        jax.config.update("jax_enable_preemption_service", False)
         jax.distributed.initialize(
             *given,
             cluster_detection_method="deactivate",
-            # By default it listens on every interface.
+            # By default the coordinator listens on every interface.
             coordinator_bind_address=self.coordinator if host.startswith("127.") else None,
         )
 

@@ -22,11 +22,13 @@ def compare(
     if out is None:
         others = "".join(f"-with-{Path(x).resolve().name}" for x in sources[1:])[:120]
         out = Path(sources[0], f"comparison{others}{'-held-out' * held_out}")
-        if out.is_symlink():  # which may have come with the folder
+        if out.is_symlink():  # a folder from someone else could contain a malicious link
             raise InputError(f"{out} is a link; delete it, or name a folder with --out")
         folder.check_no_links(out, study_files.FILES)
     if reference and reference.resolve() in [(out / x).resolve() for x in study_files.FILES]:
-        raise InputError(f"the comparison would replace {reference}; rename that, or give --out")
+        raise InputError(
+            f"the comparison would replace {reference}; rename that file, or give --out"
+        )
     study_files.check_folder(out)
     comparison = compare_sweeps(sources, reference=reference, held_out=held_out)
     if as_json:

@@ -46,13 +46,15 @@ def train(
     choices, how = _split_flags(out, extend_to, flags)
     how = _with_typed_eval_set(how, env_id)
     if out is None and jax.process_count() > 1:
-        raise InputError("several processes need --out, a folder that they all see")
+        raise InputError("several processes need --out, naming a folder that they can all access")
     resumed = out if how.resume else None
     request, swept = read_request(
         env_id, configs, assignments, (), choices, resumed, total_steps=total_steps
     )
     if swept:
-        raise InputError(f"{', '.join(map(str, configs))}: over is for jaxwh sweep")
+        raise InputError(
+            f"{', '.join(map(str, configs))}: over is for jaxwh sweep, not for jaxwh train"
+        )
     config = training.prepare(env_id, out, seed, request, how, extend_to)
     if dry_run:
         print_settings([config], {}, as_json=False)
@@ -95,8 +97,8 @@ def reproduce(folder: Path, as_json: bool, devices: Devices, deterministic: bool
             print("\n- ".join(["The set-up differs:", *found.setup_differences]))
         elif not found.identical:
             print(
-                "The recorded set-up is the same. Was run.json or the code that it names changed, "
-                "or a GPU used with --no-deterministic?"
+                "The recorded set-up is the same. Has run.json or the code that it names changed, "
+                "or was a GPU used with --no-deterministic?"
             )
     return int(not found.identical)
 
@@ -184,7 +186,7 @@ def _study(
     if dry_run:
         print_study_settings(parts, {*asked.over}, how.resume, as_json)
         return
-    if out is None:  # it is made only now, so that a mistake leaves no folder behind
+    if out is None:  # create the folder only now, so that a mistake leaves none behind
         out = folder.new_folder("study")
         study, parts = study_plan.plan_study(asked, out, how)
 
@@ -205,7 +207,7 @@ def _study(
 
 
 def _seeds(seed: int | None, count: int | None, earlier: Sequence[int]) -> range | None:
-    """The seeds that `--seed` and `--seeds` give. The one that is left out follows `earlier`."""
+    """Return the seeds for `--seed` and `--seeds`. A missing flag's value comes from `earlier`."""
     if (seed, count) == (None, None):
         return None
     first, count = earlier[0] if seed is None else seed, len(earlier) if count is None else count
@@ -219,7 +221,7 @@ def _split_flags(
     choices = {name: flags.pop(name) for name in CHOICES}
     if out is None and (flags["resume"] or extend_to is not None):
         flag = "--resume" if flags["resume"] else "--extend-to"
-        raise InputError(f"{flag} needs --out, the folder to go on in")
+        raise InputError(f"{flag} needs --out, the folder of the run or sweep to continue")
     if faulty := [word for word in flags["eval_set"] if "=" not in word]:
         raise InputError(f"--eval-set takes NAME=VALUE, not {faulty[0]!r}")
     words = split_assignments(flags["eval_set"])
@@ -246,7 +248,7 @@ def _print_held_out(out: Path) -> None:
 
 
 def _say_start(config: RunConfig) -> None:
-    """Where a new run's settings come from, unless that is its own id's preset."""
+    """Print where a new run's settings come from, unless they are its own env's preset."""
     spec = preset_spec(config.env(), config.env_id, config.preset)
     if source := config.init_from:
         say(f"It starts from {source.path} at update {source.updates:,}, with its settings")
@@ -260,7 +262,7 @@ def _resumable(out: Path) -> Iterator[None]:
         yield
     except (KeyboardInterrupt, SystemExit):
         with contextlib.suppress(OSError):  # the terminal may have closed
-            say(f"To go on, repeat the command with --out {shlex.quote(str(out))} --resume")
+            say(f"To resume, repeat the command with --out {shlex.quote(str(out))} --resume")
         raise
 
 

@@ -1,1 +1,1 @@
-"""A run's settings: what they are, how they are read, and which source of them wins."""
+"""Define a run's settings, parse them, and resolve them by the precedence of their sources."""

@@ -1,4 +1,4 @@
-"""The `aids.` settings: wrappers that a run trains under, and that evaluation never has."""
+"""The `aids.` settings, which choose the training wrappers. Evaluation never uses these."""
 
 import dataclasses
 import math
@@ -26,7 +26,7 @@ from jaxwh.wrappers import (
 from jaxwh.wrappers.mixture import SplitByMixture
 from jaxwh.wrappers.reciprocal import Reciprocal, has_entry
 
-# Those that change what the network reads, so that trained weights are fitted to them.
+# The wrappers that change the network's input. Trained weights depend on these settings.
 OBSERVATION_AIDS = (
     "aids.reciprocal",
     "aids.features",
@@ -34,7 +34,7 @@ OBSERVATION_AIDS = (
     "aids.frame_differences",
     "aids.any_robot",
 )
-# Named as an `EnvSpec` names its parts, so that the warehouse is imported only when they are used.
+# These are import paths, as in `EnvSpec`, so that the warehouse is imported only when it is used.
 _ANY_ROBOT = "jaxwh.navigation.any_robot:AnyRobot"
 _RANDOM_ROBOTS = "jaxwh.navigation.random_robots:RandomRobots"
 
@@ -45,7 +45,10 @@ def _empty() -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Aids:
-    """The training wrappers, by default none. A mapping may be given in its command-line form."""
+    """The settings of the training wrappers, which are all off by default.
+
+    A setting that is a mapping may also be given in its command-line form, `NAME=VALUE,...`.
+    """
 
     action_repeat: int = 1  # the number of simulator steps for which each action is repeated
     # the number of recent observations, one for each action chosen, that the network reads together
@@ -101,8 +104,9 @@ class Aids:
         """Apply the wrappers.
 
         Args:
-            env: the env without them.
-            config: the learner's, whose length sets that of the schedules.
+            env: the env without training wrappers.
+            config: the learner's config. Its `total_steps` sets the length of the annealing
+                schedules.
             mixed: the same env with the options in `mix`, if there are any.
 
         Returns:
@@ -117,7 +121,7 @@ class Aids:
             )
         agents = config.num_envs * math.prod(agent_shape(env))
         repeat = self.action_repeat
-        if self.random_robots:  # which takes a whole decision in each step
+        if self.random_robots:  # this wrapper does the action repeat itself
             randomized = pkgutil.resolve_name(_RANDOM_ROBOTS)
             env, mixed = (x if x is None else randomized(x, repeat) for x in (env, mixed))
             repeat = 1

@@ -1,4 +1,4 @@
-"""Read settings from command-line words and from YAML or JSON files. This imports no JAX.
+"""Read settings from command-line arguments and from YAML or JSON files, without importing JAX.
 
 Both are first reduced to pairs of a name and its text, which `parse_value` then converts.
 """
@@ -17,26 +17,26 @@ from jaxwh.core.registry import as_plain
 from jaxwh.core.yaml_text import NOT_UTF_8, SWITCHES, Pairs, load_yaml
 from jaxwh.learners import ALGORITHMS
 
-MAX_BYTES = 2**16  # of a settings file
+MAX_BYTES = 2**16  # the largest size of a settings file
 
-Text = str | Pairs  # the latter for a mapping from a file, with the text of each entry
+Text = str | Pairs  # `Pairs` is a mapping from a file, with each entry as text
 Texts = list[tuple[str, Text]]
 Sweeps = list[tuple[str, list[Text]]]
 
-_GROUPS = *ALGORITHMS, "aids"  # which a file may leave empty
+_GROUPS = *ALGORITHMS, "aids"  # sections that a settings file may leave empty
 _MAPPINGS = {"aids.randomize": "LOW..HIGH", "aids.penalties": "WEIGHT", "aids.mix": "VALUE"}
-_COST_LIMITS = ".cost_limits"  # also a mapping, after the prefix of any learner that has it
+_COST_LIMITS = ".cost_limits"  # also a mapping; it follows a learner's prefix, as in `ppo.`
 _MAY_BE_EMPTY = "aids.log_info", "aids.reciprocal"  # besides the mappings
-_FILES = "map", "keepout", "init_from"  # which are relative to the file that names them
+_FILES = "map", "keepout", "init_from"  # paths, which are relative to the settings file
 
 
 def split_assignments(words: Iterable[str]) -> Texts:
-    """The name and the text of each `NAME=VALUE` that `--set` was given."""
+    """Split each `NAME=VALUE` argument of `--set` into its name and its text."""
     return [_split(word, "--set takes NAME=VALUE") for word in words]
 
 
 def split_sweeps(words: Iterable[str]) -> Sweeps:
-    """The name and the texts of each `NAME=A,B`. A value that has commas goes in brackets."""
+    """Split each `NAME=A,B` into its name and its texts. Commas inside brackets do not split."""
     sweeps: Sweeps = []
     for name, text in (_split(word, "--over takes NAME=A,B,...") for word in words):
         values, depth = [""], 0
@@ -54,8 +54,8 @@ def read_file(path: Path) -> tuple[Texts, Sweeps]:
     """Read a YAML or JSON file of settings.
 
     Returns:
-        What `split_assignments` and `split_sweeps` would give for the same settings. The latter
-        are those under the key `over`.
+        The settings, as from `split_assignments`, and the swept settings, as from `split_sweeps`.
+        The swept settings are those under the key `over`.
     """
     try:
         if path.stat().st_size > MAX_BYTES or not path.is_file():
@@ -81,12 +81,12 @@ def read_file(path: Path) -> tuple[Texts, Sweeps]:
 
 
 def parse_values(texts: Texts, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """`parse_value` for each pair. If a name is there twice, the last holds, with a warning."""
+    """Apply `parse_value` to each pair. A repeated name takes its last value, with a warning."""
     values: dict[str, Any] = {}
     for name, text in texts:
         value = parse_value(name, text, defaults)
         if values.get(name, value) is not value and values[name] != value:
-            warnings.warn(f"{name} is set twice; the last, {text}, holds", stacklevel=2)
+            warnings.warn(f"{name} is set twice; the last, {text}, is used", stacklevel=2)
         values[name] = value
     return values
 
@@ -119,7 +119,7 @@ def as_mapping(name: str, value: Any) -> dict[str, Any]:
     """Normalize `aids.randomize`, `aids.penalties`, `aids.mix` or a learner's `cost_limits`.
 
     Args:
-        name: which of them it is.
+        name: the name of the setting.
         value: a mapping, its command-line form `NAME=VALUE,...`, or None for an empty one.
 
     Returns:
@@ -135,7 +135,7 @@ def as_mapping(name: str, value: Any) -> dict[str, Any]:
         if key in result and name != "aids.randomize":
             raise InputError(f"{name} gives {key} twice; keep one")
         if key in result:
-            warnings.warn(f"{name} gives {key} twice; the last holds", stacklevel=2)
+            warnings.warn(f"{name} gives {key} twice; the last value is used", stacklevel=2)
         try:
             result[key] = _mapping_entry(name, entry, is_text=not isinstance(value, Mapping))
         except (TypeError, ValueError):
@@ -144,7 +144,7 @@ def as_mapping(name: str, value: Any) -> dict[str, Any]:
 
 
 def as_text(value: Any) -> str:
-    """A value as `--set` takes it."""
+    """Format a value as `--set` takes it."""
     if isinstance(value, Mapping):
         return ",".join(f"{name}={_entry_text(x)}" for name, x in value.items())
     if isinstance(value, tuple | list):
@@ -197,7 +197,7 @@ def _switch(text: str) -> bool:
 
 
 def _several(read: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
-    """Brackets are ignored, so a matrix may be typed by rows."""
+    """Return a parser for a list. It ignores brackets, so a matrix can be written row by row."""
 
     def read_all(text: str) -> tuple[Any, ...]:
         if re.search(r"\d,0\d", text):  # 1,024 does not mean 1 and 24
@@ -208,7 +208,7 @@ def _several(read: Callable[[str], Any]) -> Callable[[str], tuple[Any, ...]]:
 
 
 _READERS: dict[Any, tuple[Any, str]] = {
-    type(None): (literal, "a value"),  # a default of None has no type to follow
+    type(None): (literal, "a value"),  # a default of None does not tell us the type
     bool: (_switch, "true or false"),
     int: (whole_number, "a whole number"),
     float: (float, "a number"),
@@ -218,7 +218,7 @@ _READERS: dict[Any, tuple[Any, str]] = {
 
 
 def _flattened(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, Any]]:
-    """A file's entries, with nested groups as dotted names."""
+    """Yield a file's entries, with nested groups flattened into dotted names."""
     if not isinstance(pairs, Pairs):
         raise InputError(f"{prefix.rstrip('.') or 'it'} must hold settings, as in NAME: VALUE")
     for key, value in pairs:
@@ -237,13 +237,14 @@ def _flattened(pairs: Any, prefix: str, seen: set[str]) -> Iterator[tuple[str, A
 
 
 def _text(name: str, value: Any, path: Path, depth: int = 2) -> Any:
-    """A value from the file `path`, in its command-line form."""
+    """Convert a value from the file `path` to its command-line form."""
     if isinstance(value, Pairs) and _may_be_mapping(name) and depth == 2:
         return Pairs((_text("a key", k, path, 0), _text(name, x, path, 1)) for k, x in value)
     if isinstance(value, Pairs) or (isinstance(value, list) and not depth):
         raise InputError(f"{name} must be a value, or a list of them")
     if isinstance(value, list):
-        if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:  # by aliases
+        # YAML aliases can expand a small file into a huge list.
+        if sum(len(x) if isinstance(x, list) else 1 for x in value) > MAX_BYTES:
             raise InputError(f"{name} has over {MAX_BYTES:,} values")
         items = [_text(name, x, path, depth - 1) for x in value]
         return repr(items) if name == "map" else f"[{','.join(items)}]"

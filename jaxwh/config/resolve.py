@@ -1,7 +1,7 @@
 """Decide the value of every setting of a run, and record where each came from.
 
-There is one order, in which a later source overrides an earlier one: the defaults, the robot and
-the map, the preset, a source run, files, and flags (or arguments in Python).
+The sources are, from lowest to highest precedence: the defaults, the robot and the map, the preset,
+a run that is inherited from, settings files, and flags (or arguments in Python).
 """
 
 import dataclasses
@@ -44,7 +44,8 @@ class SourceRun(NamedTuple):
     """A run whose settings another inherits."""
 
     config: RunConfig
-    # None if the run is resumed or repeated. If it is fine-tuned, any settings that it advises.
+    # None if the run is resumed or repeated. If it is fine-tuned, the settings that it recommends
+    # for fine-tuning, which may be empty.
     fine_tuning: Mapping[str, Any] | None = None
 
 
@@ -55,9 +56,9 @@ def resolve(
 
     Args:
         env_id: the env to train on.
-        given: what the user set, by the names that `--set` takes, apart from `init_from`. Each is
-            a `Value`, or else counts as a flag.
-        runs: those to inherit from. A later one overrides an earlier one.
+        given: the user's settings other than `init_from`, by the names that `--set` takes. A value
+            that is not a `Value` counts as coming from a flag.
+        runs: the runs to inherit settings from. A later run overrides an earlier one.
 
     Returns:
         The config, with seed 0.
@@ -78,7 +79,8 @@ def resolve(
         check_known(name, known)
         if name not in names:
             group, _, field = name.rpartition(".")
-            if group == learner.name and isinstance(known[name], Mapping):  # `Aids` reads its own
+            # `Aids` parses its own mappings, but a learner's config does not.
+            if group == learner.name and isinstance(known[name], Mapping):
                 value = as_mapping(name, value)
             groups[group][field] = as_recorded(env_id, name, value)
     for name, base in PARTS.items():
@@ -99,11 +101,12 @@ def resolve(
 def choices(env_id: str, given: Mapping[str, Any], runs: Sequence[SourceRun]) -> dict[str, Any]:
     """Resolve only `algo`, `preset`, `encoder` and `hook`, which decide what else can be set.
 
-    Takes the arguments of `resolve`, with plain values, and returns the four as a run records them.
+    The arguments are as for `resolve`, but `given` has plain values and no `Value`s. It returns the
+    four settings in the form that a run records.
     """
     names = set(schema.choice_names(env_id)) - {"init_from"}
     found: dict[str, Any] = {}
-    for run in runs:  # a hook's state is not carried into fine-tuning, so neither is the hook
+    for run in runs:  # fine-tuning does not inherit the hook, since it drops the hook's state
         found |= {
             k: x for k, x in run.config.choices().items() if k != "hook" or run.fine_tuning is None
         }
@@ -115,16 +118,20 @@ def choices(env_id: str, given: Mapping[str, Any], runs: Sequence[SourceRun]) ->
 
 
 def env_settings(run: RunConfig, env_id: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options and params with which to open `run`'s policy in the env `env_id`.
+    """Return the options and params for running `run`'s policy in the env `env_id`.
 
-    They are those that `resolve` would inherit from the run, overridden by those `given`.
+    These are the settings that `resolve` would inherit from the run, overridden by `given`.
     """
     given = rules_of(run.env()).completed(given)
     return _values(_inherited_env(run, env_id, given)) | given
 
 
 def preset_spec(env: Any, env_id: str, preset: str | None) -> EnvSpec | None:
-    """The spec of the id `preset`, or else of the env or its nearest base class that has one."""
+    """Return the spec whose preset applies, or None if no preset does.
+
+    This is the spec of the id `preset` if that is given. Otherwise it is the spec of the env, or of
+    its nearest base class that has a preset.
+    """
     if preset is None:
         return nearest_spec("preset", env, env_id)
     having = [spec.id for spec in SPECS.values() if spec.preset is not None]
@@ -134,7 +141,7 @@ def preset_spec(env: Any, env_id: str, preset: str | None) -> EnvSpec | None:
 
 
 def as_recorded(env_id: str, name: str, value: Any) -> Any:
-    """A setting's value as a run records it: with plain numbers, and a user's objects as text."""
+    """Convert a value to the form that a run records: plain numbers, and user objects as text."""
     if name in (rules := rules_for(env_id)).parts:
         return naming.as_text(value, rules.parts[name], name)
     if name in PARTS and name in schema.choice_names(env_id):
@@ -158,7 +165,7 @@ def _values(layer: Layer) -> dict[str, Any]:
 
 
 def _merged(*layers: Layer) -> Layer:
-    """A layer that names an encoder or a hook also replaces the fields of the one before."""
+    """Merge layers in order. Naming an encoder or a hook drops the previous one's settings."""
     merged: Layer = {}
     for layer in layers:
         replaced = tuple(f"{name}." for name in PARTS if name in layer)
@@ -167,28 +174,33 @@ def _merged(*layers: Layer) -> Layer:
 
 
 def _preset(env_id: str, learner: Any, preset: str | None, above: Mapping[str, Any]) -> Layer:
-    """The preset's settings for the class `learner`, which depend on the settings `above` them."""
+    """Return the preset's settings for the class `learner`.
+
+    They depend on `above`, the settings that have a higher precedence than the preset.
+    """
     env, prefix = build(env_id, {})[0], f"{learner.name}."
     spec = preset_spec(env, env_id, preset)
     settings = dict(spec.preset or {}) if spec else {}
     for algo, more in spec.preset_for.items() if spec else ():
         settings |= more if issubclass(learner, find_learner(algo)) else {}
     tuned = any(name.startswith(prefix) for name in settings)
-    if not tuned or above.get("encoder") is not None:  # a user's network reads the plain ranges
+    if not tuned or above.get("encoder") is not None:  # a user's encoder gets the raw lidar ranges
         settings.pop("aids.reciprocal", None)
     if not tuned:
         settings = {**learner.untuned_preset, **settings}
     for option, more in spec.preset_with.items() if spec else ():
         settings |= more if above.get(option) is not None else {}
-    if getattr(env, "steps_per_action", 1) > 1:  # it repeats its actions already
+    if getattr(env, "steps_per_action", 1) > 1:  # the env has its own action repeat
         settings.pop("aids.action_repeat", None)
     # Presets are tuned on a CPU. An accelerator would be mostly idle with so few environments, so
-    # it gets more, and more steps in proportion: the same schedule of updates, with larger batches.
+    # `num_envs` and `total_steps` are scaled up together. This gives the same number of updates,
+    # with larger batches.
     sizes = {prefix + name: getattr(learner.Config, name) for name in ("num_envs", "total_steps")}
     scale = 1 if jax.default_backend() == "cpu" or steps_on_host(env) else learner.accelerator_batch
     if sizes.keys().isdisjoint(above) and sizes.keys() & settings.keys():
         settings |= {k: scale * settings.get(k, x) for k, x in sizes.items()}
-    # Leave out other learners' settings and, from another env's preset, those that this env lacks.
+    # Leave out the settings of other learners. If the preset is another env's, also leave out the
+    # env settings that this env does not have.
     groups = {learner.name, "aids", *PARTS, *([""] if preset in (None, env_id) else [])}
     known, source = (
         {*default_settings(env_id), *PARTS},
@@ -199,9 +211,9 @@ def _preset(env_id: str, learner: Any, preset: str | None, above: Mapping[str, A
 
 
 def _inherited(run: SourceRun, env_id: str, given: Mapping[str, Any], learner: Any) -> Layer:
-    """Those of a run's settings that still apply to a run on `env_id` with the settings `given`."""
+    """Return the settings of `run` that still apply to a new run on `env_id` with `given`."""
     then, tuning = run.config, run.fine_tuning is not None
-    # Learners with one prefix may differ in their settings, as a subclass of PPO does from PPO.
+    # Learners that share a prefix may have different settings, such as PPO and a subclass of it.
     shared = {f"{learner.name}.{field.name}" for field in dataclasses.fields(learner.Config)}
     layer = {
         name: _from_run(then, name, value)
@@ -219,7 +231,8 @@ def _inherited(run: SourceRun, env_id: str, given: Mapping[str, Any], learner: A
         fitted = {*network, *OBSERVATION_AIDS} if tuning else set()
         layer = {name: x for name, x in layer.items() if "." not in name or name in fitted}
     layer |= _inherited_env(then, env_id, given)
-    # A first map, say, brings the preset's settings for maps, unless the user had set those.
+    # When fine-tuning sets an option such as `map` for the first time, the preset's settings for
+    # that option replace the inherited ones, except for any that the user had set.
     spec = preset_spec(then.env(), then.env_id, then.preset)
     for option, more in spec.preset_with.items() if spec and tuning else ():
         if given.get(option) is not None and then.settings.get(option) is None:
@@ -230,10 +243,12 @@ def _inherited(run: SourceRun, env_id: str, given: Mapping[str, Any], learner: A
 
 
 def _ended_schedules(aids: Aids, given: Mapping[str, Any]) -> dict[str, float]:
-    """Shaping and penalties continue from where they ended, which the weights are fitted to.
+    """Return the settings that keep shaping and penalties at their final values in fine-tuning.
 
-    Penalties that back off need their schedule to grow back, so they start at its end. A schedule
-    that is `given` starts from 0.
+    The weights were trained under those values.
+
+    Penalties with a backoff need their annealing schedule in order to grow again, so they keep it
+    and start at its end. A schedule that is in `given` starts from 0.
     """
     backs_off = aids.penalty_anneal and given.get("aids.penalty_backoff", aids.penalty_backoff)
     keeps_schedule = backs_off and "aids.penalty_anneal" not in given
@@ -245,10 +260,11 @@ def _ended_schedules(aids: Aids, given: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _inherited_env(then: RunConfig, env_id: str, given: Mapping[str, Any]) -> Layer:
-    """`_inherited` for options and params.
+    """The part of `_inherited` that handles the env's options and params.
 
-    A value that somebody chose is kept. So is a default, in case jaxwh's has changed since, unless
-    it depends on something that is now different: the env, its robot, its map or another option.
+    A value that was chosen explicitly is kept. A default value is kept too, in case jaxwh's default
+    has changed since. The exception is a default that depends on something that is now different:
+    the env, its robot, its map or another option.
     """
     known, old = default_settings(env_id), defaults_of(then.env_id, then.env())
     changes = {name: x for name, x in given.items() if name in known}
@@ -264,13 +280,13 @@ def _inherited_env(then: RunConfig, env_id: str, given: Mapping[str, Any]) -> La
 
 
 def _from_run(run: RunConfig, name: str, value: Any) -> Value:
-    # An env's setting that the run does not record is newer than the run.
+    # If the run does not record an env setting, the setting was added after the run was trained.
     recorded = name in run.settings or "." in name or name in CHOICES
     return Value(value, inherited(run.sources.get(name, RUN if recorded else DEFAULT)))
 
 
 def _with_as_many_agents(config: RunConfig, runs: Sequence[SourceRun]) -> RunConfig:
-    """Scale a `num_envs` that was meant for another number of agents, to keep the batch's size."""
+    """Rescale a `num_envs` that was chosen for another number of agents, to keep the batch size."""
     source = config.sources[f"{config.learner_name}.num_envs"]
     if source.startswith((PRESET, DEFAULT)):
         meant_for = build(config.env_id, {})[0]

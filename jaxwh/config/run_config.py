@@ -20,7 +20,8 @@ from jaxwh.wrappers.costs import reporting_costs
 
 MAX_SEED = 2**32 - 1  # with 64-bit mode off, larger seeds would collide
 
-# The settings that choose a run's code and its start, with their help. Each has a flag too.
+# The settings that choose a run's algorithm, preset, user code and initial weights, with their help
+# texts. Each also has its own flag.
 CHOICES = {
     "algo": "ppo, ppo-lagrangian, sac, dqn, pqn, or module:Name for a learner of your own",
     "preset": "the id whose preset to use, or none; by default the env's, or its base class's",
@@ -34,11 +35,12 @@ PARTS = {"encoder": nn.Module, "hook": Hook}  # the user's objects, with their b
 class Origin(NamedTuple):
     """The checkpoint that a run's first weights came from."""
 
-    path: str  # as it was given, but absolute
+    path: str  # the path that the user gave, made absolute
     updates: int
     weights_sha256: str
-    steps: int = 0  # simulator steps behind it, through all earlier runs; 0 if unknown
-    reinitialized: tuple[str, ...] = ()  # the weights that were not taken, as the user set them
+    steps: int = 0  # simulator steps of training, including all earlier runs; 0 if unknown
+    # The weights that were not copied, because the user set their initial values.
+    reinitialized: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +48,7 @@ class RunConfig:
     """Everything that decides what a run learns. `jaxwh.config.resolve.resolve` makes one."""
 
     env_id: str
-    settings: Mapping[str, Any]  # every option and param, so that a later default changes nothing
+    settings: Mapping[str, Any]  # all options and params, in case their defaults change later
     learner: Any  # an instance of the learner's `Config`
     aids: Aids
     seed: int
@@ -55,8 +57,8 @@ class RunConfig:
     encoder: str | None = None  # as `module:Name(field=value, ...)`
     hook: str | None = None
     init_from: Origin | None = None
-    extended_from: tuple[int, ...] = ()  # each `total_steps` that it had finished before
-    # Where each of `flat()` came from. A run from before format 10 has few entries or none.
+    extended_from: tuple[int, ...] = ()  # the run's `total_steps` before each extension
+    # The source of each setting in `flat()`. A run from before format 10 has few entries or none.
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False)
 
     @classmethod
@@ -88,7 +90,7 @@ class RunConfig:
         return find_learner(self.algo).name
 
     def as_dict(self) -> dict[str, Any]:
-        """The config as `run.json` has it, but with the env's files as they were given."""
+        """Return the config in the form of `run.json`, but with the env's original file paths."""
         return {
             "env_id": self.env_id,
             "settings": dict(self.settings),
@@ -103,13 +105,13 @@ class RunConfig:
         }
 
     def choices(self) -> dict[str, Any]:
-        """The values of `CHOICES`. An env that has a setting of such a name keeps it."""
+        """Return the values of `CHOICES`, except for names that are also settings of the env."""
         values = {name: getattr(self, name) for name in CHOICES}
         values["init_from"] = self.init_from and self.init_from.path
         return {name: x for name, x in values.items() if name not in self.settings}
 
     def with_costs(self, env: Any) -> Any:
-        """Return `env` to score the run in, with its costs if the run logs or limits any."""
+        """Return `env` for evaluation, wrapped to report costs if the run logs or limits any."""
         wanted = self.aids.log_costs or getattr(self.learner, "cost_limits", None)
         return reporting_costs(env) if wanted else env
 
@@ -122,22 +124,22 @@ class RunConfig:
         return {prefix + name: x for prefix, group in groups.items() for name, x in group.items()}
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with other values in any fields but `env_id` and `settings`.
+        """Return a copy with new values for any fields except `env_id` and `settings`.
 
-        It shares the env, since one of gymnax's is equal only to itself.
+        The copy shares the env object, because gymnax's envs are compared by identity.
         """
         copy = dataclasses.replace(self, **fields)
         vars(copy)["made"] = self.made
         return copy
 
     def extended_to(self, total_steps: int) -> Self:
-        """The config with which a finished run of this one continues to a larger total."""
+        """Return the config that continues this run, once it has finished, to `total_steps`."""
         earlier = *self.extended_from, self.learner.total_steps
         learner = self.learner.replace(total_steps=total_steps)
         return self.replace(learner=learner, extended_from=earlier)
 
     def stages(self) -> list[Self]:
-        """The config as it was before each extension, and then as it is."""
+        """Return the config from before each extension, followed by the current one."""
         return [
             self.replace(
                 learner=self.learner.replace(total_steps=total),
@@ -157,26 +159,26 @@ class RunConfig:
 
     @property
     def files(self) -> dict[str, Any]:
-        """The env's input files as it has read them, by the names of their settings."""
+        """The input files that the env has loaded, by the names of their settings."""
         names = [
             name for name in rules_for(self.env_id).files if self.settings.get(name) is not None
         ]
         return {name: getattr(self.env(), name) for name in names}
 
     def trainer(self, devices: Any = None) -> tuple[Learner, Any]:
-        """The learner, on the env under its training wrappers, and the env's params.
+        """Return the learner, whose env has the training wrappers, and the env's params.
 
         Args:
-            devices: to shard the environments over.
+            devices: the devices to shard the environments over.
         """
         env, params = self.made
-        # An extension leaves the schedule of shaping as it was.
+        # Use the first stage's length, so that extending a run does not stretch its annealing.
         env = self.aids.wrap(env, self.stages()[0].learner, self.mixed_env)
         kind = find_learner(self.algo)
         return kind(env, self.learner, devices, encoder=self.encoder, hook=self.hook), params
 
     def for_acting(self) -> Self:
-        """A copy without what only training needs, which may be missing here or slow to build."""
+        """Return a copy without the training-only parts, which may be unavailable or slow."""
         aids = dataclasses.replace(self.aids, mix={}, random_robots=False)
         return self.replace(hook=None, aids=aids)
 
@@ -190,8 +192,8 @@ class RunConfig:
         rules = rules_of(self.env())
         if files := sorted(options.keys() & rules.files.keys()):
             raise InputError(
-                f"a run keeps no copy of a {files[0]} in aids.mix; make that the env's own, and "
-                "mix in the other"
+                f"a run keeps no copy of a {files[0]} in aids.mix; set that file on the env "
+                "itself, and put the alternative in aids.mix"
             )
         follow = [k for k in rules.implied_options() if not is_chosen(self.sources.get(k, RUN))]
         kept = rules.still_applying(self.settings, options)
@@ -200,7 +202,7 @@ class RunConfig:
 
 
 def learner_settings(config: Any) -> dict[str, Any]:
-    """The fields of a learner's config that a run records: the `recordable` ones, and limits."""
+    """Return the fields of a learner's config that a run records: `recordable` ones and limits."""
     names = set(recordable(vars(config)))
     if isinstance(getattr(config, "cost_limits", None), Mapping):
         names.add("cost_limits")

@@ -30,7 +30,7 @@ def env_defaults(env_id: str) -> dict[str, Any]:
 
 
 def choice_names(env_id: str) -> list[str]:
-    """Those of `CHOICES` that the env does not have as settings of its own."""
+    """Return the names in `CHOICES`, except for any that are also settings of the env."""
     own = default_settings(env_id)
     return [name for name in CHOICES if name not in own]
 
@@ -92,7 +92,11 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
 
 
 def _unused_by_all(*envs: Any) -> dict[str, str]:
-    """`aids.mix` and `aids.random_robots` may add traffic, which uses the run's own params."""
+    """Return the settings that have no effect in any of `envs`.
+
+    `aids.mix` and `aids.random_robots` may add traffic, so a param that the main env does not use
+    can still affect training.
+    """
     first, *others = (rules_of(env).unused() for env in envs if env is not None)
     return {name: reason for name, reason in first.items() if all(name in x for x in others)}
 

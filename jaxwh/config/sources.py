@@ -1,8 +1,9 @@
 """Where a setting's value came from, as `run.json` records it and `--dry-run` prints it.
 
-A source is one of the words below or, for a default that an option determines, that option's name,
-such as `robot`. `PRESET` and `FILE` are followed by a name. A value that was inherited from another
-run has "run: " before its source in that run, or just "run" if that is unknown.
+A source is one of the constants below. If an option determines a setting's default, the source is
+that option's name, such as `robot`. `PRESET` and `FILE` are followed by a name. A value inherited
+from another run has the source "run: SOURCE", where SOURCE is its source in that run, or just "run"
+if that is unknown.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ class Value(NamedTuple):
 
 
 def inherited(source: str) -> str:
-    """The source of a value that is taken from a run in which it had `source`."""
+    """Return the source of a value that is inherited from a run where its source was `source`."""
     return source if source.startswith(RUN) else f"{RUN}: {source}"
 
 

@@ -18,7 +18,7 @@ class FloorScores(NamedTuple):
 
     score: Array  # a running mean of the absolute advantage on the floor
     steps: Array  # the number of steps in that mean, at most `memory`
-    age: Array  # updates since it was played
+    age: Array  # the number of updates since the floor was last played
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +37,8 @@ class PrioritisedFloors(Hook):
     """
 
     temperature: float = 1.0  # a floor's weight is 1 / rank ** (1 / temperature)
-    staleness: float = 0.5  # the share of draws that go by time since a floor was played
-    memory: int = 2000  # decisions on a floor, over which its score is averaged
+    staleness: float = 0.5  # the share of the weight given by time since a floor was played
+    memory: int = 2000  # the number of policy steps over which a floor's score is averaged
 
     def __post_init__(self) -> None:
         check_number("temperature", self.temperature, 0, above=True)

@@ -47,10 +47,10 @@ def sweep_display(num_updates: int, shown: bool | None) -> Iterator[Callable[[Ro
 
 
 class _Stderr:
-    """Standard error, but a terminal that has closed does not end the training."""
+    """Standard error, ignoring write errors so that a closed terminal does not stop training."""
 
     def __init__(self) -> None:
-        self._file = sys.stderr  # as it is before the bar redirects it
+        self._file = sys.stderr  # the original stream, before the progress bar redirects it
 
     def write(self, text: str) -> None:
         with contextlib.suppress(OSError):
@@ -75,7 +75,7 @@ def _bar(total: int, shown: bool | None) -> contextlib.AbstractContextManager[Mo
 
 @contextlib.contextmanager
 def _notebook_bar(total: int) -> Iterator[Move]:
-    """One output that is redrawn. Rich's own bar would need ipywidgets there."""
+    """Draw the bar by updating one notebook output, since Rich's bar would need ipywidgets."""
     from IPython.display import display
 
     output, drawn = display({"text/plain": "compiling"}, raw=True, display_id=True), 0.0

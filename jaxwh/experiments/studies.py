@@ -25,8 +25,8 @@ def run_study(
 ) -> list[dict[str, Any]]:
     """Check every sweep of a study, and only then train and score each in turn.
 
-    `watch` takes a part, and then the arguments of the same function in `run_sweep`. The result has
-    an entry for each env and combination of settings.
+    `watch` is like the `watch` of `run_sweep`, but takes the `Part` as an extra first argument. The
+    result has an entry for each env and combination of settings.
     """
     stacks = []
     for part in parts:

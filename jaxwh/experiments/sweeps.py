@@ -49,10 +49,10 @@ def sweep(
     apply to it. With `resume=True`, any setting that is left out keeps the value that the sweep
     began with.
 
-    A resumed sweep may append runs, but not drop or change any. A resumed study may add seeds,
-    unless a setting other than `algo` is swept. A study is refused before any training if a setting
-    fits no run, if a swept setting fits only some envs, or if an algorithm cannot train on an env.
-    A sweep can be extended only once all its runs have finished.
+    A resumed sweep may add runs at the end, but not drop or change any. A resumed study may add
+    seeds, unless a setting other than `algo` is swept. A study raises an error before any training
+    if a setting applies to no run, if a swept setting applies to only some envs, or if an algorithm
+    cannot train on an env. A sweep can be extended only once all its runs have finished.
 
     Up to 128 runs are vmapped together, by default as many as fill half of an accelerator's memory,
     or 1 GiB on a CPU. Each run is close to the same run trained alone, but not bit-identical. A run

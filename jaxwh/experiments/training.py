@@ -50,10 +50,11 @@ def train(
     multiple of `eval_every_steps` is rounded down to whole updates, and is logged as `eval_steps`.
     If an update is longer than that, some points are skipped with a warning.
 
-    `eval_set` must not change the shapes of observations or actions. With no interval, it is scored
-    once, at the end. A resumed run keeps `eval_set` and `eval_every_steps`, and cannot change its
-    held-out settings once it has scores for them. A file that they name is not copied into the run,
-    so resuming needs `eval_set` again, or `trust_code`.
+    `eval_set` must not change the shapes of observations or actions. If no evaluation interval is
+    given, the held-out settings are scored once, at the end. A resumed run keeps `eval_set` and
+    `eval_every_steps`, and cannot change its held-out settings once it has scores for them. A file
+    that `eval_set` names is not copied into the run folder, so resuming on another machine needs
+    `eval_set` again, or `trust_code`.
 
     Args:
         env_id: an id, `gymnasium:ID`, `module:Name`, or an env's class.
@@ -97,7 +98,7 @@ def as_env_id(env: Any) -> str:
         return env if isinstance(env, str) else naming.class_name(env)
     raise InputError(
         f"a run records its env by name, so give an id or a class, and not a {type(env).__name__} "
-        "object; its options go in settings"
+        "object; pass the env's options in the argument settings"
     )
 
 

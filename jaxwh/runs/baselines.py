@@ -20,7 +20,7 @@ def is_baseline(source: str | os.PathLike[str]) -> bool:
 
 
 def baseline(source: str | os.PathLike[str], env: Any, params: Any) -> tuple[Any, MemoryPolicy]:
-    """Return the env that the baseline runs in, which has `env`'s episodes, and its policy."""
+    """Return a baseline's env and policy. The env may be wrapped, but has the same episodes."""
     name = os.fspath(source).removeprefix(BASELINE).lower().replace("_", "-")
     spec = nearest_spec("baselines", env)
     known: dict[str, BaselineSpec] = {

@@ -1,4 +1,4 @@
-"""Checkpoints: a whole train state as named NumPy arrays, so they open on any devices.
+"""Checkpoints, which store a whole train state as named NumPy arrays and so load on any devices.
 
 An `.npz` is one file, which can be replaced atomically, and its checksums show any damage.
 """
@@ -22,14 +22,15 @@ from jaxwh.runs import old_formats
 from jaxwh.runs.record import read_record
 
 T = TypeVar("T")
-Arrays = dict[str, Any]  # by their paths in a tree, as "agent/weights/params/log_std"
+Arrays = dict[str, Any]  # keyed by pytree path, such as "agent/weights/params/log_std"
 
 CHECKPOINTS = "checkpoints"
 
 INITIAL_FILE = "initial.npz"  # the initial weights of a fine-tuned run
 
 _FILE = "state.npz"
-# A buffer's array is stored without the rows of zeros at its end. This prefix's key counts them.
+# A replay buffer's arrays are stored without their trailing rows of zeros. For each array, a key
+# with this prefix holds the number of rows that were left out.
 _OMITTED_ROWS = "omitted_rows/"
 
 
@@ -69,7 +70,7 @@ def save(folder: Path, arrays: Arrays, progress: Progress) -> None:
     Args:
         folder: the run folder.
         arrays: a train state, from `to_arrays`.
-        progress: how much training lies behind it.
+        progress: how long the state has been trained.
     """
     arrays = _without_empty_rows(arrays)
     arrays |= {f"progress/{name}": np.int64(count) for name, count in progress._asdict().items()}
@@ -101,7 +102,7 @@ def _without_empty_rows(arrays: Arrays) -> Arrays:
 
 
 def _with_empty_rows(saved: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
-    """The stored array, padded to `shape` if it had that shape when it was saved."""
+    """Return the stored array, padded with zeros to `shape` if it was saved with that shape."""
     array, omitted = saved[key], int(saved.get(_OMITTED_ROWS + key, 0))
     if not omitted or (len(array) + omitted, *array.shape[1:]) != shape:
         return array
@@ -122,7 +123,9 @@ def read_initial(folder: Path) -> Arrays:
         with np.load(folder / INITIAL_FILE, allow_pickle=False) as saved:
             return dict(saved)
     except (FileNotFoundError, ValueError, zipfile.BadZipFile) as error:
-        raise Damaged(f"{folder / INITIAL_FILE}, the run's first weights, is lost") from error
+        raise Damaged(
+            f"{folder / INITIAL_FILE}, the run's initial weights, is missing or damaged"
+        ) from error
 
 
 def saved_updates(folder: Path) -> list[int]:
@@ -151,14 +154,14 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
 
     Args:
         folder: the run folder.
-        update: the number of updates behind the checkpoint.
+        update: the checkpoint's update number.
         like: the shapes of a train state, or of any part of one under the same names.
 
     Returns:
-        The arrays that `like` has, and how much training lies behind them.
+        The arrays that `like` has, and how long they have been trained.
 
     Raises:
-        Damaged: if the file is not whole.
+        Damaged: if the file is incomplete or corrupt.
         InputError: if the arrays do not fit `like`.
     """
     path = folder / CHECKPOINTS / str(update)
@@ -172,9 +175,9 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
                 for name, (shape, _) in shapes.items()
                 if name in keys
             }
-    except (PermissionError, MemoryError):  # no fault of the file's
+    except (PermissionError, MemoryError):  # these do not mean that the file is damaged
         raise
-    except Exception as error:  # a damaged archive raises many kinds
+    except Exception as error:  # a damaged archive can raise many types of exception
         raise Damaged(f"the checkpoint {path} is damaged") from error
     if {name: (x.shape, x.dtype) for name, x in arrays.items()} != shapes:
         raise InputError(
@@ -187,7 +190,7 @@ def read(folder: Path, update: int, like: Any) -> tuple[Arrays, Progress]:
 def restore(folder: Path, like: TrainState, update: int | None) -> tuple[TrainState, Progress]:
     """Load the agent and the reward normaliser from a checkpoint, by default the newest."""
     if not (saved := saved_updates(folder)):
-        raise InputError(f"{folder} has no checkpoint: its training is still going, or was killed")
+        raise InputError(f"{folder} has no checkpoint: it is still training, or was killed")
     if update not in (None, *saved):
         raise InputError(f"{folder} has no checkpoint {update!r}, only {saved}")
     update = saved[-1] if update is None else update
@@ -197,8 +200,8 @@ def restore(folder: Path, like: TrainState, update: int | None) -> tuple[TrainSt
         if not (earlier := [each for each in saved if each < update]):
             raise
         raise Damaged(
-            f"{error}; open the one before with --checkpoint {earlier[-1]} (checkpoint="
-            f"{earlier[-1]} in Python), or train on from it with --resume"
+            f"{error}; open the previous one with --checkpoint {earlier[-1]} "
+            f"(checkpoint={earlier[-1]} in Python), or continue training from it with --resume"
         ) from error
     return jax.device_put(learned.replace(action_bounds=like.action_bounds)), progress
 
@@ -213,7 +216,7 @@ def _read_learned(folder: Path, update: int, like: TrainState) -> tuple[TrainSta
 
 
 def has_whole_state(folder: Path) -> bool:
-    """Whether the run's checkpoints hold more than its agent."""
+    """Return whether the run's checkpoints hold the whole train state, and not just the agent."""
     return read_record(folder)["format_version"] >= 4
 
 

@@ -1,7 +1,7 @@
 """The options with which XLA compiles a training run.
 
-They are given to each program, and not through `XLA_FLAGS`. So they work after JAX has started, and
-leave the rest of the user's process as it was.
+The options are passed to each `jax.jit`, and not through `XLA_FLAGS`. They therefore work after JAX
+has started, and do not affect the rest of the user's process.
 """
 
 import os
@@ -11,16 +11,17 @@ import jax
 
 from jaxwh.core.platforms import accelerator_code_is_forced
 
-# It rules out atomic additions, and the autotuning that may pick other kernels on each run.
-# Without autotuning, XLA's own matrix products get its smallest tiles, so they are left to cuBLAS.
+# Deterministic ops rule out atomic additions, and also autotuning, which may pick different kernels
+# on each run. Without autotuning, XLA's Triton matrix products use the smallest tile size, so
+# cuBLAS is used instead.
 DETERMINISTIC = {"xla_gpu_deterministic_ops": True, "xla_gpu_enable_triton_gemm": False}
-# With loops inside its CUDA graphs, the GPU does not wait for the host to test their conditions.
-# The list replaces XLA's own, so it also names the kinds of kernel that a loop's body has.
+# When loops are inside CUDA graphs, the GPU does not wait for the host to test their conditions.
+# This list replaces XLA's default one, so it must also name the kinds of kernel in a loop's body.
 _IN_GRAPHS = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONDITIONAL,WHILE"
 LOOPS_IN_GRAPHS = {
     "xla_gpu_enable_command_buffer": _IN_GRAPHS,
-    # That pass makes the host compute where each row of a scan goes, which keeps the scan out of a
-    # graph.
+    # This pass makes the host compute the offset of each row of a scan, which keeps the scan out of
+    # a CUDA graph.
     "xla_disable_hlo_passes": "fusion-dynamic-memcpy-rewriter",
 }
 
@@ -33,11 +34,12 @@ def gpu_options(deterministic: bool = True, cuda: bool = True) -> dict[str, Any]
 
 
 def compiler_options(devices: Any, deterministic: bool) -> dict[str, Any]:
-    """The `compiler_options` of an outermost `jax.jit`.
+    """Return the `compiler_options` for an outermost `jax.jit`.
 
     Args:
-        devices: those that the run trains on, or None for the default one.
-        deterministic: whether a GPU must give the same bits on every run. A CPU and a TPU do.
+        devices: the devices that the run trains on, or None for the default device.
+        deterministic: whether a GPU must give bit-identical results on every run. CPUs and TPUs
+            always do.
     """
     device = (devices or jax.local_devices())[0]
     if accelerator_code_is_forced():  # a CPU checks the options' names, and then ignores them

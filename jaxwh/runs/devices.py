@@ -1,7 +1,8 @@
 """Choose the devices for a run or a sweep when the user has not.
 
-XLA runs each small kernel on one core, and an environment's step is hundreds of them. So training
-uses a whole CPU only if it is split into devices, each of which steps a share of the environments.
+XLA runs each small kernel on one core, and an environment's step consists of hundreds of them.
+Training therefore uses a whole CPU only if the CPU is split into several JAX devices, each of which
+steps a share of the environments.
 """
 
 import functools
@@ -20,7 +21,8 @@ from jaxwh.config.run_config import RunConfig
 from jaxwh.core.host_env import steps_on_host
 from jaxwh.runs import record
 
-# With fewer on each device, launching kernels and exchanging gradients cost what the cores gain.
+# With fewer environments per device, the cost of launching kernels and exchanging gradients cancels
+# the gain from more cores.
 MIN_ENVS_PER_DEVICE = 64
 
 
@@ -52,9 +54,10 @@ def for_sweep(config: RunConfig, runs: int, given: Any, resumed: Path | None) ->
 
 
 def first_devices(count: int) -> Devices:
-    """Return the first `count` local devices, or all accelerators if fewer.
+    """Return the first `count` local devices, or None if that is just one device.
 
-    None means one device.
+    A CPU is split into as many devices as are needed. If there are fewer than `count` accelerators,
+    all of them are used.
     """
     local = jax.local_devices()
     if len(local) < count and local[0].platform == "cpu":
@@ -73,7 +76,7 @@ def _choose(
         return first_devices(record.device_count(resumed, latest=True))
     if jax.default_backend() != "cpu":
         return None
-    # Two threads of one core share its vector units, which a step keeps busy.
+    # Count physical cores, since hyperthreads share the vector units that a step keeps busy.
     cores = min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
     return first_devices(next((count for count in range(cores, 1, -1) if helps(count)), 1))
 

@@ -41,7 +41,7 @@ def identify(env: Any, params: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _known_id(bare: Any) -> str | None:
-    """A subclass inherits its `name`, so the name alone does not identify an environment."""
+    """Return the env's id, or None. `name` alone is not enough, because subclasses inherit it."""
     name, package = str(getattr(bare, "name", "")), type(bare).__module__.partition(".")[0]
     if ids := [spec.id for spec in SPECS.values() if spec.builds(type(bare))]:
         return name if name in ids else ids[0]

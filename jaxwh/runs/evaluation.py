@@ -30,7 +30,7 @@ from jaxwh.runs.options import RunOptions
 from jaxwh.runs.run import adapted, env_with_settings
 from jaxwh.wrappers import unwrap_policy
 
-KEY = "evaluation"  # in a `run.json`'s config, and in a sweep's plan
+KEY = "evaluation"  # the key in a `run.json`'s config, and in a sweep's plan
 
 _EPISODES, _EPISODES_ON_HOST = 256, 16
 
@@ -62,16 +62,16 @@ class Evaluation:
             raise record.unreadable(path / record.RUN_FILE, error) from error
 
     def as_dict(self) -> dict[str, Any]:
-        """Its fields, as JSON gives them back."""
+        """Return the fields as they would be after saving to JSON and loading again."""
         return json.loads(json.dumps(vars(self)))
 
     def remember(self) -> None:
-        """Note that these settings were given on this machine, so that resuming may use them."""
+        """Record that these settings were given on this machine, so that resuming trusts them."""
         if self.settings:
             trust.remember(KEY, self.as_dict()["settings"])
 
     def updated(self, how: RunOptions, env_id: str, file: Path) -> "Evaluation":
-        """With whatever `how` gives in place of its own values, which were read from `file`."""
+        """Return a copy with any values from `how`. The current values were read from `file`."""
         every_steps = self.every_steps if how.eval_every_steps is None else how.eval_every_steps
         if how.eval_set is not None:
             return Evaluation(int(every_steps), _as_recorded(env_id, how.eval_set))
@@ -101,7 +101,7 @@ class Evaluator:
         return self._config.for_acting().trainer()[0]
 
     def scores(self, update: int, state: TrainState) -> Row:
-        """The entries to add to the metrics of `update`, which are none unless a score is due."""
+        """Return the scores to add to the metrics of `update`, or {} if no evaluation is due."""
         if not (self._every_updates or self.evaluation.every_steps or self._held_out):
             return {}
         config, learner = self._config, self._learner
@@ -131,10 +131,11 @@ class Evaluator:
 
 
 def evaluation_point(learner: Any, update: int, every_steps: int) -> int | None:
-    """The multiple of `every_steps` for which the weights after `update` are scored, if any.
+    """Return the multiple of `every_steps` that is evaluated after `update`, or None.
 
-    Each multiple is rounded down to whole updates, as `total_steps` is. So at a given point no
-    learner has trained for more steps than that, and all have the points up to their total.
+    Each multiple is rounded down to whole updates, as `total_steps` is. No learner has therefore
+    trained for more steps than the multiple that it is evaluated at, and every learner is evaluated
+    at the multiples up to its total.
     """
     if not every_steps:
         return None
@@ -151,7 +152,8 @@ def evaluators(
 
     Args:
         configs: the runs' configs.
-        paths: their folders. A run that is resumed there keeps whatever `how` leaves out.
+        paths: the runs' folders. A resumed run keeps its recorded value of any evaluation option
+            that `how` leaves out.
         how: the options.
 
     Raises:
@@ -174,17 +176,20 @@ def evaluators(
 
 
 def held_out_defaults(env_id: str, names: Iterable[str]) -> dict[str, Any]:
-    """The settings that a policy of `env_id` can be scored with, if those of `names` are given."""
+    """Return the defaults of the settings that `--eval-set` can change, given that it sets `names`.
+
+    `names` can select a variant of the env, as `num_robots` selects the fleet.
+    """
     return schema.env_defaults(variant(env_id, names))
 
 
 def unknown_held_out(name: str, known: Iterable[str]) -> InputError:
-    """The error for a name in `--eval-set` that is none of those `known`."""
+    """Return the error for a name in `--eval-set` that is not in `known`."""
     return unknown_name("option or param of the env in --eval-set:", name, known)
 
 
 def check_received(settings: Iterable[tuple[str, Any]], env_id: str, file: Path, flag: str) -> None:
-    """Refuse the code and the files among the `settings` in a `file` that may be from elsewhere."""
+    """Reject untrusted code and local files in `settings`, as `file` may be someone else's."""
     rules = rules_for(env_id)
     for name, value in settings:
         with trust.guarding_imports(file):
@@ -192,12 +197,12 @@ def check_received(settings: Iterable[tuple[str, Any]], env_id: str, file: Path,
         paths = rules.referenced_files(name, value) if name in rules.files else [value]
         if value and name in (*rules.files, "init_from") and any(map(os.path.exists, paths)):
             raise trust.Untrusted(
-                f"{file} names files, and may not be yours; give {flag} {name} again"
+                f"{file} names files, and may come from someone else; give {flag} {name} again"
             )
 
 
 def _as_recorded(env_id: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """With objects as their names and files as absolute paths, so that any process can use them."""
+    """Convert objects to names and files to absolute paths, so that any process can use them."""
 
     def located(name: str, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -229,7 +234,7 @@ def _held_out_env(config: RunConfig, settings: Mapping[str, Any]) -> tuple[Any, 
 
 
 def _check_same_held_out(env_id: str, path: Path, before: Evaluation, now: Evaluation) -> None:
-    """A curve must not mix two sets of held-out settings. A file may have moved, though."""
+    """Raise if resuming would mix two sets of held-out settings in one curve. Files may move."""
     named = {k: x for k, x in before.settings.items() if k in rules_for(env_id).files}
     moved = [k for k, x in named.items() if isinstance(x, str) and not os.path.exists(x)]
 

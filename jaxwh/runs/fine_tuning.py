@@ -16,12 +16,13 @@ from jaxwh.runs import checkpoint, folder, record
 from jaxwh.runs.checkpoint import Arrays
 from jaxwh.runs.run import check_fits, open_checkpoint
 
-# In a pretrained run: settings for fine-tuning it, since its own are for a far longer run.
+# This file in a pretrained run has settings for fine-tuning, since the run's own settings are for
+# much longer training.
 FINE_TUNING_FILE = "fine_tuning.json"
 
 
 def open_source(source: Path) -> tuple[SourceRun, Origin]:
-    """The settings and the checkpoint of a run folder, or of one of its `checkpoints/N`."""
+    """Return the settings and the checkpoint of a run folder, or of one of its `checkpoints/N`."""
     path, update = _locate(source)
     then, file = folder.read_config(path), path / FINE_TUNING_FILE
     state, progress = open_checkpoint(path, then, update)
@@ -35,21 +36,21 @@ def open_source(source: Path) -> tuple[SourceRun, Origin]:
 
 
 def checkpoint_path(source: Path, updates: int) -> Path:
-    """The path that names the checkpoint after `updates` updates of `source`'s run."""
+    """Return the path of the checkpoint with the update number `updates` in `source`'s run."""
     return _locate(source)[0] / checkpoint.CHECKPOINTS / str(updates)
 
 
 def is_source(began: Origin, source: Path) -> bool:
-    """Whether `source` names that run, and if it names a checkpoint, that one."""
+    """Return whether `source` is the run in `began`, and the same checkpoint if it names one."""
     path, update = _locate(Path(record.full_name(source)))
     return path == _locate(Path(began.path))[0] and update in (None, began.updates)
 
 
 def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
-    """The source's arrays that this run starts with, and a phrase for each part that it cannot.
+    """Return the arrays to copy from the source run, and the parts that no longer fit, as text.
 
     Raises:
-        InputError: if anything that acting needs does not fit.
+        InputError: if any part that the policy needs in order to act does not fit.
     """
     assert config.init_from is not None
     (path, _), source = _locate(Path(config.init_from.path)), config.init_from.path
@@ -74,42 +75,41 @@ def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
             if not spare and config.learner_name != then.learner_name:
                 raise InputError(
                     f"cannot start from {source}: its agent is {then.learner_name}'s, and "
-                    f"{config.learner_name}'s has other parts, such as {name}"
+                    f"{config.learner_name}'s has different parts, such as {name}"
                 )
             if not spare:
                 raise InputError(
                     f"cannot start from {source}: acting needs {name}, which was {old} there and "
-                    f"is {new} here; leave the network and what it observes as they were"
+                    f"is {new} here; keep the same network and observations"
                 )
             if name in ours:
                 misfits.setdefault(min(spare), f"{name} was {old} and is {new}")
-    # Weights of the same shapes mean something else under another activation, say.
+    # Matching shapes are not enough: the weights also depend on settings such as the activation.
     unused = learner.unused_settings()
     network = [f"{learner.name}.{x}" for x in learner.network_settings if x not in unused]
     for name in (*OBSERVATION_AIDS, *network, "encoder"):
         if (old := _meaning(then, name)) != _meaning(config, name) and name in then.flat():
             raise InputError(
-                f"cannot start from {source}: it was fitted with {name}={old!r}; leave that as "
-                "it was"
+                f"cannot start from {source}: it was fitted with {name}={old!r}; keep that value"
             )
-    # A part is left out whole, since its other layers were fitted to the one that no longer fits.
+    # Reinitialise the whole part, since its other layers were trained with the one that changed.
     afresh = {*misfits, *config.init_from.reinitialized}
     kept = {k: x for k, x in theirs.items() if k in ours and afresh.isdisjoint(k.split("/"))}
     return kept, [f"{part} ({cause})" for part, cause in misfits.items()]
 
 
 def check(config: RunConfig) -> None:
-    """Refuse a source that does not fit, and warn of whatever starts afresh."""
+    """Raise if the source run does not fit, and warn about any parts that are reinitialised."""
     if config.init_from and (afresh := first_arrays(config)[1]):
         warnings.warn(
-            f"the actor of {config.init_from.path} is taken whole, but these no longer fit and "
-            f"start afresh: {'; '.join(afresh)}",
+            f"the actor of {config.init_from.path} is copied in full, but these parts no longer "
+            f"fit and start afresh: {'; '.join(afresh)}",
             stacklevel=2,
         )
 
 
 def _meaning(config: RunConfig, name: str) -> Any:
-    """A setting's value, as far as it matters to weights. An encoder may move to another module."""
+    """Return the part of a setting that the weights depend on, which omits an encoder's module."""
     value = config.flat().get(name)
     return value.partition(":")[2] if value and name == "encoder" else value
 

@@ -1,4 +1,4 @@
-"""A run folder's config, as docs/runs.md lays it out. Old versions must always open."""
+"""Create, check and read run folders, as laid out in docs/runs.md. Old formats must still open."""
 
 import contextlib
 import itertools
@@ -35,7 +35,8 @@ _INITIAL = checkpoint.INITIAL_FILE
 _SETTING_UP = {LOCK_FILE, "map", "robot", _INITIAL, _INITIAL + PARTIAL, RUN_FILE + PARTIAL}
 _LOGS = {metrics.METRICS_FILE, loggers.BOARD_FOLDER, loggers.CSV_FILE, loggers.WANDB_FOLDER}
 _BEFORE_TRAINING = _SETTING_UP | _LOGS | {RUN_FILE}
-# Patterns for what training writes in place. `checkpoints` itself may be a link to a larger disk.
+# Glob patterns for the paths that training writes, which must not be links. `checkpoints` itself
+# may be a link, for example to a larger disk.
 _WRITTEN = (
     *_SETTING_UP,
     RUN_FILE,
@@ -61,7 +62,7 @@ def new_folder(env_id: str, suffix: str = "") -> Path:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system takes the lock back however the process ends."""
+    """Hold the folder's lock. The operating system releases it however the process ends."""
     try:
         lock = filelock.FileLock(folder / LOCK_FILE, blocking=False).acquire()
     except filelock.Timeout:
@@ -71,14 +72,16 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def is_untrained(folder: Path) -> bool:
-    """Whether it holds nothing to lose: at most a run that stopped before its first update, as one
-    does that runs out of memory."""
+    """Return whether `folder` has nothing worth keeping.
+
+    It may hold a run that stopped before its first update, for example by running out of memory.
+    """
     if not folder.is_dir():
         return not folder.exists()
     names, rows = {path.name for path in folder.iterdir()}, folder / metrics.METRICS_FILE
     if RUN_FILE in names:
         return names <= _BEFORE_TRAINING and rows.exists() and not rows.stat().st_size
-    return not names or (LOCK_FILE in names and names <= _SETTING_UP)  # as an early kill leaves
+    return not names or (LOCK_FILE in names and names <= _SETTING_UP)  # killed during set-up
 
 
 def discard(folder: Path) -> None:
@@ -90,12 +93,12 @@ def discard(folder: Path) -> None:
 
 
 def check_usable(folder: Path, config: RunConfig, resume: bool) -> None:
-    """Refuse a folder that holds anything, unless it is this very run and is to be resumed."""
+    """Raise unless `folder` is unused, or holds this same run and `resume` is set."""
     check_no_links(folder, _WRITTEN)
     if is_untrained(folder):
         return
     if not (resume and has_run(folder)):
-        raise taken(folder, "add --resume to go on with it" if has_run(folder) else "")
+        raise taken(folder, "add --resume to continue it" if has_run(folder) else "")
     recorded = resumable_config(folder)
     if changed := changed_copies(folder, recorded):
         raise InputError(f"cannot resume {folder}: {changed[0]}; restore it")
@@ -111,8 +114,8 @@ def check_usable(folder: Path, config: RunConfig, resume: bool) -> None:
 
 
 def check_no_links(folder: Path, patterns: Sequence[str]) -> None:
-    """Refuse a folder in which a link stands where jaxwh would write, as given by glob patterns."""
-    # With a wildcard, since otherwise `glob` skips a link whose target does not exist yet.
+    """Raise if a path that jaxwh would write is a symbolic link. `patterns` are glob patterns."""
+    # Add a wildcard, since otherwise `glob` skips a link whose target does not exist yet.
     for path in (path for pattern in patterns for path in folder.glob(f"{pattern.rstrip('*')}*")):
         if path.is_symlink() and any(map(path.match, patterns)):
             raise InputError(
@@ -121,7 +124,7 @@ def check_no_links(folder: Path, patterns: Sequence[str]) -> None:
 
 
 def taken(folder: Path, remedy: str) -> InputError:
-    """The error for a folder that is in use, with any remedy besides choosing another."""
+    """Return the error for a folder that is in use. `remedy` is any alternative to a new folder."""
     kind = " with a run" if has_run(folder) else " with a sweep" if has_sweep(folder) else ""
     advice = f"{remedy}, or choose" if remedy else "choose"
     return InputError(
@@ -130,10 +133,10 @@ def taken(folder: Path, remedy: str) -> InputError:
 
 
 def create(folder: Path, config: RunConfig, setup: Mapping[str, Any]) -> None:
-    """It becomes a run with its last step, so a folder that opens is whole."""
+    """Create a run folder. `run.json` is written last, so any folder that opens is complete."""
     plain, places = _plain(config), rules_for(config.env_id).files
     for place in places.values() if config.files else ():
-        shutil.rmtree(folder / place, ignore_errors=True)  # from a try that never trained
+        shutil.rmtree(folder / place, ignore_errors=True)  # left by an attempt that never trained
     for name, source in config.files.items():
         for file, content in source.files.items():
             write_whole(folder / places[name] / file, content)
@@ -146,7 +149,7 @@ def create(folder: Path, config: RunConfig, setup: Mapping[str, Any]) -> None:
 
 
 def changed_copies(folder: Path, config: RunConfig) -> list[str]:
-    """A phrase for each of the run's copies of an input file that is not what it was trained on."""
+    """Return a message for each of the run's input files that has changed since training began."""
     digests = read_record(folder).get("digests", {})  # none before format 5
     return [
         f"its copy of the {name}, {config.settings[name]}, has changed since training began"
@@ -156,7 +159,7 @@ def changed_copies(folder: Path, config: RunConfig) -> list[str]:
 
 
 def warn_of_changes(folder: Path, config: RunConfig) -> None:
-    """Warn of each input file and each module of the user's that is not as the run last had it."""
+    """Warn about each input file and user module that has changed since the run was trained."""
     then = setups(read_record(folder))[-1].get("code", {})  # none before format 10
     edited = [
         name for name, digest in user_code.digests(then).items() if then.get(name, digest) != digest
@@ -175,7 +178,7 @@ def config_in(record: Mapping[str, Any], path: Path) -> RunConfig:
     """The config in `record`, which was read from the file `path`.
 
     Raises:
-        InputError: if it is faulty, or names untrusted code or a file outside the folder of `path`.
+        InputError: if it is invalid, or names untrusted code or a file outside the run's folder.
     """
     try:
         config, version = record["config"], record["format_version"]
@@ -202,7 +205,7 @@ def config_in(record: Mapping[str, Any], path: Path) -> RunConfig:
 
 
 def going_on(record: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
-    """The record of a run that will now write today's checkpoints, and may have been extended."""
+    """Update a run's record for resuming, with the current format version and any extension."""
     plain = _plain(config) | {"settings": record["config"]["settings"]}
     return {**record, "format_version": FORMAT_VERSION, "config": plain}
 
@@ -215,16 +218,16 @@ def resumable_config(folder: Path) -> RunConfig:
 
 
 def _plain(config: RunConfig) -> dict[str, Any]:
-    """As JSON gives it back."""
+    """Return the config as it would be after saving to JSON and loading again."""
     plain = config.as_dict()
     plain["settings"] |= {
         name: name for name in config.files
-    }  # each may be a path, or what was read
+    }  # placeholders, since each may be a path or a loaded object
     return json.loads(json.dumps(plain))
 
 
 def _comparable(config: RunConfig) -> dict[str, Any]:
-    """All that decides what it learns, with the defaults of any settings that are newer than it."""
+    """Return all that determines what a run learns, with defaults for settings added since."""
     values = recordable(defaults_of(config.env_id, config.env())) | config.flat()
     values |= {name: name for name in config.files}
     values |= {"seed": config.seed, "extended_from": config.extended_from}
@@ -233,7 +236,7 @@ def _comparable(config: RunConfig) -> dict[str, Any]:
 
 
 def changes_between(then: RunConfig, now: RunConfig) -> list[str]:
-    """A phrase for each difference between two configs."""
+    """Return a description of each difference between two configs."""
     if then.env_id != now.env_id:
         return [f"the env was {then.env_id} and is {now.env_id}"]
     old, new = map(_comparable, (then, now))

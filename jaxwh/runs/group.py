@@ -1,4 +1,4 @@
-"""What one compiled program trains: a single run, or several members of a sweep side by side."""
+"""Groups of runs that one compiled program trains: a single run, or several members of a sweep."""
 
 import dataclasses
 import functools
@@ -58,11 +58,11 @@ class Single:
 
     @property
     def donates(self) -> bool:
-        """Whether an update takes over the memory of the state before it."""
+        """Whether an update donates its input state, which is then no longer usable."""
         return self.like.buffer is not None
 
     def check(self) -> None:
-        """Raise what training would for faulty settings. Compiling then reuses the trace."""
+        """Trace an update, to raise any error in the settings. Compilation reuses the trace."""
         self._program("update").trace(self._like_placed(), *self._inputs)
 
     def setup(self, member: int) -> dict[str, Any]:
@@ -80,8 +80,8 @@ class Single:
     def start(self, saved: Sequence[Arrays]) -> TrainState:
         """Return the state to train from.
 
-        `saved` has each member's arrays: a checkpoint, initial weights, or none. Whatever they lack
-        is initialised. The checkpoint of a failed update is repaired.
+        `saved` has each member's arrays: a checkpoint, initial weights, or an empty dict. Any
+        missing arrays are initialised. The checkpoint of a failed update is repaired.
         """
         names = jax.eval_shape(to_arrays, self.like).keys()
         saved = [self._recovered(x) if x.get("failed_update") else x for x in saved]
@@ -95,8 +95,8 @@ class Single:
     def updates(self, state: TrainState, count: int) -> Updates:
         """Yield the state and the metrics after each of `count` updates, starting from `state`.
 
-        The next update is already queued, so that the device never waits, unless it would take over
-        the memory of the state that is yielded.
+        The next update is queued before each yield, so that the device never waits. The exception
+        is when that update would donate the yielded state.
         """
         result = self.update(state)
         del state
@@ -107,9 +107,9 @@ class Single:
         yield result
 
     def salvage(self, state: TrainState) -> TrainState | None:
-        """Return what can still be saved of `state` after the next update was cut short.
+        """Return what can still be saved of `state` after the next update was interrupted.
 
-        It is None if that update had already taken over its memory.
+        The result is None if `state` had already been donated to that update.
         """
         return None if any(x.is_deleted() for x in jax.tree.leaves(state)) else state
 
@@ -119,16 +119,16 @@ class Single:
         return self._split(jax.device_get((acting, metrics)))
 
     def arrays(self, state: TrainState) -> list[Arrays]:
-        """Each member's checkpoint."""
+        """Return the arrays of each member's checkpoint."""
         return self._split(hosts.gather(to_arrays(state)))
 
     def _recovered(self, arrays: Arrays) -> Arrays:
-        """The checkpoint of a failed update, without what would make the next one fail too."""
+        """Repair the checkpoint of a failed update, so that the next update does not fail too."""
         state = from_arrays(self.like, arrays)
         repaired = TrainState(None, buffer=self.learner.repair_buffer(state.buffer))
         dropped = ["buffer"]
         if state.runner and any(np.isnan(x).any() for x in jax.tree.leaves(state.runner.obs)):
-            dropped += ["runner", "running_return"]  # so the environments start again
+            dropped += ["runner", "running_return"]  # this restarts the environments
         kept = {k: x for k, x in arrays.items() if not any(is_in(name, k) for name in dropped)}
         return kept | to_arrays(repaired.replace(failed_update=np.int32(0)))
 
@@ -157,7 +157,7 @@ class Single:
         return jax.random.key(self.configs[0].seed)
 
     def _fresh(self) -> TrainState:
-        with ThreadPoolExecutor() as pool:  # compile both at once; the first update finds it done
+        with ThreadPoolExecutor() as pool:  # compile `update` while `init` compiles and runs
             pool.submit(self._program("update").lower(self._like_placed(), *self._inputs).compile)
             return self.init()
 
@@ -194,7 +194,7 @@ class Hosted(Single):
     def updates(self, state: TrainState, count: int) -> Updates:
         """As `Single.updates`. The environments stay open until the generator is closed."""
         with host_loop.HostLoop(self.learner, self.params, state, self.compiler_options) as loop:
-            self._loop = weakref.proxy(loop)  # a sweep keeps its groups, but not their buffers
+            self._loop = weakref.proxy(loop)  # so that a sweep does not keep every buffer alive
             for _ in range(count):
                 state, metrics = loop.update(state)
                 yield state, metrics
@@ -204,7 +204,7 @@ class Hosted(Single):
         return super().salvage(state.replace(buffer=self._loop.buffer))
 
     def _recovered(self, arrays: Arrays) -> Arrays:
-        """Also change the key, since the same seeds could lead to the same failure."""
+        """Also change the random key, since the same seeds could lead to the same failure."""
         key = random.fold_in(from_arrays(self.like, arrays).key, _AFTER_FAILURE)
         return super()._recovered(arrays) | to_arrays(TrainState(None, key=key))
 
@@ -264,7 +264,7 @@ class _Task:
     method: str
     blueprint: Blueprint
     stacked: bool = False
-    devices: sharding.Devices = None  # that a stack is shared among
+    devices: sharding.Devices = None  # the devices that a stack is sharded over
 
     def __call__(self, *args: Any) -> Any:
         def one(first: Any, config: Any, params: Any) -> Any:
@@ -277,7 +277,7 @@ class _Task:
 
 @functools.lru_cache(maxsize=256)
 def _jitted(task: _Task, donate: bool, options: tuple[tuple[str, Any], ...]) -> Any:
-    """XLA takes options only from the outermost `jit`, so the learner's own cannot carry them."""
+    """Jit `task` with `options`, which XLA takes only from the outermost `jit`."""
 
     def training(*args: Any) -> Any:
         return task(*args)

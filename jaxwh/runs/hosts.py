@@ -34,7 +34,7 @@ def failing_together() -> Iterator[None]:
         highest(1)
         raise
     if highest(0)[0]:
-        raise TrainingFailed("another process has stopped, and says why")
+        raise TrainingFailed("another process has stopped; see its output for the cause")
 
 
 def on_first(function: Callable[[], T]) -> T | None:

@@ -27,7 +27,7 @@ class TensorBoard:
     def __init__(self, folder: Path) -> None:
         for old in (folder / BOARD_FOLDER).glob("events.out.tfevents.*"):
             old.unlink()
-        # Absolute, since it takes a name such as "s3:..." for a bucket.
+        # The path is made absolute, since tensorboardX treats a name such as "s3:..." as a bucket.
         library = import_logger("tensorboardX", "tensorboard")
         self._writer = library.SummaryWriter(str((folder / BOARD_FOLDER).resolve()))
         for row in read_metrics(folder):
@@ -71,7 +71,7 @@ class Csv:
 
 
 class WeightsAndBiases:
-    """Logs to one W&B run for a run folder, however often that is resumed.
+    """Logs a run folder's metrics to a single W&B run, even if training is resumed.
 
     The x axis is `steps`.
     """
@@ -99,7 +99,7 @@ class WeightsAndBiases:
                 f"Weights & Biases: {error} (WANDB_MODE=offline needs no account)"
             ) from error
         self._run.define_metric("*", step_metric="steps")
-        self._first = self._run.step  # W&B refuses rows that it had before a resume
+        self._first = self._run.step  # W&B rejects rows that were logged before a resume
         for row in rows:
             self.add(row)
 

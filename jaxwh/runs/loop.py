@@ -22,7 +22,7 @@ from jaxwh.runs.metrics import Row
 from jaxwh.runs.options import RunOptions
 from jaxwh.runs.writer import RunWriter
 
-_EARLY = 20  # the checkpoint a twentieth of the way through is kept, to compare with the last
+_EARLY = 20  # keep the checkpoint at 1/20 of the run, to compare with the final one
 
 
 def train_group(
@@ -36,20 +36,23 @@ def train_group(
 
     Args:
         group: the runs that one compiled program trains.
-        paths: the folder of each.
+        paths: the folder of each run.
         how: when to save and evaluate, and which loggers to use.
-        callback: is given each row of metrics.
-        on_end: is given each member's folder, still locked, and its config.
+        callback: a function that is called with each row of metrics.
+        on_end: a function that is called at the end with each member's folder and config. The
+            folder is still locked.
 
     Returns:
         How far each member has trained.
 
     Raises:
-        TrainingFailed: if a member met a non-finite number. The other members finish first.
+        TrainingFailed: if a member produced a non-finite number. The other members finish first.
     """
     processes = {device.process_index for device in group.devices or jax.devices()[:1]}
     if len(processes) < jax.process_count():
-        raise InputError("with several processes, train on devices of them all: jax.devices()")
+        raise InputError(
+            "with several processes, train on the devices of all of them: jax.devices()"
+        )
     if how.eval_every > (total := group.learner.num_updates):
         warnings.warn(
             f"eval_every is {how.eval_every:,} updates and the run has {total:,}, "
@@ -66,7 +69,7 @@ def train_group(
         _run(saver, how, signals, callback)
         with hosts.failing_together():
             for member in members:
-                # Each may take a while, and whoever sent a signal is waiting.
+                # `on_end` can be slow, so after a signal it is skipped if there are several runs.
                 if member.writer and (len(members) == 1 or not signals):
                     on_end(member.writer.path, member.config)
         (signal,) = hosts.highest(max(signals, default=0))
@@ -85,7 +88,7 @@ class _Member:
     config: RunConfig
     writer: RunWriter | None
     evaluator: Evaluator
-    saved: Arrays = dataclasses.field(default_factory=dict)  # what it starts from
+    saved: Arrays = dataclasses.field(default_factory=dict)  # the arrays that it starts from
     done: Progress = dataclasses.field(default_factory=Progress)
     earlier_seconds: float = 0.0
     failure: str = ""
@@ -94,7 +97,7 @@ class _Member:
     def advance(
         self, learner: Learner, state: TrainState, scores: Metrics, seconds: float
     ) -> Row | None:
-        """Count one update and write its row, or else note why it failed."""
+        """Record one update and write its row of metrics, or record why it failed."""
         row, done = {name: value.item() for name, value in scores.items()}, self.done
         status = Status(*map(row.pop, Status._fields))
         if status.failed_update:
@@ -134,7 +137,7 @@ class _Saver:
     newest: TrainState | None = None  # the result of the last whole update
 
     def save(self, state: TrainState, which: list[_Member]) -> None:
-        """Save those of these members whose metrics have reached `state`."""
+        """Save a checkpoint for each member in `which` whose metrics have reached `state`."""
         if which:
             arrays = self.group.arrays(state)
             with hosts.failing_together():
@@ -146,7 +149,7 @@ class _Saver:
     def salvage(self) -> None:
         """Save the last whole update when training is cut short."""
         state = self.newest and self.group.salvage(self.newest)
-        if state and jax.process_count() == 1:  # no other process would join in
+        if state and jax.process_count() == 1:  # saving would need the other processes too
             for member in self.members:
                 member.write_row()
             self.save(state, [member for member in self.members if not member.failure])
@@ -187,7 +190,8 @@ def _run(
     if not (going := [member for member in members if member.done.updates < total]):
         return
 
-    # A stack may be padded with copies of its first member. The host keeps no copy of a buffer.
+    # A stack may be padded with copies of its first member. The saved arrays are cleared after use,
+    # so that no copy of a replay buffer stays in host memory.
     saved = [member.saved for member in members]
     padded = saved + saved[:1] * (len(group.configs) - len(members))
     updates = group.updates(group.start(padded), total - min(x.done.updates for x in going))
@@ -214,7 +218,8 @@ def _run(
     except BaseException:
         with contextlib.suppress(OSError):
             saver.salvage()
-            if signals and steps_on_host(group.learner.env):  # which may have ended its workers
+            # The signal may have caused this error, by killing the env's worker processes.
+            if signals and steps_on_host(group.learner.env):
                 stopping.stop(max(signals))
         raise
     finally:
@@ -223,6 +228,6 @@ def _run(
 
 
 def _milestones(config: RunConfig) -> set[int]:
-    """The updates whose checkpoints are kept: an early one, and the end before each extension."""
+    """Return the updates whose checkpoints are always kept: an early one, and each stage's last."""
     ends = [stage.trainer()[0].num_updates for stage in config.stages()]
     return {ends[0] // _EARLY, *ends}

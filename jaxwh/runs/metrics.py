@@ -13,8 +13,9 @@ from jaxwh.core.files import naming
 
 METRICS_FILE = "metrics.jsonl"
 
-# The prefixes of the greedy policy's scores. With held-out settings, `EVAL` is on those and
-# `EVAL_TRAIN` on the training settings. Otherwise there is only `EVAL`, on the training settings.
+# The prefixes of the greedy policy's scores. If there are held-out settings, `EVAL` marks the
+# scores on them and `EVAL_TRAIN` the scores on the training settings. Otherwise there is only
+# `EVAL`, which marks the scores on the training settings.
 EVAL, EVAL_TRAIN = "eval_", "eval_train_"
 EVAL_STEPS = "eval_steps"  # the multiple of `eval_every_steps` that a row's scores stand for
 
@@ -66,7 +67,7 @@ def cut_metrics(folder: Path, update: int) -> None:
     kept = 0
     for row, end in _rows(folder) if update else ():
         kept = end if row["update"] <= update else kept
-        if row["update"] >= update:  # what follows may be anything, after a power cut
+        if row["update"] >= update:  # later lines may be corrupt after a power cut
             break
     with naming(path := folder / METRICS_FILE), open(path, "ab") as file:
         file.truncate(kept)
@@ -89,7 +90,7 @@ def _rows(folder: Path) -> Iterator[tuple[Row, int]]:
             if number == len(lines) and not line.endswith(b"\n"):  # cut short, or being written
                 break
             raise InputError(
-                f"cannot read line {number} of {path}: it is not JSON; mend or delete that line"
+                f"cannot read line {number} of {path}: it is not JSON; fix or delete that line"
             ) from error
         if row is not None:
             yield row, start + len(line.rstrip())

@@ -1,4 +1,4 @@
-"""How a run is compiled, logged and saved. Apart from rounding, it does not affect learning."""
+"""Options for compiling, logging and saving a run. They affect learning only through rounding."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class RunOptions:
     csv: bool = False
     wandb: str | None = None  # the project, or ENTITY/PROJECT
     deterministic: bool = True  # whether a GPU must give the same bits on every run
-    # A resumed run keeps its earlier value of each of these two that is None.
+    # If either of the next two is None, a resumed run keeps its earlier value.
     eval_every_steps: int | None = None  # simulator steps; 0 is never
     eval_set: Mapping[str, Any] | None = None  # the env's held-out options and params
 

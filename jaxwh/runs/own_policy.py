@@ -1,4 +1,4 @@
-"""Bring a policy from the user's own code into the form that the policy of a stored run has."""
+"""Convert a policy from the user's own code to the same form as a stored run's policy."""
 
 import dataclasses
 import inspect
@@ -30,8 +30,8 @@ from jaxwh.wrappers.action_repeat import split_action_repeat
 def snapshot(policy: Policy) -> Any:
     """Copy a policy's pytree, so that training its modules further does not change the copy.
 
-    A function is wrapped in a new one. Code that was compiled for it earlier holds the weights
-    that it closed over then, and so must not be used again.
+    A plain function is wrapped in a new function, so that JAX traces it again. Code that was
+    compiled earlier would still hold the weights that the function closed over at that time.
     """
     if inspect.isfunction(policy):
         return with_memory(lambda key, obs: policy(key, obs))
@@ -57,7 +57,7 @@ def check_policy(env: Any, params: Any, policy: MemoryPolicy) -> None:
 
     try:
         jax.eval_shape(decide, jax.random.key(0), obs)
-    except Exception as error:  # the user's code fails in its own way
+    except Exception as error:  # the user's code can raise anything
         advice = "A policy takes one observation, with no batch axis, and is traced by JAX."
         if agents and not isinstance(policy, SharedPolicy):
             advice = "For the policy of a single agent, give jaxwh.shared_policy(env, policy)."
@@ -77,7 +77,7 @@ def without_training_wrappers(env: Any, policy: MemoryPolicy) -> tuple[Any, Memo
 
 
 def _is_removable(wrapper: Wrapper) -> bool:
-    """A user's wrapper may change anything, so it stays unless it says what a policy must do."""
+    """A user's wrapper may change anything, so it is removed only if it defines `inner_policy`."""
     if isinstance(wrapper, WithState):
         return False
     kind = type(wrapper)
@@ -98,15 +98,15 @@ def config_of(env: Any, params: Any, policy: MemoryPolicy) -> RunConfig:
     """
     aids = Aids(any_robot=isinstance(split_action_repeat(policy)[0], PortablePolicy))
     config = RunConfig(*identify(env, params), find_learner(DEFAULT_ALGO).Config(), aids, 0)
-    vars(config)["made"] = env, params  # its id need not be one that `make` can find
+    vars(config)["made"] = env, params  # cache the env, since `make` may not know its id
     return config
 
 
 def rebuilt(config: RunConfig, changes: Mapping[str, Any], name: str) -> tuple[Any, Any]:
     """Build the env of `config_of` again with other settings, under the same wrappers.
 
-    An env does not record which settings were chosen. Those that have their default values count
-    as defaults, so they follow a new robot or map as those of a stored run do.
+    An env does not record which of its settings were chosen explicitly. A setting that has its
+    default value counts as a default, so it changes with a new robot or map, as in a stored run.
 
     Args:
         config: a result of `config_of`.

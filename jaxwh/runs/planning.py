@@ -1,6 +1,7 @@
 """Turn what the user asked for into the config of a run: new, repeated, fine-tuned or resumed.
 
-This reads the runs and files that a request names. `jaxwh.config.resolve` decides between them.
+This module reads the runs and files that a request names. `jaxwh.config.resolve` then merges their
+settings by precedence.
 """
 
 import dataclasses
@@ -24,8 +25,8 @@ class Request:
 
     Args:
         values: typed settings, by the names that `--set` takes.
-        sources: those of the values that are not from flags or arguments.
-        repeated: a `run.json`, whose settings hold where `values` has none.
+        sources: the source of each value. A value with no entry comes from a flag or an argument.
+        repeated: a `run.json` to repeat. It supplies every setting that is not in `values`.
     """
 
     values: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -39,11 +40,13 @@ class Request:
 
 
 def with_choices(env_id: str, values: Mapping[str, Any], **chosen: Any) -> dict[str, Any]:
-    """`values`, and those of `algo`, `preset` and the like that have their own flag or argument."""
+    """Return `values` plus the `chosen` settings, such as `algo`, that have their own flags."""
     given = {name: x for name, x in chosen.items() if x is not None}
     for name, value in given.items():
         if name not in schema.choice_names(env_id):
-            raise InputError(f"{env_id} has a setting of its own called {name}; rename that")
+            raise InputError(
+                f"{env_id} has a setting of its own called {name}; rename that setting"
+            )
         if values.get(name, value) != value:
             raise InputError(f"{name} is given twice, as {value} and as {values[name]}")
     return {**values, **given}
@@ -52,10 +55,10 @@ def with_choices(env_id: str, values: Mapping[str, Any], **chosen: Any) -> dict[
 def read_layers(
     files: Sequence[Path], assignments: Sequence[str], over: Sequence[str]
 ) -> tuple[list[tuple[str, parse.Texts, parse.Sweeps]], Path | None]:
-    """Read the `files` of `--config`, and the words of `--set` and `--over`, as text.
+    """Read the `files` of `--config`, and the arguments of `--set` and `--over`, as text.
 
     Returns:
-        The source, the settings and the swept settings of each file and then of the flags; and
+        A tuple `(source, settings, swept settings)` for each file and then for the flags; and
         the last `run.json` among the files, which replaces those before it.
     """
     start = max((at + 1 for at, path in enumerate(files) if record.is_record(path)), default=0)
@@ -76,9 +79,10 @@ def read_request(
     """Read a command's files and flags.
 
     Args:
-        files: from `--config`. Each overrides those before it, and a `run.json` all of them.
-        assignments: the words of `--set`.
-        over: the words of `--over`.
+        files: the files of `--config`. Each overrides the earlier ones, and a `run.json` replaces
+            them entirely.
+        assignments: the arguments of `--set`.
+        over: the arguments of `--over`.
         chosen: the flags `--algo`, `--preset`, `--encoder`, `--hook` and `--init-from`.
         resumed: the folder of the run that the command resumes, if any.
         **learner_flags: settings of the learner that have flags, such as `total_steps`.
@@ -123,11 +127,12 @@ def configure(
     resumed: Path | None = None,
     extend_to: int | None = None,
 ) -> RunConfig:
-    """The config of a run that is about to train.
+    """Return the config of a run that is about to train.
 
     Args:
-        seed: by default that of the run that is resumed or repeated, or else 0.
-        resumed: the folder to resume in. A run there keeps whatever is not given again.
+        seed: the random seed. The default is that of the resumed or repeated run, or else 0.
+        resumed: the folder to resume in. If it holds a run, that run keeps every setting that is
+            not given again.
         extend_to: a larger total of steps for that run, which must have finished.
     """
     runs, origin = _source_runs(env_id, request, resumed)
@@ -139,7 +144,8 @@ def configure(
     if then:
         if (algo := choices(env_id, request.values, runs)["algo"]) != then.algo:
             raise InputError(f"this run's algo is {then.algo}, and cannot become {algo}")
-        # The run's first command still resumes it, after an extension.
+        # After an extension, the original command must still resume the run, although its
+        # `total_steps` is out of date.
         total = f"{then.learner_name}.total_steps"
         if request.values.get(total, runs[-1].config.learner.total_steps) in then.extended_from:
             given[total] = Value(then.learner.total_steps, FLAG)
@@ -162,18 +168,19 @@ def configure(
 def check_effects(configs: Sequence[RunConfig], given: Sequence[Mapping[str, Any]]) -> None:
     """Warn of each setting that differs from the preset's, but has no effect in any of `configs`.
 
-    A param that float32 cannot hold is refused.
+    A param that float32 cannot represent raises an error.
 
     Args:
-        configs: that of one run, or one for each combination in a sweep.
-        given: for each of them, the values that the user gave.
+        configs: the config of one run, or one config for each combination in a sweep.
+        given: for each config, the values that the user gave.
     """
     chosen = {k: x for k, x in configs[0].choices().items() if k in ("algo", "preset")}
     preset, unused = (
         resolve(configs[0].env_id, chosen).flat(),
         list(map(schema.unused_settings, configs)),
     )
-    found = {name: why for each in unused for name, why in each.items() if " " in name}  # a hook's
+    # A name with a space is a param that the hook sets, but that `aids.randomize` overrides.
+    found = {name: why for each in unused for name, why in each.items() if " " in name}
     for config, values in zip(configs, given, strict=True):
         for name, value in values.items():
             if hasattr(config.made[1], name):
@@ -196,15 +203,16 @@ def check_finished(path: Path, num_updates: int) -> None:
 def _source_runs(
     env_id: str, request: Request, resumed: Path | None
 ) -> tuple[list[SourceRun], Origin | None]:
-    """The runs to inherit from, in order, and the checkpoint that a new run starts from."""
+    """Return the runs to inherit from, in order, and the checkpoint that a new run starts from."""
     has_start = "init_from" in schema.choice_names(env_id)
-    user_code.import_named(env_id, request.values)  # what the user names, a run may name too
+    # Import the modules that the user names first, so that a run may name them too.
+    user_code.import_named(env_id, request.values)
     start, repeated, began = request.values.get("init_from") if has_start else None, [], None
     if path := request.repeated:
         config = folder.config_in(record.parse_record(path), path)
         if lacking := sorted(config.settings.keys() - default_settings(env_id).keys()):
             raise InputError(
-                f"{path} is of a run on {config.env_id}, and {env_id} has no {lacking[0]}"
+                f"{path} is from a run on {config.env_id}, and {env_id} has no {lacking[0]}"
             )
         repeated = [SourceRun(config)]
         if has_start and "init_from" not in request.values and (began := config.init_from):

@@ -1,4 +1,4 @@
-"""What besides its config decides the bits of a run."""
+"""Record the software and hardware that a run's exact results depend on, besides its config."""
 
 import os
 import platform
@@ -22,7 +22,7 @@ _OPTIONS = "enable_x64", "default_prng_impl", "threefry_partitionable", "default
 def setup(
     config: RunConfig, devices: tuple[Any, ...] | None, compiler_options: dict[str, Any]
 ) -> dict[str, Any]:
-    """The set-up of this process, training that config on those devices with those options."""
+    """Return this process's set-up for training `config` on `devices` with `compiler_options`."""
     devices = devices or (jax.local_devices()[0],)
     digest = source_digest(Path(__file__).parents[1])
     own = {"python": platform.python_version(), "jaxwh": jaxwh.__version__, "source": digest[:16]}

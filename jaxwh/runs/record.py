@@ -10,10 +10,10 @@ from jaxwh.core.errors import InputError, unknown_name
 from jaxwh.core.files import MEMBERS, PRETRAINED, RUN_FILE, write_whole
 
 FORMAT_VERSION = 11
-BASELINE = "baseline:"  # begins the name of a scripted policy
-MAX_DEVICES = 256  # in a process
+BASELINE = "baseline:"  # the prefix of a scripted policy's name
+MAX_DEVICES = 256  # in each process
 
-_MAX_BYTES = 2**24  # of a `run.json`
+_MAX_BYTES = 2**24  # the largest size of a `run.json`
 _NOT_SETUP = "format_version", "config", "digests"
 _SHIPPED = Path(__file__).resolve().parents[1] / "pretrained"
 
@@ -48,7 +48,7 @@ def is_record(path: Path) -> bool:
     try:
         small = path.suffix.lower() == ".json" and path.stat().st_size <= _MAX_BYTES
         return small and path.is_file() and "format_version" in json.loads(path.read_bytes())
-    except (OSError, ValueError, TypeError, RecursionError):  # which reading it as settings reports
+    except (OSError, ValueError, TypeError, RecursionError):  # the settings parser reports these
         return False
 
 
@@ -71,7 +71,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     """Read a run folder's `run.json`, or raise `InputError` to say why it has none."""
     path = locate(folder) / RUN_FILE
     if str(folder).startswith(BASELINE):
-        raise InputError(f"{folder} is scripted, so it has no weights or training to go by")
+        raise InputError(f"{folder} is scripted, so it has no weights or training record")
     if has_sweep(folder) and not path.is_file():
         raise InputError(
             f"{folder} is a sweep's folder; name one of its runs, such as "
@@ -130,11 +130,12 @@ def with_setup(record: Mapping[str, Any], setup: Mapping[str, Any], after: int) 
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Return a phrase for each entry of `then` that has a different value in `now`."""
+    """Return a description of each entry of `then` that has a different value in `now`."""
     found = []
     for name, old in then.items():
         new = now.get(name)
-        if isinstance(old, dict) and isinstance(new, dict) and "." not in name:  # not a setting
+        # A dotted name is a setting, which is compared as a whole.
+        if isinstance(old, dict) and isinstance(new, dict) and "." not in name:
             found += [f"{name}.{phrase}" for phrase in differences(old, new)]
         elif old != new:
             found.append(f"{name} was {json.dumps(old)} and is {json.dumps(new)}")

@@ -18,10 +18,11 @@ from jaxwh.runs.run import open_run
 class Reproduction:
     """The result of `reproduce`."""
 
-    identical: bool  # whether the weights came out the same to the last bit
-    updates: int  # the updates up to the run's newest checkpoint
-    first_difference: int | None  # the update after which they first differ
-    setup_differences: list[str]  # between then and now, whether or not they mattered
+    identical: bool  # whether the weights are bit-identical
+    updates: int  # the number of updates up to the run's newest checkpoint
+    first_difference: int | None  # the update after which the weights first differ, if any
+    # how the software and hardware differ from the run's, whether or not that changed the weights
+    setup_differences: list[str]
 
 
 def reproduce(
@@ -92,6 +93,6 @@ def reproduce(
     here, found = group.setup(place), folder.changed_copies(run.path, run.config)
     for then in setups:
         when = f"after update {after:,}, " if (after := then.pop("after")) else ""
-        then["versions"].pop("orbax-checkpoint", None)  # which only stored the result
+        then["versions"].pop("orbax-checkpoint", None)  # Orbax did not affect training
         found += [when + phrase for phrase in record.differences(then, here)]
     return Reproduction(first is None, total, first, found)

@@ -38,7 +38,7 @@ from jaxwh.wrappers import unwrap_policy
 from jaxwh.wrappers.action_repeat import split_action_repeat, wrap_inside_action_repeat
 from jaxwh.wrappers.base import ObservationMappedPolicy
 
-# Named as an `EnvSpec` names its parts, so that the warehouse is imported only when it is needed.
+# This is an import path, as in `EnvSpec`, so that the warehouse is imported only when it is needed.
 _CHECK_TRAINED_RANGE = "jaxwh.navigation.trained_range:check_trained_range"
 
 
@@ -76,16 +76,17 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The training metrics from the run folder, as one dict for each update."""
-        record.read_record(self.path)  # raises if the folder has gone, where no rows would mislead
+        record.read_record(self.path)  # raise if the folder is gone, instead of returning []
         return metrics.read_metrics(self.path)
 
     @staticmethod
     def from_policy(env: Any, params: Any, policy: Policy, name: str = "mine") -> "Run":
         """Make a run of a policy from your own code, for `compare`, `export_onnx` and `size_fleet`.
 
-        As in a stored run, jaxwh's wrappers are taken off the env, and the policy does any action
-        repeat, frame stacking and observation mapping itself. `WithState` stays, and so does a
-        wrapper of your own that has no `inner_policy`, each with everything beneath it.
+        As in a stored run, jaxwh's wrappers are removed from the env, and the policy does any
+        action repeat, frame stacking and observation mapping itself. Unwrapping stops at
+        `WithState`, or at a wrapper of your own that has no `inner_policy`. That wrapper and all
+        those inside it are kept.
 
         Args:
             env: the environment that the policy acts in, with any wrappers.
@@ -146,7 +147,7 @@ class OwnPolicy(Run):
             )
         reads_state = task_env(env) is not env
         adapter = None if reads_state or self.controls_all_agents else _adapter(self.config, env)
-        # The state that `WithState` shows may change its shape, as it does for a baseline.
+        # Check without `WithState`, since the state may change its shape, as for a baseline.
         task = own_policy.config_of(task_env(self.config.env()), self.config.made[1], self.policy)
         _check_trained_range(self.path.name, task, (env, params), settings)
         check_fits(task, task_env(env), params, adapter)
@@ -158,7 +159,7 @@ class OwnPolicy(Run):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Baseline(Run):
-    """A scripted policy. Its `path` is its name, and its `env` may show it the state."""
+    """A scripted policy. Its `path` is its name, and its `env` may expose the state to it."""
 
     def __repr__(self) -> str:
         return f"<{self.path} on {self.env_id}>"
@@ -169,7 +170,7 @@ class Baseline(Run):
 
     @classmethod
     def beside(cls, name: str | os.PathLike[str], config: RunConfig, env: Any, params: Any) -> Run:
-        """In the world of `env` and `params`."""
+        """Return the baseline `name` as a run that acts in `env` under `params`."""
         env, policy = baseline(name, env, params)
         return cls(Path(name), config, env, params, policy, 0, 0, "")
 
@@ -218,7 +219,7 @@ def open_run(
     checkpoint: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Run:
-    """`load`, without its warnings on the state of the folder."""
+    """Open a run as `load` does, but without warning of changed files or unfinished training."""
     name, path = os.fspath(path), record.locate(path)
     config = folder.read_config(path)
     learner = _acting_learner(config)
@@ -261,7 +262,7 @@ def env_with_settings(config: RunConfig, settings: Mapping[str, Any]) -> tuple[A
 
 
 def adapted(policy: Any, config: RunConfig, env: Any, params: Any) -> Any:
-    """A policy that was trained under `config`, made to act in `env` under `params`."""
+    """Adapt a policy that was trained under `config`, so that it acts in `env` under `params`."""
     return _fitted(policy, env, params, _adapter(config, env))
 
 
@@ -282,7 +283,7 @@ def _adapter(config: RunConfig, env: Any) -> Any:
 def open_checkpoint(
     path: Path, config: RunConfig, checkpoint: int | None
 ) -> tuple[TrainState, Progress]:
-    """Of the state, only what a policy or a run that starts from it needs."""
+    """Load only the parts of a checkpoint that acting or fine-tuning needs."""
     return restore(path, _acting_learner(config).blank_state(config.made[1]), checkpoint)
 
 
@@ -301,11 +302,11 @@ def _how_far(run: Run) -> str:
 
 
 def check_fits(config: RunConfig, env: Any, params: Any, adapter: Any = None) -> None:
-    """Refuse an env whose spaces do not fit a policy, and warn if its observations mean otherwise.
+    """Raise if an env's spaces do not fit a policy, and warn if its observations changed meaning.
 
     Args:
-        config: that of the policy's run.
-        env: the env to use it in.
+        config: the config of the policy's run.
+        env: the env to use the policy in.
         params: that env's params.
         adapter: a function that the observations go through before the policy reads them.
     """

@@ -1,11 +1,12 @@
-"""Stop training on Ctrl-C, SIGTERM and SIGHUP, once there is a whole update to save.
+"""Stop training on Ctrl-C, SIGTERM and SIGHUP, once there is a complete update to save.
 
-A Python environment that hangs would put that off for ever, so it is interrupted.
+A Python environment that hangs would delay this for ever, so it is interrupted.
 
-A `step`, `reset` or `close` is interrupted once it has lasted 3 seconds, and any remaining
-processes that were started during training are terminated. An exception cannot interrupt native
-code, so there SIGTERM and SIGHUP save and end the process 3 seconds later. On Windows, a signal
-interrupts only a call that has already lasted 3 seconds.
+After a signal, a call to `step`, `reset` or `close` is interrupted once it has lasted 3 seconds,
+and any remaining processes that were started during training are terminated. An exception cannot
+interrupt native code. If the call is still running 3 seconds later, SIGTERM and SIGHUP therefore
+save a checkpoint and end the process. On Windows, a signal interrupts only a call that has already
+lasted 3 seconds.
 """
 
 import contextlib
@@ -32,7 +33,8 @@ _exiting = threading.Lock()  # held by a watchdog that is ending the process
 def deferred_signals() -> Iterator[list[int]]:
     """Record the signals that would stop the process, in place of stopping it.
 
-    A second Ctrl-C raises at once, and so does any signal that finds a Python environment hung.
+    A second Ctrl-C raises at once. So does any signal that arrives while a Python environment is
+    hung.
 
     Yields:
         The numbers of the signals received so far.
@@ -45,12 +47,13 @@ def deferred_signals() -> Iterator[list[int]]:
             threading.Event().wait()  # the watchdog is saving the state, which must not change
         times.append(time.monotonic())
         received.append(number)
-        # A wrapper that passes signals on makes one Ctrl-C arrive twice.
+        # A launcher that forwards signals makes one Ctrl-C arrive twice, so a repeat within 1 s
+        # does not count.
         if (number == signal.SIGINT and times[-1] - times[0] > 1) or _hung_call():
             stop(number)
 
     numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
-    # Windows has none, and under `nohup` it is to be ignored.
+    # Windows has no SIGHUP, and under `nohup` it must stay ignored.
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         numbers.append(signal.SIGHUP)
     allowed = threading.current_thread() is threading.main_thread()
@@ -65,7 +68,7 @@ def deferred_signals() -> Iterator[list[int]]:
 
 
 def stop(number: int) -> NoReturn:
-    """Raise what ends the program as the signal `number` would have."""
+    """Raise the exception that ends the program as the signal `number` would have."""
     raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
 
@@ -73,14 +76,15 @@ def stop(number: int) -> NoReturn:
 def watchdog(received: list[int], save: Callable[[], Any]) -> Iterator[None]:
     """Make sure that a signal stops training even if a Python environment hangs.
 
-    After a signal, a thread interrupts any call into an environment that has lasted `HUNG_AFTER`.
-    Native code and a bare `except` can ignore that. After as long again, the thread then saves and
-    ends the process itself, unless the signal was Ctrl-C. In both cases, the processes that were
-    started within this context and are still alive are ended too.
+    After a signal, a thread interrupts any call into an environment that has lasted `HUNG_AFTER`
+    seconds. Native code or a bare `except` can ignore the interruption. If the call lasts another
+    `HUNG_AFTER` seconds, the thread saves a checkpoint and ends the process itself, unless the
+    signal was Ctrl-C. In both cases, any processes that were started within this context and are
+    still alive are ended too.
 
     Args:
         received: what `deferred_signals` yields.
-        save: writes a checkpoint of the last whole update.
+        save: a function that writes a checkpoint of the last complete update.
     """
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
@@ -99,7 +103,8 @@ def watchdog(received: list[int], save: Callable[[], Any]) -> Iterator[None]:
         # Python's handlers wait for the main thread, but the wakeup socket hears a signal at once.
         while (heard := reader.recv(1)) and heard[0] not in _replaced_handlers:
             pass
-        workers.update(_descendants() - earlier)  # a worker's children outlive it unseen
+        # List the workers now, since a worker's children cannot be found once it has exited.
+        workers.update(_descendants() - earlier)
         interrupted, deadline = None, 0.0
         while heard and not finished.wait(0.05):
             if not (call := _hung_call()):
@@ -111,7 +116,7 @@ def watchdog(received: list[int], save: Callable[[], Any]) -> Iterator[None]:
                 _exiting.acquire()
                 try:
                     save()
-                    print("jaxwh: the env is hung; go on with --resume", file=sys.stderr)
+                    print("jaxwh: the env is hung; continue with --resume", file=sys.stderr)
                 finally:
                     end_workers()
                     os._exit(128 + heard[0])
@@ -136,7 +141,7 @@ def watchdog(received: list[int], save: Callable[[], Any]) -> Iterator[None]:
 
 
 def _hung_call() -> float | None:
-    """The start of the present call into a Python environment, if it has lasted too long."""
+    """Return the start time of the current call into a Python env, if it has lasted too long."""
     start = env_call_start()
     return start if start and time.monotonic() - start > HUNG_AFTER else None
 
@@ -146,9 +151,10 @@ def _descendants() -> set[Any]:
 
 
 def _restore_handlers_in_child() -> None:
-    """A forked worker must not defer SIGTERM, or `terminate()` would never end it.
+    """Restore the signal handlers in a forked worker, or `terminate()` would never end it.
 
-    It goes on deferring Ctrl-C, which the terminal sends to it too, so that the update can finish.
+    The worker still defers Ctrl-C, which the terminal also sends to it, so that the update can
+    finish.
     """
     if _replaced_handlers:
         signal.set_wakeup_fd(-1)

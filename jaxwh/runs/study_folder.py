@@ -38,7 +38,7 @@ class Study(NamedTuple):
         write_whole(path / STUDY_FILE, f"{json.dumps(saved)}\n".encode())
 
     def sweeps(self, path: Path) -> list[tuple[str, str, Path]]:
-        """The env, the algo and the folder of each sweep, if the study's folder is `path`."""
+        """Return the env, algorithm and folder of each sweep, for a study in the folder `path`."""
         for names in (self.envs, self.algos):
             seen: dict[str, str] = {}
             for name in names:
@@ -62,15 +62,15 @@ def has_study(path: Path) -> bool:
 
 
 def check_usable(path: Path, resume: bool) -> None:
-    """Refuse a folder that holds anything to lose, unless it is a study that is to be resumed."""
+    """Raise unless the folder `path` is unused, or holds a study and `resume` is set."""
     links = STUDY_FILE, "sweep.json", "sweep.png", SWEEPS, f"{SWEEPS}/*", f"{SWEEPS}/*/*"
     folder.check_no_links(path, links)
     if resume and has_study(path):
         return
     if not all(map(folder.is_untrained, path.glob(f"{SWEEPS}/*/*/{MEMBERS}/*/"))):
         if not resume:
-            raise folder.taken(path, "add --resume to go on with its study")
-        return  # its `study.json` is lost, and each sweep checks that it is the same
+            raise folder.taken(path, "add --resume to continue its study")
+        return  # `study.json` is missing, but each sweep checks its own runs on resuming
     names = {each.name for each in path.iterdir()} if path.is_dir() else set()
     if path.is_file() or names - {SWEEPS, STUDY_FILE, STUDY_FILE + PARTIAL}:
         raise folder.taken(path, "")

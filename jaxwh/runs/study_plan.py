@@ -45,11 +45,11 @@ class StudyRequest:
     is_text: bool = False
 
     def typed(self, name: str, value: Any, defaults: Mapping[str, Any]) -> Any:
-        """The value, with the type that the setting `name` has in `defaults`."""
+        """Convert `value` to the type that the setting `name` has in `defaults`."""
         return parse_value(name, value, defaults) if self.is_text else value
 
     def fitting(self, values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `values` that are among `defaults`, typed."""
+        """Return the `values` whose names are in `defaults`, converted to their types."""
         return {k: self.typed(k, x, defaults) for k, x in values.items() if k in defaults}
 
 
@@ -116,7 +116,7 @@ def plan_study(asked: StudyRequest, out: Path, how: RunOptions) -> tuple[Study, 
 def with_total_steps(
     env_id: str, request: Request, resumed: Path | None, total_steps: int | None
 ) -> Request:
-    """The `request` of a single sweep, with `total_steps` for whichever learner that sweep has."""
+    """Return a single sweep's `request`, with `total_steps` set for that sweep's learner."""
     if total_steps is None:
         return request
     chosen = _chosen(StudyRequest([env_id], request, {}), env_id, None, resumed)
@@ -125,7 +125,7 @@ def with_total_steps(
 
 @contextlib.contextmanager
 def naming_part(env_id: str, algo: str) -> Iterator[None]:
-    """Say in any `InputError` which part of the study it concerns."""
+    """Prefix the message of any `InputError` with the algorithm and the env that it concerns."""
     try:
         yield
     except InputError as error:
@@ -136,7 +136,7 @@ def naming_part(env_id: str, algo: str) -> Iterator[None]:
 def _study(asked: StudyRequest, swept: Sequence[Any] | None, resumed: Path | None) -> Study:
     """The envs, algos and seeds. A resumed study keeps its envs and algos."""
     for env_id in asked.env_ids:
-        with_choices(env_id, {}, algo="")  # it refuses an env that has a setting of that name
+        with_choices(env_id, {}, algo="")  # raises if the env has its own setting called `algo`
     single = asked.fitting(asked.request.values, {"algo": None}).get("algo")
     if swept is not None and single is not None:
         raise InputError("algo is both set and swept")
@@ -161,7 +161,7 @@ def _study(asked: StudyRequest, swept: Sequence[Any] | None, resumed: Path | Non
 
 
 def _chosen(asked: StudyRequest, env_id: str, algo: str | None, resumed: Path | None) -> RunConfig:
-    """A config with the right learner, encoder and hook, which decide what else can be set."""
+    """Resolve a config for its learner, encoder and hook, which decide what else can be set."""
     values = asked.fitting(asked.request.values, dict.fromkeys(schema.choice_names(env_id)))
     request = Request(values | ({"algo": algo} if algo else {}), {}, asked.request.repeated)
     return configure(env_id, request, None, resumed and record.member_folder(resumed, 0))
@@ -180,7 +180,7 @@ def _check_names(
     known: Mapping[Path, Mapping[str, Any]],
     held_out: Mapping[str, Any],
 ) -> None:
-    """Refuse a setting that fits no run, and a swept one that only some of the envs have."""
+    """Raise if a setting applies to no run, or if only some of the envs have a swept setting."""
     everything = {name for each in known.values() for name in each}
     if unknown := [x for x in (*asked.request.values, *asked.over) if x not in everything]:
         raise unknown_setting(unknown[0], sorted(everything))

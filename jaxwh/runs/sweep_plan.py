@@ -1,4 +1,4 @@
-"""Which runs a sweep has, and the record by which a resumed one has the same."""
+"""The plan of a sweep's runs, which is saved so that a resumed sweep has the same ones."""
 
 import dataclasses
 import itertools
@@ -28,7 +28,7 @@ DEFAULT_SEEDS, DEFAULT_EPISODES, EPISODES_ON_HOST = 8, 256, 32
 @dataclasses.dataclass(frozen=True)
 class Member:
     path: Path
-    changes: Mapping[str, Any]  # its values of what is swept
+    changes: Mapping[str, Any]  # this run's values of the swept settings
     config: RunConfig
 
 
@@ -39,8 +39,8 @@ class SweepPlan:
     seeds: Sequence[int] = range(DEFAULT_SEEDS)
     over: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     request: Request = dataclasses.field(default_factory=Request)  # what all its runs share
-    episodes: int = DEFAULT_EPISODES  # to score each member on
-    extend_to: int | None = None  # the latest total, so that resuming takes every member there
+    episodes: int = DEFAULT_EPISODES  # the number of episodes to score each member on
+    extend_to: int | None = None  # the latest total of steps, which resuming also trains up to
     repeats: bool = False  # whether it began from the settings in a `run.json`
     scored: Evaluation = dataclasses.field(default_factory=Evaluation)
 
@@ -49,7 +49,8 @@ class SweepPlan:
         """The plan of the sweep in `out`, or the defaults for the env if there is none.
 
         Args:
-            swept: the names whose values the user gives again, so that they need not be trusted.
+            swept: the settings whose swept values the user gives again. Their saved values are
+                replaced, so they are not checked for trust.
         """
         if not (out and record.has_sweep(out) and (out / PLAN_FILE).exists()):
             return cls(episodes=EPISODES_ON_HOST) if steps_on_host(build(env_id, {})[0]) else cls()
@@ -91,7 +92,7 @@ class SweepPlan:
         request: Request,
         episodes: int | None,
     ) -> "SweepPlan":
-        """With whatever is given in place of its own."""
+        """Return a copy with any given seeds, swept values, settings and number of episodes."""
         swept = {name: as_values(name, values) for name, values in over.items()}
         return SweepPlan(
             self.seeds if seeds is None else as_values("seeds", seeds),
@@ -104,34 +105,35 @@ class SweepPlan:
         )
 
     def evaluated(self, env_id: str, out: Path, how: RunOptions) -> "SweepPlan":
-        """With any evaluation interval and held-out settings in `how` in place of its own."""
+        """Return a copy with any evaluation interval and held-out settings that `how` gives."""
         return dataclasses.replace(self, scored=self.scored.updated(how, env_id, out / PLAN_FILE))
 
     def options(self, how: RunOptions) -> RunOptions:
         """The options that the runs train with.
 
-        Without an interval they need no held-out settings, since the sweep scores them at the end.
+        Without an evaluation interval, the runs need no held-out settings, since the sweep scores
+        those itself at the end.
         """
         every_steps, held_out = self.scored.every_steps, self.scored.settings
         wanted = held_out if held_out and (every_steps or how.eval_every) else None
         return dataclasses.replace(how, eval_every_steps=every_steps, eval_set=wanted)
 
     def extended(self, env_id: str, out: Path, extend_to: int | None) -> "SweepPlan":
-        """To a larger total of steps, if one is given. Every run must have finished."""
+        """Return a copy extended to `extend_to` steps, if given. Every run must have finished."""
         if extend_to in (None, self.extend_to):
             return self
-        if record.has_sweep(out):  # otherwise `members` says that it has none
+        if record.has_sweep(out):  # otherwise `members` raises later, as there is no run to extend
             for member in self.members(env_id, out, resume=True):
                 check_finished(member.path, member.config.trainer()[0].num_updates)
         return dataclasses.replace(self, extend_to=as_plain(extend_to))
 
     def with_names(self, env_id: str) -> "SweepPlan":
-        """With a user's objects among the swept values as the text that a run records."""
+        """Return a copy in which swept user objects are replaced by the text that a run records."""
         over = {k: [as_recorded(env_id, k, x) for x in values] for k, values in self.over.items()}
         return dataclasses.replace(self, over=over)
 
     def members(self, env_id: str, out: Path, resume: bool = False) -> list[Member]:
-        """Each combination in turn, with its seeds."""
+        """Return the sweep's runs, ordered by combination and then by seed."""
         self._check()
         if record.is_pretrained(out):
             raise InputError(f"{record.full_name(out)} is part of jaxwh; choose another folder")
@@ -145,7 +147,9 @@ class SweepPlan:
                 path = record.member_folder(out, len(members))
                 members.append(Member(path, changes, config.replace(seed=seed)))
         if len({member.config.algo for member in members}) > 1:
-            raise InputError("a sweep has one algo, since the names of its settings go by that")
+            raise InputError(
+                "a sweep has one algo, since the names of its settings depend on the algo"
+            )
         firsts = members[:: len(self.seeds)]
         check_effects(
             [x.config for x in firsts], [{**self.request.values, **x.changes} for x in firsts]
@@ -153,9 +157,9 @@ class SweepPlan:
         return members
 
     def check_usable(self, members: Sequence[Member], out: Path, resume: bool) -> None:
-        """Refuse a folder that holds anything, unless it is this sweep and is to be resumed.
+        """Raise unless the folder `out` is unused, or holds this sweep and `resume` is set.
 
-        A source run whose weights do not fit is refused too, and so are unusable held-out settings.
+        It also raises if the weights to fine-tune do not fit, or the held-out settings are invalid.
         """
         folder.check_no_links(out, (PLAN_FILE, "sweep.json", "sweep.png"))
         firsts = members[:: len(self.seeds)]
@@ -170,7 +174,7 @@ class SweepPlan:
         names = {path.name for path in out.iterdir()} if out.is_dir() else set()
         if not (resume and trained):
             if trained or out.is_file() or names - {MEMBERS, PLAN_FILE, PLAN_FILE + PARTIAL}:
-                raise folder.taken(out, "add --resume to go on with it" if trained else "")
+                raise folder.taken(out, "add --resume to continue it" if trained else "")
             return
         if dropped := {x for x in trained if x.name.isdecimal()} - {x.path for x in members}:
             raise InputError(
@@ -184,13 +188,17 @@ class SweepPlan:
             self._check_alike(started[0], out)
 
     def _request(self, changes: Mapping[str, Any], out: Path, joins_later: bool) -> Request:
-        """For a run that begins after a resume, the first run stands in for the `run.json`."""
+        """Return the request for one combination of swept values.
+
+        If the sweep repeats a `run.json`, a run that starts only after a resume reads the first
+        member's `run.json` in its place.
+        """
         first = record.member_folder(out, 0) / record.RUN_FILE
         stand_in = first if self.repeats and joins_later and first.exists() else None
         return Request(repeated=stand_in) | self.request | Request(changes)
 
     def _check_alike(self, started: Member, out: Path) -> None:
-        """The runs yet to start come from the preset, which must give what it gave the others."""
+        """Check that the unstarted runs would get the same preset values as the started ones."""
         then = started.config
         now = configure(then.env_id, self._request(started.changes, out, True), then.seed)
         if found := folder.changes_between(then, now):

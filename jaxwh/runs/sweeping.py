@@ -21,8 +21,8 @@ from jaxwh.runs.loop import train_group
 from jaxwh.runs.options import RunOptions
 from jaxwh.runs.sweep_plan import Member, SweepPlan
 
-_CPU_BYTES = 2**30  # for each device; a larger stack is no faster there
-_MAX_STACK = 128  # unless asked for: each member keeps a few files open
+_CPU_BYTES = 2**30  # the memory budget of each CPU device; a larger stack is no faster
+_MAX_STACK = 128  # the default limit, since each member keeps a few files open
 
 
 def stacks(
@@ -32,7 +32,7 @@ def stacks(
 
     Stacks of one kind are padded to the same size, so that their program is compiled only once.
     """
-    if steps_on_host(members[0].config.env()):  # which `vmap` cannot step
+    if steps_on_host(members[0].config.env()):  # `vmap` cannot step a Python env
         yield from ((one_run(x.config, given, how.deterministic), [x]) for x in members)
         return
     kinds: dict[Any, list[Member]] = {}
@@ -97,7 +97,7 @@ def checked_stacks(
 def begin(plan: SweepPlan, members: Sequence[Member], out: Path) -> None:
     """Write the plan of a sweep that has passed its checks."""
     for path in set(out.glob(f"{MEMBERS}/*/")) - {member.path for member in members}:
-        if folder.is_untrained(path):  # left by a larger sweep that never got going
+        if folder.is_untrained(path):  # left by a larger sweep that never started training
             folder.discard(path)
     plan.write(out)
 
@@ -114,7 +114,7 @@ def train_stacks(
     updates = sum(group.learner.num_updates * len(some) for group, some in groups)
     with watch(updates, groups[0][0].devices) as callback:
         for group, some in groups:
-            with contextlib.suppress(TrainingFailed):  # the results say so
+            with contextlib.suppress(TrainingFailed):  # the sweep's results report the failure
                 train_group(group, [member.path for member in some], how, callback, on_end)
 
 

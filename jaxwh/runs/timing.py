@@ -33,7 +33,7 @@ class Timing(NamedTuple):
 
     steps_per_second: float
     compile_seconds: float
-    memory_bytes: int  # that the compiled program needs on a device, by XLA's account
+    memory_bytes: int  # XLA's figure for the compiled program's memory on one device
 
 
 def scanned(step: Callable[..., tuple[Any, Any]], state: Any, actions: Any, *args: Any) -> Job:
@@ -101,7 +101,7 @@ def measure(jobs: Mapping[str, Job], rounds: int = 5) -> dict[str, Timing]:
     """
     compiled, compile_seconds, carries = {}, {}, {}
     for name, job in jobs.items():
-        jax.clear_caches()  # or a job would skip the tracing that its set-up had done
+        jax.clear_caches()  # otherwise the compile time would omit tracing done during set-up
         started = time.perf_counter()
         compiled[name] = job.function
         if job.jit:

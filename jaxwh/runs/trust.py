@@ -1,7 +1,8 @@
-"""Treat a run folder from someone else as data: it runs no code, and reaches no file outside it.
+"""Stop a run folder from someone else from running code, or reading files outside itself.
 
-Nothing inside a folder can prove where it was trained. So training leaves a note in the user's
-data folder for each module that it used, and a run may import a module that has such a note.
+Nothing inside a folder can prove where it was trained. Training therefore writes a marker file in
+the user's data folder for each module that it used, and a run may import any module that has a
+marker.
 """
 
 import contextlib
@@ -34,19 +35,19 @@ def trusting(trust_code: bool) -> Iterator[None]:
 
 
 def is_trusted(*facts: object) -> bool:
-    """Whether the user has allowed everything, or `remember` has been given these `facts`."""
+    """Return whether `--trust-code` is on, or `remember` has been called with these `facts`."""
     return _trusting.get() or _note(facts).exists()
 
 
 def remember(*facts: object) -> None:
-    """Note that something was made on this machine. Without the note, it needs `--trust-code`."""
+    """Record that `facts` came from this machine, so that they do not need `--trust-code`."""
     with contextlib.suppress(OSError):
         (note := _note(facts)).parent.mkdir(parents=True, exist_ok=True)
         note.touch()
 
 
 def remember_modules(names: Iterable[str]) -> None:
-    """Note each module by its place, as it may be edited, and its content, as it may be moved."""
+    """Trust each module by both its path and its content, so that it can be edited or moved."""
     for name in names:
         if files := user_code.locate(name):
             remember(name, *files)
@@ -75,7 +76,7 @@ def guarding_imports(record: Path) -> Iterator[None]:
     try:
         with naming.watching_imports(check):
             yield
-    finally:  # even if the error was caught on its way
+    finally:  # raise even if the code in the block caught the error
         if refused:
             raise Untrusted(
                 f"{record} names the Python module {refused[0]}, and importing that would run its "

@@ -1,4 +1,4 @@
-"""The user's modules that a run names: which they are, where they lie, and whether they changed."""
+"""Find the user's modules that a run names, locate their files, and detect changes to them."""
 
 import ast
 import contextlib
@@ -18,13 +18,14 @@ from jaxwh.core.registry import rules_for
 from jaxwh.learners import algo_name
 
 _INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-_LIBRARIES = "jaxwh", "jax", "flax", "gymnax", "gymnasium"  # whose versions a run records
+_LIBRARIES = "jaxwh", "jax", "flax", "gymnax", "gymnasium"  # a run records their versions
 
 
 def import_named(env_id: str, settings: Mapping[str, Any]) -> None:
-    """Import every module that an env's id and some settings name, by the names that `--set` takes.
+    """Import every module named by `env_id` or by `settings`, which are keyed as for `--set`.
 
-    Any fault is left to be reported where the object is needed, since acting needs no hook, say.
+    Errors in the objects that `settings` name are ignored here, and raised when the object is
+    needed. For example, a policy can act even if its run's hook cannot be imported.
     """
     parts = {**PARTS, **rules_for(env_id).parts}
     mixed = as_mapping("aids.mix", settings.get("aids.mix"))
@@ -37,7 +38,7 @@ def import_named(env_id: str, settings: Mapping[str, Any]) -> None:
 
 
 def config_modules(config: RunConfig) -> set[str]:
-    """The user's modules that a config names, and that of its env, which an id may stand for."""
+    """Return the user's modules that a config names, including the one that defines its env."""
     names: set[str] = set()
     env = getattr(config.env(), "unwrapped", config.env())
     with naming.watching_imports(names.add):
@@ -48,14 +49,19 @@ def config_modules(config: RunConfig) -> set[str]:
 
 
 def is_users(name: str) -> bool:
-    """Whether a module is none of jaxwh's or its libraries', or else is a program of theirs."""
+    """Return whether a module counts as user code.
+
+    That is any module outside jaxwh and its main libraries, and also any `__main__` module inside
+    them, since importing one runs a program.
+    """
     return name.partition(".")[0] not in _LIBRARIES or name.endswith(".__main__")
 
 
 def locate(name: str) -> list[Path] | None:
     """The files that importing a module would run, or None if there is no such module.
 
-    They are its packages' `__init__.py` and its own file. Nothing is imported.
+    These are the `__init__.py` of each parent package, and the module's own file. Nothing is
+    imported.
     """
     first, *rest = name.split(".")
     if module := naming.imported_module(name):  # a script's package may be on no search path
@@ -73,7 +79,7 @@ def locate(name: str) -> list[Path] | None:
 
 
 def digests(names: Iterable[str]) -> dict[str, str]:
-    """A SHA-256 of the source of each of these modules, and of the user's others that they import.
+    """Return the SHA-256 of each module's source, and of every user module that these import.
 
     Modules that have not been imported, or have no file, are left out.
     """
@@ -86,15 +92,15 @@ def digests(names: Iterable[str]) -> dict[str, str]:
         if name in found or not is_users(name) or file.suffix != ".py" or not file.is_file():
             continue
         if name.partition(".")[0] in packages or not any(map(file.is_relative_to, _INSTALLED)):
-            source = importlib.util.decode_source(file.read_bytes())  # with any line endings
+            source = importlib.util.decode_source(file.read_bytes())  # normalises line endings
             found[name] = hashlib.sha256(source.encode()).hexdigest()
-            with contextlib.suppress(SyntaxError):  # it is being edited
+            with contextlib.suppress(SyntaxError):  # the file may be half edited
                 waiting += _imports(source, getattr(module, "__package__", None))
     return dict(sorted(found.items()))
 
 
 def _imports(source: str, package: str | None) -> list[str]:
-    """The names that may be modules in the import statements of some source code."""
+    """Return every name in the import statements of `source` that could be a module."""
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):

@@ -14,7 +14,7 @@ from jaxwh.runs.checkpoint import Arrays, Progress
 from jaxwh.runs.evaluation import KEY, Evaluation
 from jaxwh.runs.options import RunOptions
 
-_KEPT = 3  # of the newest checkpoints
+_KEPT = 3  # the number of recent checkpoints to keep
 
 
 class RunWriter(contextlib.ExitStack):
@@ -33,7 +33,8 @@ class RunWriter(contextlib.ExitStack):
         folder.check_usable(self.path, self._config, how.resume)
         self.path.mkdir(parents=True, exist_ok=True)
         self.enter_context(folder.locked(self.path))
-        if record.has_run(self.path):  # again, as it may have begun just before the lock was taken
+        # Check again, since another process may have started a run just before the lock was taken.
+        if record.has_run(self.path):
             folder.check_usable(self.path, self._config, how.resume)
         if folder.is_untrained(self.path):
             if self._config.init_from:
@@ -45,7 +46,7 @@ class RunWriter(contextlib.ExitStack):
         if (last := metrics.count_updates(self.path)) < updates:
             warnings.warn(
                 f"{self.path / metrics.METRICS_FILE} has lost the rows of updates {last + 1:,} to "
-                f"{updates:,}; training goes on from the checkpoint, without them",
+                f"{updates:,}; training resumes from the checkpoint, without them",
                 stacklevel=2,
             )
         metrics.cut_metrics(self.path, updates)
@@ -66,7 +67,8 @@ class RunWriter(contextlib.ExitStack):
     def save(self, arrays: Arrays, progress: Progress) -> None:
         """Write a checkpoint of `arrays` at `progress`, and only then prune the old ones.
 
-        A failed update replaces the checkpoint before it, so that resuming knows of the failure.
+        After a failed update, the previous update's checkpoint is overwritten, so that a resumed
+        run knows about the failure.
         """
         if arrays["failed_update"] or progress.updates not in checkpoint.saved_updates(self.path):
             metrics.flush_metrics(self.path)
