@@ -18,7 +18,7 @@ def update(carry, key):
 
     steps = jaxwh.rollout(env, params, sample, key, num_envs=32, num_steps=500)
     returns = jaxwh.discounted_returns(steps.reward, steps.terminated, steps.truncated, 0.99)
-    # Only episodes that the rollout saw to their end have a true return.
+    # Only episodes that end within the rollout have a complete return.
     whole = jnp.flip(jnp.flip(steps.terminated | steps.truncated, 0).cumsum(0), 0) > 0
     advantage = jnp.where(whole, returns - returns.mean(where=whole), 0)
 

@@ -1,10 +1,10 @@
-"""An exported policy drives in IR-SIM, on trips that it has also driven here.
+"""Run an exported policy in IR-SIM, and compare it with the same trips in jaxwh.
 
 pip install ir-sim
 python examples/drive_in_irsim.py runs/a --trips 200 --picture irsim.png
 
-IR-SIM moves the robot, casts its lidar and judges its collisions, on a copy of the floor, and
-onnxruntime decides. jaxwh only moves the traffic, which reacts to where IR-SIM has the robot.
+IR-SIM moves the robot, simulates its lidar and detects its collisions, on a copy of the floor.
+onnxruntime runs the policy. jaxwh only moves the traffic, which reacts to IR-SIM's robot.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def rectangle(half_length, half_width):
 
 
 def world_file(env, params, state, path):
-    """The floor, the robot and the traffic of one episode's first state."""
+    """Write an IR-SIM world with the floor, robot and traffic of `state`, and return its path."""
     floor, chassis, lidar = env.floors[state.layout], env.chassis, env.scanner
     x, y, half_x, half_y = floor.bounds
     walls = [(x + side * (half_x + 0.1), y, 0.1, half_y) for side in (-1, 1)]
@@ -81,7 +81,7 @@ def traffic_poses(state):
 
 @jax.jit(static_argnums=0)
 def traffic_step(env, params, key, state, robot):
-    """The state one step on, and the goal from the robot's place in it."""
+    """Return the state after one step of the traffic, and the goal in the frame of `robot`."""
     state = state.replace(robot=robot)
     cos, sin, distance = env.get_obs(state, params)["goal"]
     moved = env.advance(jax.random.fold_in(key, state.time), state, np.zeros(2, "f"), params)[0]
@@ -89,7 +89,7 @@ def traffic_step(env, params, key, state, robot):
 
 
 def drive_trip(session, env, params, state, key, folder, picture=None):
-    """Whether it delivers."""
+    """Drive one trip in IR-SIM, and return whether the robot arrives without a collision."""
     file = world_file(env, params, state, folder / "world.yaml")
     sim = irsim.make(file, display=False, headless=not picture, log_level="ERROR")
     robot, held = sim.robot, int(session.get_modelmeta().custom_metadata_map["steps_per_decision"])
@@ -116,13 +116,13 @@ def drive_trip(session, env, params, state, key, folder, picture=None):
 
 
 def main(run, trips, picture=None):
-    """Whether each trip is delivered, here and in IR-SIM."""
+    """Return whether each trip is delivered, in jaxwh and in IR-SIM."""
     run, key = jaxwh.load(run, layouts="test"), jax.random.key(0)
     here = jaxwh.assess(run.env, run.params, run.policy, key, trips).episodes["delivered"]
     starts = jax.device_get(jaxwh.VectorEnv(run.env, trips).reset(key, run.params)[1].env_state)
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "policy.onnx")
-        # Without the stop, since the trips here were driven without it.
+        # Leave out the protective stop, since the trips in jaxwh were driven without it.
         jaxwh.export_onnx(run, model, ros=True, protective_stop=False)
         session, there = onnxruntime.InferenceSession(model), []
         for trip, own_key in enumerate(jax.random.split(key, trips)):

@@ -13,8 +13,8 @@ from jaxwh.envs.warehouse import RewardTerm
 
 @dataclasses.dataclass(frozen=True)
 class KeepAway(RewardTerm):
-    weight: float = 0.5  # of a step with a person at no distance; at 2, it learns to stand still
-    distance: float = 1.5  # m between centres, beyond which there is none
+    weight: float = 0.5  # the cost per step at zero distance; at 2, the robot learns to stand still
+    distance: float = 1.5  # m between centres, beyond which there is no cost
 
     def reward(self, step, params):
         people, robot = step.scene.pedestrians, step.robot

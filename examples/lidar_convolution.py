@@ -21,7 +21,7 @@ class LidarConvolution(nn.Module):
         halves = nearness.reshape(-1, self.stride)
         windows = jnp.concatenate([halves, jnp.roll(halves, -1, axis=0)], axis=-1)
         scan = nn.relu(nn.Dense(self.channels)(windows)).ravel()
-        goal = obs["goal"] * jnp.array([1.0, 1.0, 0.1])  # nothing is normalised for an encoder
+        goal = obs["goal"] * jnp.array([1.0, 1.0, 0.1])  # an encoder's input is not normalised
         return jnp.concatenate([scan, goal, obs["wheel_speeds"], obs["last_action"]])
 
 

@@ -1,4 +1,4 @@
-"""Score a written-out MountainCar controller over 100 episodes."""
+"""Score a rule-based MountainCar controller over 100 episodes."""
 
 import jax
 import jax.numpy as jnp

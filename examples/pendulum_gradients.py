@@ -38,7 +38,7 @@ def optimise(plan):
     return cost(better)
 
 
-# Descent finds only the nearest minimum, so start from pushes to and fro in several rhythms.
+# Gradient descent finds only a local minimum, so start from sine waves of several frequencies.
 seconds, rates = params.dt * jnp.arange(70)[:, None], jnp.linspace(-4, 4, 16)[:, None, None]
 costs, ends = optimise(2 * jnp.sin(rates * seconds))
 before, _ = cost(jnp.zeros((70, 1)))

@@ -14,10 +14,10 @@ import jaxwh
 
 @dataclasses.dataclass(frozen=True)
 class PrioritisedLayouts(jaxwh.Hook):
-    """Its state is each layout's score: a running mean of the size of the advantage there."""
+    """Its state is each layout's score: a running mean of the absolute advantage there."""
 
     exponent: float = 2.0
-    uniform: float = 0.3  # the share of draws that ignore the scores, so that none goes stale
+    uniform: float = 0.3  # the fraction of layouts sampled uniformly, so that no score goes stale
     rate: float = 0.3
 
     def init(self, key, env, num_envs):

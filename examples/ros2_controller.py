@@ -1,4 +1,4 @@
-"""Everything that ros2_node.py decides, with no ROS in it. It needs only NumPy and onnxruntime.
+"""The control logic of ros2_node.py, without ROS. It needs only NumPy and onnxruntime.
 
 Keep the folder ros2_parts beside this file. Messages are read by their fields, so those of rclpy
 and of rosbags both work. Times are in seconds. Points in the plane are complex numbers, x + iy, so
@@ -42,10 +42,14 @@ IN_ZONE = "the robot touches a keep-out zone, and may only move away from it"
 WRONG_MOUNT = "the lidar is not mounted as the model needs"  # followed by the cause and the remedy
 WRONG_COUNT = "there must be one scan for each of the model's lidars, or a single merged scan"
 
-DOCKING_SPEED, DOCKING_ANGLE = 0.2, 0.3  # m/s, and the rad beyond which it turns to the goal first
+# The speed of the final approach in m/s, and the bearing in radians beyond which the robot first
+# turns on the spot to face the goal.
+DOCKING_SPEED, DOCKING_ANGLE = 0.2, 0.3
 CLEARANCE = 0.03  # m round a body that turns on the spot
-UNSEEN_CLEARANCE = 0.02  # m from what is out of view; below the stop's, so as not to overrule it
-MARGIN = 0.15  # m beyond the stopping distance, as in the stop
+# The clearance in metres from obstacles that are out of view. It is less than the protective stop's
+# margin, so that it does not overrule the stop.
+UNSEEN_CLEARANCE = 0.02
+MARGIN = 0.15  # m beyond the stopping distance, as in the protective stop
 
 
 class Controller:
@@ -58,11 +62,11 @@ class Controller:
 
     Args:
         model: a file from `jaxwh export --ros`.
-        scan_timeout: seconds after a scan's last ray for which it is used.
-        odom_timeout, tf_timeout: seconds after their stamps for which those messages are used.
-        xy_goal_tolerance: metres from the path's end that count as there; by default the
-            distance at which the policy was trained to deliver.
-        yaw_goal_tolerance: radians from the heading of the path's last pose.
+        scan_timeout: the maximum age of a scan, in seconds since its last ray.
+        odom_timeout, tf_timeout: the maximum age of those messages, in seconds since their stamps.
+        xy_goal_tolerance: the distance from the path's end, in metres, within which the robot has
+            arrived. By default it is the distance at which the policy was trained to deliver.
+        yaw_goal_tolerance: the allowed error, in radians, from the heading of the path's last pose.
         require_keepout: whether the robot stands still until `keepout` is set.
     """
 
@@ -89,7 +93,8 @@ class Controller:
         self.tolerance = xy_goal_tolerance or self.dock_radius
         self.yaw_tolerance = yaw_goal_tolerance
         self.timeouts = {"scan": scan_timeout, "odom": odom_timeout, "tf": tf_timeout}
-        self.obstacles = Obstacles(self.body.corners, self.lidars.mount)  # outlast paths and faults
+        # The remembered obstacles are kept across new paths and faults.
+        self.obstacles = Obstacles(self.body.corners, self.lidars.mount)
         self.unseen = self.obstacles.points  # what is out of view now, in the robot's frame
         self.blank = np.zeros((1, self.session.get_inputs()[-1].shape[1]), np.float32)
         self.scan = self._odom = self.keepout = None
@@ -98,7 +103,7 @@ class Controller:
 
     @property
     def odom(self):
-        """The newest Odometry. Setting it also records the pose, to bring scans up to date."""
+        """The newest Odometry. Setting it also records the pose, to correct scans for motion."""
         return self._odom
 
     @odom.setter
@@ -187,7 +192,7 @@ class Controller:
         return self.follow(yaw, velocity, ranges, angles, on_mask, memory)
 
     def locate(self, transform, mask_transform):
-        """For the frames of the mask, the path and `odom`, the message with the robot's pose."""
+        """Map the frames of the mask, the path and `odom` to messages with the robot's pose."""
         if not (self.path and self.odom):
             return {}
         located = {} if self.keepout is None else {self.keepout.header.frame_id: mask_transform}
@@ -210,9 +215,9 @@ class Controller:
         return INVALID_MASK if self.keepout is not None and self.mask is None else ""
 
     def is_fresh(self, name, message, now):
-        """Whether a message is within its timeout. A stamp may be too far ahead, too."""
+        """Whether a message is within its timeout. A stamp far in the future also fails."""
         age, timeout = now - seconds(message), self.timeouts[name]
-        if name == "scan":  # which is stamped at its first ray, and sent after its last
+        if name == "scan":  # a scan is stamped at its first ray, and sent after its last
             sweep = max(message.scan_time, abs(message.time_increment) * len(message.ranges))
             return -timeout <= age <= timeout + (sweep if 0 < sweep <= 1 else 0)
         return abs(age) <= timeout
@@ -238,18 +243,18 @@ class Controller:
     def with_zones(self, ranges, angles, place, yaw):
         """The ranges with the keep-out zones as walls, for a robot at that pose on the mask.
 
-        It also adds the zones' edges that are out of view to `unseen`.
+        This also adds the zones' edges that are out of view to `unseen`.
         """
         x, y, facing = self.lidars.mount
         lidar = place + complex(x, y) * cmath.exp(1j * yaw)
-        # A zone that the robot touches would hold it fast, as a wall through its body would.
+        # If the robot touches a zone, treating the zone as a wall would stop it from ever leaving.
         if self.must_leave_zone(place, yaw, lidar):
             return ranges
         self.unseen = np.append(self.unseen, self.unseen_zones(place, yaw))
         return self.mask.merge(ranges, angles, lidar, yaw + facing, self.lidars.reach)
 
     def must_leave_zone(self, place, yaw, lidar):
-        """Whether the robot touches a keep-out zone, or has done and has no room to turn yet."""
+        """Whether the robot touches a keep-out zone, or has just left one and cannot turn yet."""
         corners, radius = self.body.corners, self.body.radius
         if self.mask.touches(place, yaw, corners, radius) or self.mask.contains(lidar):
             self.leaving_zone = True
@@ -271,14 +276,14 @@ class Controller:
 
         Args:
             yaw: the robot's heading in the path's frame.
-            velocity: its present m/s and rad/s.
+            velocity: its current speed in m/s and turn rate in rad/s.
             ranges, angles: [n], the scan as the model takes it.
-            on_mask: its place and yaw in the frame of the keep-out mask, or None without one.
-            memory: the model's, from the last decision.
+            on_mask: its position and yaw in the frame of the keep-out mask, or None without one.
+            memory: the model's recurrent state from the last decision.
         """
         here = self.here
         target = self.route.advance(here, self.lookahead, self.tolerance)
-        # Once there, it stays there while it brakes and turns, unless it overshoots.
+        # `at_goal` stays true while the robot brakes and turns, unless it overshoots.
         away = abs(self.route.points[-1] - here)
         remaining = max(away, self.route.remaining)
         self.at_goal = away <= self.tolerance + 0.1 if self.at_goal else remaining <= self.tolerance
@@ -286,7 +291,7 @@ class Controller:
             return self.turn_to_goal(yaw, velocity, ranges, angles)
 
         goal = (target - here) * cmath.exp(-1j * yaw)
-        # Training ended at `dock_radius`. Any nearer, the policy alone would circle the goal.
+        # Training episodes ended at `dock_radius`. Inside it, the policy would circle the goal.
         docking = remaining < self.dock_radius
         if self.leaving_zone:
             if (heading := self.mask.way_out(*on_mask, cmath.phase(goal))) is None:
@@ -301,17 +306,17 @@ class Controller:
         if not math.isfinite(sum(command)):
             self.memory = self.blank
             return STOP, "the model's output is not finite"
-        # It approaches on the same curve, slowly enough to stop with half of its braking.
+        # Keep the curvature, but go slowly enough to stop at the goal with half the deceleration.
         most = max(DOCKING_SPEED, 0 if docking else math.sqrt(self.body.acceleration * remaining))
         if command[0] > most:
             command = most, command[1] * most / command[0]
         return self.checked(command, velocity, ranges, angles, on_mask)
 
     def run_model(self, ranges, angles, goal, velocity, memory):
-        """The model's m/s and rad/s. It also sets `memory` to the model's next one."""
+        """Return the model's `(m/s, rad/s)`, and store its next recurrent state in `memory`."""
         inputs = {
-            # The model tolerates wide gaps of zeros, and its stop keeps the robot out of them.
-            # Without a stop, NaN makes it stand still for any gap that it needs to see.
+            # The model tolerates wide gaps of zeros, and its protective stop keeps the robot out
+            # of them. Without a stop, pass NaN, so that a gap in the required view halts the robot.
             "ranges": [np.where(np.isnan(ranges) & self.has_stop, 0, ranges)],
             "angles": angles,
             "goal": [(goal.real, goal.imag)],
@@ -328,7 +333,8 @@ class Controller:
         if len(self.unseen) and not body.clears(
             self.unseen, *body.motion(velocity, command), UNSEEN_CLEARANCE
         ):
-            # The stop has checked only the curve, so going straight is checked against the scan.
+            # Try going straight instead. The protective stop checked only the curved path, so check
+            # the straight one against the scan.
             speed, turn = command = speed, 0.0
             straight = body.motion(velocity, command, MARGIN)
             if speed < 0.01 or not self.has_room(*straight, ranges, angles):
@@ -359,7 +365,7 @@ class Controller:
             return STOP, BRAKING
         if not self.has_room(np.zeros(64), np.linspace(0, error, 64), ranges, angles):
             return STOP, NO_ROOM
-        # Slowly enough to stop at the heading, with a period's delay and half of its braking.
+        # Turn slowly enough to stop in time, given one period's delay and half the deceleration.
         angle, body = abs(error), self.body
         limits = angle / (2 * self.period), math.sqrt(body.turn_acceleration * angle / 2)
         return (0.0, math.copysign(min(*limits, body.top_turn_rate, 1.0), error)), ""
@@ -370,8 +376,9 @@ class Controller:
             return True
         if len(seen := angles[~np.isnan(ranges)]) < 2:
             return False
-        # The stop keeps the turning circle clear between several lidars. On the blind side of a
-        # single one it does not, and the ground there is free but for what is remembered.
+        # With several lidars, the protective stop keeps the turning circle clear in the blind spots
+        # between them. It does not do so behind a single lidar, where the ground counts as free
+        # except for remembered obstacles.
         lidars = self.lidars
         gaps, _ = wide_gaps(np.append(seen, lidars.blind), lidars.fov, angles[1] - angles[0])
         if len(gaps) or -np.inf in ranges:

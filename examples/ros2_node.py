@@ -32,7 +32,7 @@ CONTROLLER_PARAMETERS = {
     "scan_timeout": 0.5,
     "odom_timeout": 0.3,
     "tf_timeout": 1.0,
-    "xy_goal_tolerance": 0.0,  # the model's own
+    "xy_goal_tolerance": 0.0,  # 0 uses the model's dock radius
     "yaw_goal_tolerance": 0.25,
     "require_keepout": False,
 }
@@ -50,7 +50,7 @@ NODE_PARAMETERS = {
     "movement_time_allowance": 10.0,
 }
 NO_MOUNT = "no tf for the lidar"
-# Reasons to stand still for which only the lack of progress aborts a goal.
+# These reasons to stand still are not faults. They abort a goal only through lack of progress.
 NOT_FAULTS = "", reasons.BLOCKED, reasons.WAITING, reasons.BRAKING, reasons.IN_ZONE
 NOT_FAULTS += reasons.NO_ROOM, reasons.OUT_OF_VIEW
 ERROR_CODES = dict.fromkeys(("no tf", "stale tf", NO_MOUNT), "TF_ERROR") | dict.fromkeys(
@@ -59,7 +59,7 @@ ERROR_CODES = dict.fromkeys(("no tf", "stale tf", NO_MOUNT), "TF_ERROR") | dict.
 
 
 class PolicyNode(Node):
-    """All its callbacks run on one thread, so it needs no locks."""
+    """The controller node. All its callbacks run on one thread, so it needs no locks."""
 
     def __init__(self):
         super().__init__("jaxwh_policy")
@@ -123,10 +123,10 @@ class PolicyNode(Node):
             self.controller.path = path
 
     def clear(self, request, response):
-        """There is no costmap. What the policy remembers is the nearest thing to one.
+        """Reset the policy's recurrent state, which is the nearest thing to a costmap here.
 
-        The controller's own obstacles stay. Nav2 calls this whenever the robot is stuck, as it is
-        when one of them keeps it from turning.
+        The obstacles that the controller remembers are kept. Nav2 calls this service whenever the
+        robot is stuck, which includes when one of those obstacles rightly prevents a turn.
         """
         self.controller.memory = self.controller.blank
         return response
@@ -144,7 +144,7 @@ class PolicyNode(Node):
         return await self.outcome
 
     def end_goal(self, transition, code="NONE", message=""):
-        """End the active goal by one of its handle's methods, with the name of an error code."""
+        """End the active goal by calling `transition`. `code` names the result's error code."""
         transition()
         result = FollowPath.Result()
         result.error_code, result.error_msg = getattr(FollowPath.Result, code), message
@@ -157,7 +157,7 @@ class PolicyNode(Node):
         if self.goal is not None:
             reason = self.supervise(reason)
         if reason in (reasons.ARRIVED, reasons.INVALID_PATH):
-            self.controller.path = None  # or it would steer back after teleoperation
+            self.controller.path = None  # otherwise it would steer back after teleoperation
         if self.controller.path is None:
             self.send_last_stop()
         else:
@@ -195,7 +195,7 @@ class PolicyNode(Node):
         elif now - self.valid_at > self.settings["failure_tolerance"]:
             self.end_goal(goal.abort, ERROR_CODES.get(reason, "PATIENCE_EXCEEDED"), reason)
         elif now - self.moved_at > self.settings["movement_time_allowance"]:
-            reason = f"no progress: {reason or 'the policy has found no way on'}"
+            reason = f"no progress: {reason or 'the policy has found no way forward'}"
             self.end_goal(goal.abort, "FAILED_TO_MAKE_PROGRESS", reason)
         elif reason in NOT_FAULTS:
             feedback = FollowPath.Feedback()
@@ -240,7 +240,7 @@ class PolicyNode(Node):
 
 
 if __name__ == "__main__":
-    # Without rclpy's handlers, which would shut it down before it could send a last stop.
+    # Disable rclpy's signal handlers, which would shut it down before the last stop is sent.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     node, executor = PolicyNode(), rclpy.get_global_executor()

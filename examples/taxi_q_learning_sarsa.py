@@ -23,8 +23,8 @@ def learn_and_score(key, sarsa):
     def step(carry, inputs):
         (q, obs, action, state), (key, epsilon) = carry, inputs
         next_obs, state, reward, terminated, _, info = envs.step(state, action, params)
-        # Learn from where the step led, which is not `next_obs` if the episode ended. One key
-        # makes the two actions the same whenever it did not.
+        # Bootstrap from the observation before any reset, which `next_obs` is not if the episode
+        # ended. Both calls of `explore` share a key, so Sarsa's target uses the action taken next.
         reached = info["final_observation"]
         follow_up = explore(key, q, reached, epsilon if sarsa else 0.0)
         target = jaxwh.td_targets(reward, q[reached, follow_up], terminated, GAMMA)

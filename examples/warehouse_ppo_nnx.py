@@ -1,4 +1,4 @@
-"""PPO on the warehouse in one file, with flax.nnx. Copy it to own your training loop."""
+"""PPO on the warehouse in one file, with flax.nnx. Copy it to write your own training loop."""
 
 import jax
 import jax.numpy as jnp
@@ -92,7 +92,7 @@ def main(updates=200, num_envs=512, num_steps=32, episodes=1000, **settings):
     # Decide five times a second, and reward progress along the route.
     env = ProgressShaping(ActionRepeat(env, 4), weight=5.0, final_weight=5.0)
     agent = train(env, params, updates, num_envs, num_steps)
-    # The run's policy repeats its own actions, and it is scored on the task's own reward.
+    # `from_policy` moves the action repeat into the policy, and scores it on the unshaped reward.
     run = jaxwh.Run.from_policy(env, params, jax.tree_util.Partial(greedy, agent), name="nnx-ppo")
     result = jaxwh.compare([run, "baseline:reactive"], episodes=episodes, layouts="test")
     for name, figures in zip(result.names, result.figures, strict=True):

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-GRIP = 4.0  # m/s² of braking at most, as in the stop
+GRIP = 4.0  # m/s², the most deceleration to count on, as in the protective stop
 
 
 def corners(footprint):
@@ -18,7 +18,7 @@ def corners(footprint):
 
 
 def outside(outline, points):
-    """The metres by which each point is beyond the farthest side of a convex `outline`."""
+    """Each point's largest signed distance past any side of a convex `outline`; negative inside."""
     sides = np.roll(outline, -1) - outline
     return ((outline - np.asarray(points)[..., None]) * abs(sides) / sides).imag.max(-1)
 
@@ -34,9 +34,9 @@ class Body:
         self.turn_acceleration = float(facts["turn_acceleration"])
 
     def motion(self, velocity, command, beyond=0.0):
-        """The places and yaws, in the robot's frame, under a command and then braking to a halt.
+        """The positions and yaws, in the robot's frame, as it follows a command and then brakes.
 
-        The last place is `beyond` metres ahead of where it halts.
+        The last position is `beyond` metres ahead of where the robot halts.
         """
         limits = np.array([self.acceleration, self.turn_acceleration])
         held = np.linspace(0, self.period, 16)[:, None]

@@ -1,4 +1,4 @@
-"""Nav2's keep-out zones: as walls in a scan, and the way out of one."""
+"""Merge Nav2's keep-out zones into a scan as walls, and find the way out of a zone."""
 
 import cmath
 import math
@@ -16,17 +16,17 @@ PROBE = 0.02  # m: the step that shows whether a direction leads out of a keep-o
 class KeepoutMask:
     """The keep-out zones of a Nav2 filter mask, to be merged into scans as if they were walls.
 
-    Places and yaws are in the mask's frame. The ground beyond the mask is in no zone.
+    Positions and yaws are in the mask's frame. The ground beyond the mask is in no zone.
 
     Args:
-        cells: [rows, columns], with the values of an OccupancyGrid. Those of 100 are the zones.
+        cells: [rows, columns], with the values of an OccupancyGrid. Cells of 100 are the zones.
             Row 0 is the one at the origin, which is the bottom row of a map's image.
         resolution: the side of a cell, in metres.
-        origin: the place of the outer corner of cell [0, 0].
+        origin: the position of the outer corner of cell [0, 0].
         yaw: the direction in which the columns count up.
 
     Raises:
-        ValueError: if those do not describe a grid.
+        ValueError: if the arguments do not describe a grid.
     """
 
     def __init__(self, cells, resolution, origin=0j, yaw=0.0):
@@ -56,14 +56,14 @@ class KeepoutMask:
         return cls(cells, info.resolution, *planar(info.origin.position, info.origin.orientation))
 
     def contains(self, places):
-        """Whether each place is in a zone."""
+        """Whether each position is in a zone."""
         at = (np.asarray(places) - self.origin) / self.axis
         row, column = np.floor([at.imag, at.real]).astype(int)
         on = (row >= 0) & (row < len(self.zones)) & (column >= 0) & (column < self.zones.shape[1])
         return on & self.zones[row * on, column * on] if self.zones.size else on
 
     def edges_near(self, place, reach):
-        """The starts and the ends, relative to `place`, of at least the edges within `reach`."""
+        """The end points, relative to `place`, of the edges within `reach` and maybe a few more."""
         left, right, bottom, top = self.bounds
         near = (left <= place.real + reach) & (right >= place.real - reach)
         near &= (bottom <= place.imag + reach) & (top >= place.imag - reach)
@@ -114,7 +114,7 @@ class KeepoutMask:
         return np.minimum(ranges, np.maximum(self.cast(place, directions, reach), 1e-3))
 
     def clearance(self, places):
-        """The metres from each of some nearby places to the zones, negative for one inside."""
+        """The signed distance to the zones (negative inside) from `places`, which lie close by."""
         if not len(self.edges):
             return np.full(len(places), np.inf)
         reach, spread = 1.0, 2 * abs(places - places[0]).max()
@@ -126,7 +126,7 @@ class KeepoutMask:
         return np.where(self.contains(places), -metres, metres)
 
     def gains(self, place, yaw, headings):
-        """The clearance from the zones that each metre gains, along `headings` from `yaw`."""
+        """The gain in clearance per metre travelled along each of `headings`, relative to `yaw`."""
         metres = self.clearance(place + np.r_[0, PROBE * np.exp(1j * (yaw + headings))])
         return (metres[1:] - metres[0]) / PROBE
 
@@ -141,7 +141,7 @@ class KeepoutMask:
             return None
         # A robot that only brushes a zone may leave it at a slant, and so keep nearer to its path.
         good = headings[gains >= (0.95 if self.contains(place) else 0.7) * gains.max()]
-        # The present heading settles a near tie, so that the robot does not turn to and fro.
+        # The current heading breaks a near tie, so that the robot does not oscillate.
         return math.remainder(good[(np.cos(good - wanted) + np.cos(good) / 2).argmax()], math.tau)
 
     def touches(self, place, yaw, outline, radius):

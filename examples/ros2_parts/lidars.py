@@ -13,7 +13,7 @@ from .messages import is_level, is_upside_down, measurements, planar, view_of
 from .scans import LEAST_RANGE
 from .track import present_scan
 
-VIEW_EDGE = math.radians(8)  # by which a scan may fall short of a field of view, as in the model
+VIEW_EDGE = math.radians(8)  # how far a scan may fall short at each edge, as in the model
 OVERHANG = 0.05  # m by which a lidar may be outside the footprint
 
 
@@ -28,7 +28,7 @@ def robot_file_entry(lidars):
 
 
 def rounded(views):
-    """The views as a key for `Lidars.coverage`, which a scan's jitter seldom changes."""
+    """Round the views into a cache key for `Lidars.coverage`, so that jitter seldom changes it."""
     return tuple(tuple(round(float(x), 3) for x in view) for view in views)
 
 
@@ -45,7 +45,8 @@ class Lidars:
         self.mount = [float(facts[f"lidar_{name}"]) for name in ("x", "y", "yaw")]
         self.fov, self.reach = float(facts["lidar_fov"]), float(facts["lidar_range"])
         self.least_fov = float(facts.get("least_fov", self.fov))
-        self.several = json.loads(facts.get("lidars", "[]"))  # x, y, yaw and fov; none for just one
+        # Each lidar's x, y, yaw and field of view. The list is empty if the robot has only one.
+        self.several = json.loads(facts.get("lidars", "[]"))
         self.blind = blind_spots(self.several, abs(self.corners).max(initial=0))
         self.is_central_disc = not (len(self.corners) or any(self.mount[:2]))
         self.coverage = functools.lru_cache(64)(self._coverage)
@@ -69,12 +70,12 @@ class Lidars:
         return shifted < 0.05 and turned < 0.05 and is_level(mount)
 
     def mount_problem(self, mounts, views, expected):
-        """Why the model cannot drive with lidars that are not its own, and what to do; or "".
+        """Explain why the model cannot drive with these lidars and what to do, or return "".
 
         Args:
             mounts: each real lidar's Transform.
             views: each one's x, y, yaw and field of view.
-            expected: the x, y and yaw of each of the model's.
+            expected: the x, y and yaw of each of the model's lidars.
         """
         if not np.isfinite(views).all():
             return "its transform or the angles of its scan are not finite"
@@ -82,7 +83,7 @@ class Lidars:
             return "it is tilted, and it must scan a level plane"
         remedy = f"add `{robot_file_entry(views)}` to the robot file, and export again"
         if self.several:
-            return f"it expects x, y and yaw of {expected}; check the scans' order, or {remedy}"
+            return f"the x, y and yaw must be {expected}; check the scans' order, or {remedy}"
         places = np.array([complex(x, y) for x, y, *_ in views])
         beyond = outside(self.corners, places) if len(self.corners) else abs(places) - self.radius
         if beyond.max() > OVERHANG:
@@ -93,17 +94,17 @@ class Lidars:
     def view_problem(self, scan, mount):
         """As `mount_problem`, for a lidar that is where the model's is, but may see less."""
         view = view_of(scan, mount, (complex(*self.mount[:2]), self.mount[2]))
-        # The model itself checks all that a central disc needs, and `merged` checks several lidars.
+        # The model checks the view of a disc with a central lidar; `merged` checks several lidars.
         if self.is_central_disc or self.several or not 0 < view[3] < self.fov:
             return ""
         return self.mount_problem([], [view], [self.mount])
 
     def _coverage(self, views):
-        """What real lidars see of the `BEARINGS` from the model's lidar.
+        """Find which of the `BEARINGS` from the model's lidar the real lidars cover.
 
         Returns:
-            The metres along each bearing to just beyond the body, whether any ground from there on
-            is out of view, and whether the model can drive with the rest.
+            The distance along each bearing to just beyond the body, whether any ground beyond that
+            point is out of view, and whether the bearings in view are enough for the model.
         """
         origin, headings = complex(*self.mount[:2]), BEARINGS + self.mount[2]
         rays = np.exp(1j * headings)
@@ -116,8 +117,8 @@ class Lidars:
             near = np.sqrt(np.maximum(self.radius**2 - along.imag**2, 0)) - along.real
         near = np.maximum(near, 0) + LEAST_RANGE
         blind = ~in_view(views, origin + rays * np.geomspace(near, 1e3, 48)).all(0)
-        # The stop relies on all of the model's view to protect the corners and the flanks. Only a
-        # disc with a central lidar can do without the ground behind its axle.
+        # The protective stop needs the model's whole field of view to guard the corners and sides.
+        # Only a disc with a central lidar can do without the ground behind its axle.
         half = math.pi if self.fov >= math.tau else self.fov / 2 - VIEW_EDGE
         needed = abs(np.angle(np.exp(1j * BEARINGS))) <= half
         if self.is_central_disc:
@@ -139,7 +140,7 @@ class Lidars:
             ranges, angles = measurements(scan)
             if mount is not None and is_upside_down(mount):
                 angles = -angles
-            if views:  # whose yaws are those of the middles of the scans
+            if views:  # a view's yaw is the middle of its scan, so measure angles from there
                 angles = angles + planar(mount.translation, mount.rotation)[1] - lidar[2]
             seen.append(present_scan(scan, ranges, angles, lidar, recent))
         if not views:

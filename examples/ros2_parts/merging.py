@@ -8,7 +8,9 @@ import numpy as np
 from .scans import LEAST_RANGE, is_circle, wide_gaps
 
 BEARINGS = np.linspace(0, math.tau, 720, endpoint=False)  # of the rays of a merged scan
-WIDENING = np.arange(-8, 9)  # bearings round an unmeasured one; the model never ignores 8 degrees
+# An unmeasured bearing is widened by these offsets, to a gap of 8 degrees that the model never
+# ignores.
+WIDENING = np.arange(-8, 9)
 TOO_NEAR = 0.1  # m from its lidar at which a return that is too near to measure is merged
 
 
@@ -30,9 +32,11 @@ def merged(scans, lidars, near=LEAST_RANGE, blind=False):
     """The ranges along `BEARINGS` from the robot's origin.
 
     Each is the nearest return in its direction. A direction that falls between two neighbouring
-    rays of one lidar is in a shadow, and takes the nearer range beside it. Any other is NaN. So is
-    one that enters a wide gap in any lidar's scan before its return, because the gap may hold an
-    obstacle that gives no echo, and another lidar's return from beyond does not rule that out.
+    rays of one lidar takes the nearer of the ranges on either side. Other directions are NaN.
+
+    A direction is also NaN if it enters a wide gap in any lidar's scan before its return. The gap
+    may hold an obstacle that gives no echo, and another lidar's return from beyond the gap does not
+    rule that out.
 
     Args:
         scans: each lidar's ranges and angles.

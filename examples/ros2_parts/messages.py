@@ -18,13 +18,13 @@ def seconds(message):
 
 
 def planar(position, q):
-    """A place and a yaw, from a point and a quaternion."""
+    """A position and a yaw, from a point and a quaternion."""
     yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z))
     return complex(position.x, position.y), yaw
 
 
 def pose_of(message):
-    """The place and the yaw in an Odometry or a TransformStamped."""
+    """The position and the yaw in an Odometry or a TransformStamped."""
     if hasattr(message, "transform"):
         return planar(message.transform.translation, message.transform.rotation)
     return planar(message.pose.pose.position, message.pose.pose.orientation)
@@ -44,7 +44,7 @@ def view_of(scan, mount, pose=None):
     """A lidar's x, y, yaw and field of view, from its LaserScan and its Transform.
 
     The yaw is that of the middle of the view, which need not be the scan's angle 0. If the lidar's
-    place and yaw are given as `pose`, it needs no Transform.
+    position and yaw are given as `pose`, the Transform may be None.
     """
     place, yaw = pose or planar(mount.translation, mount.rotation)
     fov = abs(scan.angle_increment) * len(scan.ranges)
@@ -58,7 +58,7 @@ def view_of(scan, mount, pose=None):
 def measurements(scan):
     """The ranges and angles of a LaserScan, with NaN for each ray that is not a measurement.
 
-    By REP 117, -inf is too near to measure and stays so, and +inf is free up to `range_max`.
+    As in REP 117, -inf means too near to measure, and is kept. +inf means free up to `range_max`.
     """
     given, most = np.asarray(scan.ranges, np.float32), np.float32(scan.range_max)
     valid = (given >= np.float32(max(scan.range_min, LEAST_RANGE))) & (given <= most)

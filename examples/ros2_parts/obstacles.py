@@ -10,18 +10,19 @@ from .scans import free_ranges
 
 
 class Obstacles:
-    """The returns near a robot with corners, which may swing its tail into what it has passed.
+    """The lidar returns near a non-circular robot, whose tail may swing into what it has passed.
 
-    The stop remembers them too, but in the model's memory, which a fault or a pause blanks.
+    The protective stop remembers them too, but in the model's recurrent state, which a fault or a
+    pause resets.
 
     Args:
         outline: the robot's corners.
         mount: the x, y and yaw of the lidar whose scans it is given.
     """
 
-    REACH = 3.0  # m beyond the turning circle within which they are kept
-    CELL, MOST = 0.01, 5000  # one is kept in each square of so many metres, and so many in all
-    EDGE = math.radians(2)  # the rim of the view, from which none is taken
+    REACH = 3.0  # m beyond the turning circle within which points are kept
+    CELL, MOST = 0.01, 5000  # keep one point per grid cell of CELL metres, and at most MOST points
+    EDGE = math.radians(2)  # returns this close to the edge of the field of view are ignored
 
     def __init__(self, outline, mount):
         self.outline, self.radius = outline, abs(outline).max(initial=0)
@@ -34,19 +35,19 @@ class Obstacles:
         return self.lidar + self.axis * ranges[known] * np.exp(1j * angles[known])
 
     def update(self, ranges, angles, place, yaw, turned):
-        """Add a scan's returns, and drop the earlier ones that it sees past.
+        """Add a scan's returns, and drop the earlier points that its rays now pass through.
 
         Args:
             ranges, angles: [n], the scan, corrected for the robot's motion.
             place, yaw: the robot's pose in the odometry's frame.
-            turned: the radians by which it has turned since the scan began.
+            turned: the radians by which the robot has turned since the scan began.
 
         Returns:
             The points that are out of view, in the robot's frame.
         """
         if not len(self.outline):  # a disc covers no new ground when it turns
             return self.points
-        # The correction only guesses at the directions that have come into view since.
+        # Ignore directions that came into view after the scan, as their ranges are only guesses.
         ranges = np.where(np.isnan(free_ranges(ranges, angles, angles + turned)), np.nan, ranges)
         # Someone who walks out of view must not leave a point that the next scan cannot clear.
         beside = free_ranges(ranges, angles, np.add.outer([-self.EDGE, self.EDGE], angles))

@@ -8,7 +8,7 @@ import numpy as np
 class Route:
     """A polyline, and how far along it the robot has come. Progress never goes backwards."""
 
-    SEARCH = 2.0  # m beyond its progress in which the robot is looked for
+    SEARCH = 2.0  # m of path ahead of `progress` to search for the robot's position
     NEAR = 0.3  # m from a turning point at which it counts as reached
 
     def __init__(self, points, here):
@@ -24,15 +24,15 @@ class Route:
         return self.along[-1] - self.progress
 
     def at(self, along):
-        """The point so many metres from the start."""
+        """The point at `along` metres from the start."""
         return np.interp(along, self.along, self.points)
 
     def stretch(self, start, end):
-        """Metres from the path's start to `start`, to each pose after it, and to `end`."""
+        """The distances along the path of `start`, the poses in between, and `end`."""
         return np.r_[start, self.along[(self.along > start) & (self.along < end)], end]
 
     def project(self, here, start, end):
-        """For each segment of a stretch: where along the path it is nearest, and how near."""
+        """Project `here` onto each segment. Return the distances along the path and from it."""
         along = self.stretch(start, end)
         points, lengths = self.at(along), np.diff(along)
         ahead = ((here - points[:-1]) * np.diff(points).conj()).real / np.maximum(lengths, 1e-9)
@@ -40,7 +40,7 @@ class Route:
         return places, abs(self.at(places) - here)
 
     def horizon(self, metres):
-        """So far beyond the progress, or less if the path turns back before that."""
+        """The distance along the path `metres` past `progress`, or less if the path turns back."""
         along = self.stretch(self.progress, min(self.progress + metres, self.along[-1]))
         return along[abs(self.at(along) - self.at(self.progress)).argmax()]
 

@@ -17,7 +17,7 @@ def seen_from_here(ranges, angles, places, yaws):
     """The ranges that the same rays would have now, if nothing but the lidar has moved.
 
     `places` and `yaws` are the lidar's pose when it cast each ray, in its present frame. A
-    direction that was not measured stays so, however far the lidar has turned.
+    direction that was not measured stays unmeasured, however far the lidar has turned.
     """
     known, rays = np.isfinite(ranges), np.arange(len(ranges))
     if len(rays) < 2 or (step := angles[1] - angles[0]) == 0:

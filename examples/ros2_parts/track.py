@@ -1,4 +1,4 @@
-"""The robot's recent motion, with which late messages are brought up to the present."""
+"""Track the robot's recent motion, to compensate for the latency of messages."""
 
 import cmath
 import collections
@@ -15,7 +15,7 @@ class Track:
 
     def __init__(self, acceleration):
         self.acceleration = acceleration
-        self.poses = collections.deque(maxlen=1000)  # the time, place and yaw of recent odometry
+        self.poses = collections.deque(maxlen=1000)  # the time, position and yaw of odometry
         self.sent = collections.deque(maxlen=100)  # the time and speed of recent commands
 
     def add_pose(self, odom):
@@ -40,8 +40,8 @@ class Track:
         return max(measured, speed, key=abs)
 
     def recent_poses(self, now, velocity):
-        """The robot's recent times, places and yaws in the odometry's frame, up to the present."""
-        time, place, yaw = self.poses[-1]  # which is out of date too, so extrapolate from it
+        """The robot's recent times, positions and yaws in the odometry's frame, up to `now`."""
+        time, place, yaw = self.poses[-1]  # even the newest pose is old, so extrapolate from it
         travel, turned = max(now - time, 0) * np.array(velocity)
         present = max(now, time), place + travel * cmath.exp(1j * (yaw + turned / 2)), yaw + turned
         times, places, yaws = map(np.array, zip(*self.poses, present, strict=True))
@@ -49,7 +49,7 @@ class Track:
 
 
 def present_pose(message, recent):
-    """The robot's pose in an Odometry or a TransformStamped, moved on by its motion since.
+    """The robot's pose in an Odometry or a TransformStamped, advanced to the present.
 
     `recent` is the result of `Track.recent_poses`.
     """

@@ -1,1 +1,1 @@
-"""A policy as an ONNX file, which needs no JAX."""
+"""Export a policy as an ONNX file, which runs without JAX."""

@@ -119,7 +119,7 @@ def _is_constant(eqn: Any, inputs: list[Value]) -> bool:
 
 
 def _branch(graph: Graph, eqn: Any, index: Value, *inputs: Value) -> list[Value]:
-    """Convert the branch that is known to be taken, or else all of them and a select."""
+    """Convert a `cond`: one branch if `index` is constant, and otherwise all, with a select."""
     branches = eqn.params["branches"]
     if not isinstance(index, str):
         return _call(graph, branches[int(index)], inputs)
@@ -137,7 +137,7 @@ def _branch(graph: Graph, eqn: Any, index: Value, *inputs: Value) -> list[Value]
 def _unrolled(graph: Graph, eqn: Any, inputs: list[Value]) -> list[Value]:
     params = eqn.params
     if not isinstance(length := params["length"], int) or not 0 < length <= _MAX_UNROLL:
-        raise Unsupported(f"JAX's scan with {length} steps, where 1 to {_MAX_UNROLL} are possible")
+        raise Unsupported(f"JAX's scan with {length} steps; only 1 to {_MAX_UNROLL} are supported")
     if "ft_in" in params:  # from JAX 0.11
         first, count, _ = map(len, params["ft_in"].unpack())
     else:

@@ -1,4 +1,4 @@
-"""Write a run's policy as an ONNX file, once onnxruntime has been seen to agree with JAX on it."""
+"""Write a run's policy as an ONNX file, after checking that onnxruntime agrees with JAX on it."""
 
 import contextlib
 import math
@@ -29,9 +29,11 @@ from jaxwh.runs.run import Baseline, OwnPolicy, Run, load
 from jaxwh.wrappers import WithState, Wrapper
 from jaxwh.wrappers.action_repeat import split_action_repeat
 
-TOLERANCE = 1e-4  # of an action, and in proportion for one over 1
+TOLERANCE = 1e-4  # the error allowed in an action: absolute up to a magnitude of 1, then relative
 _EPISODES, _MOST_DECISIONS = 4, 1000
-_TIES = 0.01  # the share of decisions that rounding may tip, where a policy chooses among a few
+# The fraction of decisions that may differ if the policy makes discrete choices, since rounding can
+# break a near tie either way.
+_TIES = 0.01
 
 
 def export_onnx(
@@ -73,7 +75,7 @@ def export_onnx(
         )
     path, run = Path(path), run if isinstance(run, Run) else load(run)
     if path.suffix.lower() != ".onnx":
-        raise InputError(f"a policy is exported as .onnx, and {path} is named otherwise")
+        raise InputError(f"a policy is exported as .onnx, but {path} does not have that extension")
     check_output(path)
     if _shows_state(run.env):
         raise InputError(f"{run.path} reads the simulator's state, which no robot has")
@@ -107,13 +109,13 @@ def export_onnx(
         onnx.checker.check_model(model)
         content = model.SerializeToString()
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # it would also print each error that it raises
+        options.log_severity_level = 4  # otherwise it also prints each error that it raises
         options.intra_op_num_threads = 1  # idle threads spin, which slows JAX's side of the check
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     is_plain_network = not isinstance(run, Baseline | OwnPolicy) and find_portable(policy) is None
     chooses = protective_stop or not is_plain_network
     seen = _observations(run, held)
-    if protective_stop:  # which a good policy seldom sets off
+    if protective_stop:  # a good policy seldom triggers it, so also check with shorter ranges
         crowded = seen | {"lidar": seen["lidar"] / 5}
         seen = jax.tree.map(lambda *parts: np.concatenate(parts), seen, crowded)
     agreement = _check(session, form, seen, chooses)
@@ -168,7 +170,10 @@ def _metadata(run: Run, env: Any, period: float, steps: int) -> dict[str, str]:
 
 
 def _observations(run: Run, held: int) -> Any:
-    """[decisions, episodes, ...], from the run's own play. A shorter episode repeats its last."""
+    """Roll out the run's policy, and return its observations [decisions, episodes, ...].
+
+    A shorter episode is padded by repeating its last observation.
+    """
     key, limit = jax.random.key(0), _MOST_DECISIONS * held
     rows, lengths, _ = first_episodes(
         run.env, run.params, run.policy, key, range(_EPISODES), _seen, limit
@@ -183,7 +188,7 @@ def _seen(step: Transition) -> tuple[Any, None]:
 
 
 def _check(session: Any, form: Form, observations: Any, chooses: bool) -> dict[str, Any]:
-    """Both sides go through whole episodes, each with the memory that it gave itself."""
+    """Compare onnxruntime with JAX over whole episodes, each carrying its own recurrent state."""
     decide, names = jax.jit(form.decide), [each.name for each in session.get_outputs()]
     steps = len(jax.tree.leaves(observations)[0])
     examples = [
@@ -203,7 +208,7 @@ def _check(session: Any, form: Form, observations: Any, chooses: bool) -> dict[s
                 abs(got[k].astype(float) - x) / np.maximum(abs(x), 1) for k, x in wanted.items()
             ]
             errors.append(np.hstack([gap.reshape(_EPISODES, -1) for gap in gaps]).max(1))
-            if not (errors[-1] <= TOLERANCE).all():  # or one tipped tie would count over and over
+            if not (errors[-1] <= TOLERANCE).all():  # resynchronise, to count a mismatch only once
                 theirs = ours
     agree = np.array(errors) <= TOLERANCE
     if (differing := int(np.count_nonzero(~agree))) > _TIES * chooses * agree.size:

@@ -1,4 +1,4 @@
-"""One decision as a function of named arrays, with all that a policy remembers in one of them."""
+"""Express a policy's step as a function of named arrays, with its recurrent state in one array."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Form(NamedTuple):
 
     decide: Callable[[Arrays], Arrays]  # for a batch
     inputs: dict[str, jax.ShapeDtypeStruct]  # with symbolic sizes
-    # From observations [batch, ...], inputs to check the model on, without the memory.
+    # Maps observations [batch, ...] to inputs to check the model on, which omit `memory`.
     examples: Callable[[Any], list[Arrays]]
 
 
@@ -41,7 +41,7 @@ class PackedPolicy:
         self._blank = as_32_bit(policy.init(self._key))
         leaves = jax.tree.leaves(self._blank)
         if any(jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key) for x in leaves):
-            raise InputError("this policy cannot be exported: it remembers a random key")
+            raise InputError("this policy cannot be exported: its recurrent state has a random key")
         self._sizes = [x.size * (1 + _needs_two_floats(x)) for x in leaves]
         self.size = 1 + sum(self._sizes)
 
@@ -87,7 +87,9 @@ def plain_form(policy: MemoryPolicy, obs: Any) -> Form:
     """
     packed, structure, parts = PackedPolicy(policy), jax.tree.structure(obs), named("obs", obs)
     if taken := parts.keys() & {MEMORY, NEXT_MEMORY, "action"}:
-        raise InputError(f"an exported model has its own {min(taken)}; rename the observation's")
+        raise InputError(
+            f"an exported model reserves the name {min(taken)}; rename that key of the observation"
+        )
 
     def decide(inputs: Arrays) -> Arrays:
         seen = jax.tree.unflatten(structure, [inputs[name] for name in parts])

@@ -11,8 +11,8 @@ from onnx import helper, numpy_helper
 
 from jaxwh.core.errors import InputError
 
-OPSET, IR_VERSION = 18, 8  # as onnxruntime 1.14 reads
-Value = Any  # the name of a tensor, or a NumPy array that is known already
+OPSET, IR_VERSION = 18, 8  # versions that onnxruntime 1.14 can read
+Value = Any  # the name of a tensor, or a constant as a NumPy array
 _ARITHMETIC = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul"}
 _FUNCTIONS = {"mod": "Mod", "max": "Max", "min": "Min"}
 
@@ -82,12 +82,12 @@ class Graph:
         return self.op("Reshape", value, self.ints(shape), allowzero=1)
 
     def model(self, metadata: dict[str, str], version: str) -> onnx.ModelProto:
-        """Return the model, with the given `metadata` and jaxwh's `version` as its producer's."""
+        """Return the model, with the given `metadata`, and `version` as its producer version."""
         needed, nodes = {each.name for each in self._outputs}, []
         for node in reversed(self._nodes):
             if node.output[0] in needed:
                 needed.update(node.input)
-                # onnxruntime 1.21 names a fused node after its source, and refuses two of one name.
+                # onnxruntime 1.21 names a fused node after its source, and rejects duplicate names.
                 node.name = node.output[0]
                 nodes.append(node)
         constants = [each for each in self._constants.values() if each.name in needed]
@@ -112,7 +112,7 @@ class Graph:
         return self._constants[key].name
 
     def _size(self, node: ast.expr) -> Value:
-        """int64 [1], from a size as JAX prints it."""
+        """Convert a symbolic size, parsed from JAX's printed form, to an int64 [1] value."""
         match node:
             case ast.Constant(int(number)):
                 return np.array([number], np.int64)

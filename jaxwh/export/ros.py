@@ -1,4 +1,4 @@
-"""A lidar policy in ROS's terms: from a LaserScan, a goal and a velocity to a `cmd_vel`."""
+"""Export a lidar policy for ROS, as a map from a LaserScan, a goal and a velocity to `cmd_vel`."""
 
 import json
 import math
@@ -22,7 +22,7 @@ from jaxwh.envs.warehouse.world.chassis import Chassis
 from jaxwh.export.forms import MEMORY, NEXT_MEMORY, Arrays, Form, PackedPolicy
 
 _GIVEN = {"lidar", "goal", "wheel_speeds", "last_action"}
-_GOAL_REACH = 1.5  # times the waypoint's distance in training, at most
+_GOAL_REACH = 1.5  # the goal's distance is capped at this multiple of the training lookahead
 
 
 def check_ros_inputs(env: Any, params: Any) -> None:
@@ -93,7 +93,8 @@ def ros_form(
         }
         around = surroundings(ranges, angles, lidar, limit)
         if isinstance(policy, PortablePolicy):
-            # In the view that it needs, a gap has the range of its nearer side, as in `scan`.
+            # Within the field of view that the policy needs, a gap in the scan counts as measured.
+            # It takes the range of its nearer side, as in `scan`.
             needed = 2 * off_axis(around.angles) <= policy.least_view
             obs["surroundings"] = around._replace(measured=around.measured | needed)
         action, remembered = packed.act(memory[: sizes[0]], obs)
@@ -105,7 +106,7 @@ def ros_form(
             begun = jnp.where((safe != action).any(keepdims=True), 2.0, 1.0)
             action, remembered = safe, jnp.concatenate([begun, remembered[1:], queue])
         command = jnp.stack(drive.as_cmd_vel(action, chassis, params))
-        # After unusable inputs, the policy starts afresh.
+        # Unusable inputs give a zero command, and reset the recurrent state.
         return jnp.where(usable, command, 0.0), jnp.where(
             usable, jnp.append(remembered, action), 0.0
         )
@@ -117,7 +118,7 @@ def ros_form(
         return {"cmd_vel": command, NEXT_MEMORY: memory}
 
     def examples(obs: Any) -> list[Arrays]:
-        """The scan as the policy saw it, and one three times as fine with every kind of fault."""
+        """Return test inputs: the policy's scan, and one 3 times as fine with invalid ranges."""
         left, right = obs["wheel_speeds"].T
         rest = {
             "goal": obs["goal"][:, :2] * obs["goal"][:, 2:],

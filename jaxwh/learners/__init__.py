@@ -20,12 +20,14 @@ def find_learner(algo: str) -> Any:
     from jaxwh.learners.base import Learner
 
     if algo not in ALGORITHMS and ":" not in algo:
-        raise InputError(f"{unknown_name('algo', algo, ALGORITHMS)} Yours is named module:Name")
+        raise InputError(
+            f"{unknown_name('algo', algo, ALGORITHMS)} Give your own learner as module:Name"
+        )
     return naming.find_class(ALGORITHMS.get(algo, algo), Learner, "learner")
 
 
 def algo_name(algo: Any) -> str:
-    """The name that a run records, from a learner's class or any name for it."""
+    """Return the name that a run records for `algo`, a learner's class or any of its names."""
     if not isinstance(algo, str | type):
         raise InputError(f"algo must be a name, or a subclass of jaxwh.Learner, not {algo!r}")
     name = algo.strip() if isinstance(algo, str) else naming.class_name(algo)

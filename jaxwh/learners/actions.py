@@ -1,4 +1,4 @@
-"""Learners act in a flat space of unit size, and this maps their actions to the env's."""
+"""Map a learner's actions, which are flat and normalised to [-1, 1], to the env's action space."""
 
 import math
 from typing import Any
@@ -36,9 +36,9 @@ def unit_space(space: spaces.Space) -> spaces.Space:
 
 
 def action_bounds(envs: VectorEnv, params: Any) -> Bounds:
-    """Return `bounds_of` the smallest Box that holds the actions of all of `envs`.
+    """Return the bounds of the smallest Box that holds the action spaces of all of `envs`.
 
-    `params` may give each environment different bounds.
+    `params` may give each environment different bounds. The result is None for other spaces.
     """
     if not isinstance(envs.env.action_space(envs.env.default_params), gymnax_spaces.Box):
         return None
@@ -67,8 +67,8 @@ def to_env_action(space: spaces.Space, limits: Bounds, action: Any) -> Any:
         action: actions in `unit_space(space)`, with any leading batch axes.
 
     Returns:
-        Actions in `space`. Those for a Box are scaled and clipped. They are rounded and cast if it
-        holds integers or booleans, and are otherwise float32, which the env casts to its own dtype.
+        Actions in `space`. For a Box they are scaled and clipped, and then rounded and cast if the
+        Box holds integers or booleans. Otherwise they stay float32, and the env casts them.
     """
     if limits is not None:
         low, high = limits

@@ -26,8 +26,9 @@ class DQN(QLearner, ReplayLearner):
     """DQN, for Discrete actions. It takes the arguments of `Learner`, with a `DQNConfig`.
 
     The target network is updated once for each rollout. Fine-tuning restarts the schedule of
-    epsilon, and an extended run follows the longer run's schedule. A replay buffer is refused if it
-    would take more than half of the host's memory, or more than the accelerator's.
+    epsilon. A run that is resumed with more steps follows the schedule for the new total. A replay
+    buffer is refused if it would take more than half of the host's memory, or more than the
+    accelerator's.
     """
 
     Config = DQNConfig

@@ -24,13 +24,13 @@ class Hook:
 
     A changed param takes effect on the next step, even in the middle of an episode, except that the
     warehouse reads `only_layout` at a reset. The run's own params fix the policy's action range, so
-    a hook can narrow it but not widen it. To set penalty weights, the run must have some
-    `aids.penalties`, which may be 0, and `aids.penalty_anneal` scales the hook's weights too.
+    a hook can narrow it but not widen it. A hook can set penalty weights only if the run has some
+    `aids.penalties`, whose weights may be 0. `aids.penalty_anneal` scales the hook's weights too.
 
     The rollout is a `Transition`. Its `reward` and `info` are from after any training wrappers, and
     its `action` is from before scaling and clipping. Its `obs` has been through the learner's
     `preprocess`. PPO puts the flattened parts in `obs.vector`, the images in `obs.images` and any
-    action mask in `obs.allowed`, or with an encoder the observation in `obs.raw`. The metrics that
+    action mask in `obs.allowed`. With an encoder, the observation is in `obs.raw`. The metrics that
     `update` returns are logged as `hook/NAME`.
     """
 
@@ -86,7 +86,7 @@ def hooked_params(hook: Hook, key: Array, state: Any, envs: VectorEnv, params: A
         if value.shape not in (shape, (envs.num_envs, *shape)):
             raise InputError(
                 f"the hook {type(hook).__name__} gives {name} the shape {value.shape}; it must be "
-                f"{shape} for all environments, or {(envs.num_envs, *shape)} for a value each"
+                f"{shape} for all environments, or {(envs.num_envs, *shape)} for one value each"
             )
         return value
 

@@ -1,4 +1,4 @@
-"""Updates in a Python environment. Acting and learning are compiled, and Python runs the loop."""
+"""Training in a Python (non-JAX) env. Acting and learning are compiled; Python runs the loop."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ _STREAMS = 16  # folded into the state's key for the environments; `updating` us
 
 
 def first_state(learner: LearnerInterface, key: Array) -> TrainState:
-    """Return `learner`'s initial state for `key`. It has no `runner`, which `HostLoop` holds."""
+    """Return `learner`'s initial state for `key`. `HostLoop` holds the `runner` separately."""
     learner.check_start()
     weights_key, key = jax.random.split(key)
     obs = jax.tree.map(jnp.zeros_like, observation_shapes(learner.env))
@@ -39,9 +39,9 @@ class HostLoop(contextlib.ExitStack):
 
     Args:
         learner: a learner for a `HostEnv`.
-        params: holds the time limit.
+        params: the env's params, which hold the time limit.
         state: the state to train from. Its key seeds the environments, which start new episodes.
-        compiler_options: for XLA.
+        compiler_options: the XLA options to pass to `jax.jit`.
     """
 
     def __init__(
@@ -54,7 +54,7 @@ class HostLoop(contextlib.ExitStack):
         super().__init__()
         count, key = learner.config.num_envs, random.fold_in(state.key, _STREAMS)
         self._learner, self._started = learner, False
-        self.buffer: Any = None  # the newest, which an update that raises cannot return
+        self.buffer: Any = None  # the latest buffer, which stays available if an update raises
         self._envs = self.enter_context(HostBatch(learner.env, count, params))
         obs = self._envs.reset(gymnasium_seed(key))
         streams = random.fold_in_words(key, jnp.arange(count))
@@ -85,7 +85,7 @@ class HostLoop(contextlib.ExitStack):
         return state.replace(buffer=self.buffer), metrics
 
     def _collect(self, state: TrainState) -> Transition:
-        """One rollout [time, env, ...], whose observations are not yet preprocessed."""
+        """Collect one rollout [time, env, ...]. Its observations are not yet preprocessed."""
         acting = TrainState(state.agent, action_bounds=state.action_bounds)
         env, act, rows = self._learner.env, functools.partial(self._act, acting), []
         for _ in range(self._learner.config.num_steps):

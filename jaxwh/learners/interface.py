@@ -1,4 +1,4 @@
-"""What a learning algorithm defines. The training loops are written against this class."""
+"""The interface that a learning algorithm implements, and that the training loops call."""
 
 import dataclasses
 import functools
@@ -113,18 +113,18 @@ class LearnerInterface:
         self.setup()
 
     def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):  # an abstract base sets it to "", to pass none on
+        if "name" not in vars(cls):  # an abstract base sets "", so that no name is inherited
             cls.name = cls.name or cls.__name__.lower()
         if "__init__" in vars(cls) and {"init_state", "act", "learn"} & vars(cls).keys():
             raise TypeError(
-                f"{cls.__name__} is built again inside jit, without its __init__; put its settings "
-                "in its Config, and build its networks in setup()"
+                f"{cls.__name__} is rebuilt inside jit without calling its __init__; put its "
+                "settings in its Config, and build its networks in setup()"
             )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.env!r}, {self.num_updates:,} updates)"
 
-    # What a subclass writes.
+    # Methods that a subclass implements.
 
     def setup(self) -> None:
         """Build networks and optimisers as attributes. The config's numbers may be traced."""
@@ -172,7 +172,7 @@ class LearnerInterface:
         """
         raise NotImplementedError
 
-    # What a subclass may write.
+    # Methods that a subclass may override.
 
     @property
     def sees_state(self) -> bool:
@@ -248,7 +248,7 @@ class LearnerInterface:
         step = 4 * tree_bytes(like.runner.obs) + 64 * self.config.num_envs
         return 6 * tree_bytes(like) - 4 * tree_bytes(like.buffer) + self.config.num_steps * step
 
-    # What it is built from.
+    # The spaces, the action mask and the encoder, for a subclass to read.
 
     @functools.cached_property
     def spaces(self) -> Spaces:
@@ -275,7 +275,7 @@ class LearnerInterface:
 
     @functools.cached_property
     def masked_env(self) -> Any:
-        """The env if it has an action mask, and otherwise None. A policy keeps it for that mask."""
+        """The env if it has an action mask, and otherwise None. Policies use it to get the mask."""
         if self.config.mask_actions:
             warn_if_mask_is_lost(self.env)
         return self.env if has_action_mask(self.env) else None
@@ -307,7 +307,7 @@ class Blueprint:
     masked_env: Any = None
 
     def __hash__(self) -> int:
-        return hash(self.kind)  # a user's fields may be lists
+        return hash(self.kind)  # a user's encoder or hook may have unhashable fields
 
     def build(self, config: Any, device_axis: DeviceAxis = ONE_DEVICE) -> LearnerInterface:
         """Return the learner with this `config`, as it runs on one device of `device_axis`."""

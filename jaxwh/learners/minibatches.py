@@ -1,6 +1,6 @@
 """Split samples into minibatches, with no sort and no exchange between devices.
 
-On a CPU, PPO on CartPole is twice as fast as with `jax.random.permutation`.
+On a CPU, this makes PPO on CartPole twice as fast as shuffling with `jax.random.permutation`.
 """
 
 from typing import Any
@@ -27,9 +27,9 @@ def minibatch_indices(
 
     Args:
         key: a random key.
-        count: the samples on this device.
-        num_minibatches: the minibatches to make.
-        axis: the devices.
+        count: the number of samples on this device.
+        num_minibatches: the number of minibatches.
+        axis: the devices that the batch is sharded over.
 
     Returns:
         Indices, int32 [num_minibatches, ceil(count / num_minibatches)].
@@ -44,14 +44,14 @@ def minibatch_indices(
 def minibatches_of_epochs(
     key: Array, config: Any, steps: int, num_envs: int, axis: DeviceAxis = ONE_DEVICE
 ) -> Array:
-    """Draw the minibatches of every epoch of an update.
+    """Sample the minibatches of every epoch of an update.
 
     Args:
         key: a random key.
-        config: holds `num_epochs` and `num_minibatches`.
-        steps: the length of the rollout, or 1 to draw whole sequences.
-        num_envs: this device's environments.
-        axis: the devices.
+        config: a config with `num_epochs` and `num_minibatches`.
+        steps: the length of the rollout, or 1 to sample whole sequences.
+        num_envs: the number of environments on this device.
+        axis: the devices that the batch is sharded over.
 
     Returns:
         int32 [epochs x minibatches, size]: indices into the flattened rollout [steps x num_envs].

@@ -12,13 +12,17 @@ from jaxwh.batch.runner import RunnerState, Transition
 from jaxwh.core.platforms import by_platform
 from jaxwh.core.trees import select
 
-ValueOf = Callable[[Any, Any], Array]  # of a batch of observations, and their memories
+ValueOf = Callable[[Any, Any], Array]  # (batch of observations, recurrent states) -> values
 
 
 def next_values(
     value_of: ValueOf, value: Array, rollout: Transition, after: RunnerState, num_minibatches: int
 ) -> Array:
-    """Return [time, env, ...]: the next step's `value`, or at a truncation the final state's."""
+    """Return the value [time, env, ...] to bootstrap each step from.
+
+    This is the next step's `value`, except at a truncation, where it is the value of the episode's
+    final observation.
+    """
     following = jnp.concatenate([value[1:], value_of(after.obs, after.memory)[None]])
     truncated = rollout.truncated & ~rollout.terminated
     final = rollout.next_obs, rollout.next_memory
@@ -34,9 +38,10 @@ def next_values(
 def _everywhere(
     parts: int, value_of: ValueOf, following: Array, truncated: Array, final: Any
 ) -> Array:
-    """Run the critic on every final observation, so that the host never waits for a loop's test.
+    """Run the critic on the next observation of every step, and select the truncated ones.
 
-    It takes two minibatches' worth at a time, and so needs no more memory than a gradient does.
+    On an accelerator, a `while_loop` would make the host wait for its condition. The critic runs on
+    two minibatches' worth of steps at a time, so it needs no more memory than a gradient step.
     """
     steps = min(-(-2 * len(truncated) // parts), len(truncated))
     value = jax.lax.map(lambda x: value_of(*x), final, batch_size=steps)
@@ -47,7 +52,7 @@ def _in_passes(value_of: ValueOf, following: Array, truncated: Array, final: Any
     """Run the critic only on truncated steps, taking one from every environment in each pass.
 
     Truncations are rare, so one pass usually suffices, but the result is right for any time limit.
-    It saves 7% of an update on CartPole.
+    This saves 7% of an update's time on CartPole.
     """
     time, env = jnp.arange(len(truncated))[:, None], jnp.arange(truncated.shape[1])
 

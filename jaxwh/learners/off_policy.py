@@ -22,7 +22,7 @@ from jaxwh.networks.normalisers import RunningMeanVariance
 from jaxwh.networks.q_networks import MLPNetwork
 
 N = TypeVar("N", bound=MLPNetwork)
-Loss = Callable[[Any, Any], tuple[Array, Metrics]]  # of the weights, and one row of `rows`
+Loss = Callable[[Any, Any], tuple[Array, Metrics]]  # (weights, one step's input) -> (loss, metrics)
 
 
 class OffPolicyConfig(LearnerConfig):
@@ -58,12 +58,12 @@ class OffPolicyConfig(LearnerConfig):
 
 
 class Agent(Node):
-    """The weights, with all else that acting and bootstrapping need."""
+    """The weights, and everything else that acting and bootstrapping need."""
 
     weights: Any
-    obs_moments: RunningMeanVariance | None  # of the vector; None if it is not normalised
+    obs_moments: RunningMeanVariance | None  # of `Inputs.vector`; None if it is not normalised
     epsilon: Array  # the probability of a uniformly random action, in training
-    target: Any = None  # weights that trail these, for bootstrapping
+    target: Any = None  # the target network's weights
 
     def normalised(self, inputs: Inputs) -> Inputs:
         """Return `inputs` with their vector standardised, if observations are normalised."""
@@ -75,7 +75,7 @@ class Agent(Node):
 class OffPolicyLearner(Learner):
     """The base of SAC, DQN and PQN.
 
-    A subclass writes `init_weights`, `greedy`, `explore` and `learn`.
+    A subclass implements `init_weights`, `greedy`, `explore` and `learn`.
     """
 
     name = ""
@@ -108,7 +108,7 @@ class OffPolicyLearner(Learner):
         )
 
     def preprocess(self, obs: Any) -> Inputs:
-        """Return `obs`, with any batch axes, sorted into the network's `Inputs`."""
+        """Return `obs`, with any batch axes, converted to the network's `Inputs`."""
         return Features(self.observation_space, self.encoder, self.config.conv_channels).inputs(obs)
 
     def init_state(self, key: Array, example: Transition) -> TrainState:
@@ -161,8 +161,8 @@ class OffPolicyLearner(Learner):
         """Take steps of Adam. The weights are carried as one vector, which one kernel updates.
 
         Args:
-            state: holds the weights and the optimiser's state.
-            loss: a function of the weights and one of `rows`, to the loss and its metrics.
+            state: the training state, with the weights and the optimiser's state.
+            loss: a function from the weights and one entry of `rows` to the loss and its metrics.
             rows: [steps, ...], with one entry for each gradient step.
             learning_rate: the step size.
 

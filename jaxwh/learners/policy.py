@@ -1,4 +1,4 @@
-"""A learner's agent as a policy. It holds arrays and spaces, and an env only for its mask."""
+"""Wrap a learner's agent as a policy. A policy refers to an env only to get its action mask."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from jaxwh.learners.actions import Bounds, to_env_action
 
 
 class _Acting:
-    """A learner built from spaces, equal by value so that new weights need no new compilation."""
+    """Holds a learner and compares it by value, so that new weights cause no recompilation."""
 
     def __init__(self, learner: Any) -> None:
         leaves, structure = jax.tree.flatten(learner.config)
@@ -47,7 +47,7 @@ class _AgentPolicy(Node):
 
 
 class AgentPolicy(_AgentPolicy):
-    """`(key, obs) -> action`. Being a pytree, it takes new weights without recompiling."""
+    """A policy `(key, obs) -> action`. It is a pytree, so new weights cause no recompilation."""
 
     def __call__(self, key: Array, obs: Any) -> Any:
         return self._decide(key, None, obs)[0]

@@ -61,7 +61,7 @@ class PQN(QLearner):
         next_value = next_values(best_value, value, rollout, state.runner, config.num_minibatches)
         reward = config.reward_scale * rollout.reward
         endings = rollout.terminated, rollout.truncated
-        # Peng's Q(lambda) is the lambda-return with the best action's value for a state's.
+        # Peng's Q(lambda) is the lambda-return with max_a Q(s, a) as the value of a state.
         advantage = gae(reward, value, next_value, *endings, config.gamma, config.q_lambda)
         samples = merge_leading_axes(
             (agent.normalised(rollout.obs), rollout.action, value + advantage)

@@ -1,4 +1,4 @@
-"""A privileged critic, which also observes the state. The policy never does."""
+"""Observations for a privileged (asymmetric) critic, which reads state that the policy cannot."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ class Privileged(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class WithStateFeatures(Wrapper):
-    """Observes a `Privileged`, so that `final_observation` also has the state that ended."""
+    """Adds the state features to each observation, so that `final_observation` has them too."""
 
     def get_obs(self, state: Any, params: Any = None, key: Array | None = None) -> Privileged:
         return Privileged(self.env.get_obs(state, params, key), self.state_features(state, params))

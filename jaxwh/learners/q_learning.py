@@ -1,4 +1,4 @@
-"""Choosing among discrete actions by their values: what DQN and PQN share."""
+"""Epsilon-greedy Q-learning over discrete actions, which DQN and PQN share."""
 
 import functools
 from typing import Any
@@ -44,7 +44,7 @@ class QLearner(OffPolicyLearner):
         if not isinstance(space := self.spaces.action, gymnax_spaces.Discrete):
             other = "sac or ppo" if isinstance(space, gymnax_spaces.Box) else "ppo"
             raise InputError(
-                f"{self.name} chooses among Discrete actions, and this env's are {space!r}; "
+                f"{self.name} needs Discrete actions, but this env's action space is {space!r}; "
                 f"use {other}"
             )
 
@@ -61,7 +61,7 @@ class QLearner(OffPolicyLearner):
     def q_values(self, weights: Any, inputs: Inputs) -> Any:
         """Return the Q-values [..., actions] under `weights`, for normalised `inputs` [...].
 
-        A masked action gets a value so low that no maximum, in acting or in a target, takes it.
+        A masked action gets a very low value, so it is never the maximum in acting or in a target.
         """
         q: Any = self.q_network.apply(weights, inputs)
         return masked(q, inputs.allowed)
@@ -109,11 +109,12 @@ class QLearner(OffPolicyLearner):
 
 
 def _among(allowed: Array, fraction: Array) -> Array:
-    """The action that lies a `fraction` [...], below 1, of the way through those `allowed`."""
+    """Map a uniform `fraction` [...] in [0, 1) to a uniform choice among the `allowed` actions."""
     counted = allowed.cumsum(-1)
     return (counted <= (fraction * counted[..., -1])[..., None]).sum(-1)
 
 
 def value_of(q: Any, action: Array) -> Array:
-    """Return `q` [..., actions] at `action` [...]. It masks, as an index has a slow gradient."""
+    """Return `q` [..., actions] at `action` [...]."""
+    # A one-hot product is used because the gradient of indexing is a slow scatter.
     return (q * jax.nn.one_hot(action, q.shape[-1], dtype=q.dtype)).sum(-1)

@@ -1,4 +1,4 @@
-"""Learning from a replay buffer, with a target network: what DQN and SAC share."""
+"""Learning from a replay buffer with a target network, which DQN and SAC share."""
 
 import warnings
 from typing import Any
@@ -55,10 +55,11 @@ class ReplayConfig(OffPolicyConfig):
 
 
 class ReplayLearner(OffPolicyLearner):
-    """A subclass writes `loss`, `target_weights` and `epsilon` in place of `learn`."""
+    """The base of DQN and SAC. A subclass implements `loss`, `target_weights` and `epsilon`."""
 
     name = ""
-    # A rollout is followed by the same gradient steps, however many environments it has.
+    # The number of gradient steps per rollout is fixed, so more environments would mean fewer
+    # gradient steps per transition.
     accelerator_batch = 1
 
     def loss(
@@ -67,7 +68,7 @@ class ReplayLearner(OffPolicyLearner):
         """Compute the loss of one minibatch.
 
         Args:
-            weights: the weights to differentiate by.
+            weights: the weights with respect to which the loss is differentiated.
             target: the target network's weights.
             key: a random key.
             samples: [minibatch_size, ...], with normalised observations and scaled rewards.
@@ -135,7 +136,7 @@ class ReplayLearner(OffPolicyLearner):
         return Learned(state.replace(agent=agent, buffer=buffer), metrics)
 
     def after_restart(self, state: TrainState) -> TrainState:
-        """Return `state`, with the episodes that were under way truncated in its buffer."""
+        """Return `state`, with the unfinished episodes in its buffer marked as truncated."""
         return state.replace(buffer=state.buffer.truncate_last_step())
 
     def repair_buffer(self, buffer: ReplayBuffer) -> ReplayBuffer:

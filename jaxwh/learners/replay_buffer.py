@@ -1,4 +1,4 @@
-"""A replay buffer on the device, from which n-step transitions are drawn."""
+"""A replay buffer on the device, from which n-step transitions are sampled."""
 
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from jaxwh.core.reprs import Node
 
 
 class Samples(NamedTuple):
-    """Every leaf is [samples, ...]. A value's target is `reward + discount V(next_obs)`."""
+    """N-step transitions [samples, ...]. The TD target is `reward + discount * V(next_obs)`."""
 
     obs: Any
     action: Array
@@ -23,10 +23,10 @@ class Samples(NamedTuple):
 
 
 class ReplayBuffer(Node):
-    """A ring of rows, each of which is one step of every environment."""
+    """A circular buffer, in which each row holds one step of every environment."""
 
-    steps: Transition  # its `essentials`; every leaf [rows, num_envs, ...]
-    next_row: Array  # int32: the one to be written next
+    steps: Transition  # only the fields of `essentials()`; every leaf is [rows, num_envs, ...]
+    next_row: Array  # int32: the row to be written next
     filled: Array  # int32: how many rows hold steps
 
     @classmethod
@@ -36,11 +36,14 @@ class ReplayBuffer(Node):
         return cls(steps, jnp.int32(0), jnp.int32(0))
 
     def add(self, rollout: Transition) -> Self:
-        """Return it with `rollout` [time, num_envs, ...] added. `time` must divide the rows."""
+        """Return the buffer with `rollout` [time, num_envs, ...] added.
+
+        The number of rows must be a multiple of `time`.
+        """
         rows, time = len(self.steps.reward), len(rollout.reward)
-        # A scatter, with a spare row that falls off the end. On a CPU, XLA would turn that of one
-        # row into an update of a slice, fuse it into the gathers that sample the buffer, and so
-        # copy the whole buffer twice for each rollout.
+        # The scatter includes an extra, out-of-bounds row, which is dropped. On a CPU, XLA would
+        # turn a one-row scatter into a slice update and fuse it into the gathers that sample the
+        # buffer, which copies the whole buffer twice for each rollout.
         at = jnp.append(self.next_row + jnp.arange(time, dtype=jnp.int32), jnp.int32(rows))
 
         def write(old: Array, new: Array) -> Array:
@@ -53,7 +56,7 @@ class ReplayBuffer(Node):
         )
 
     def truncate_last_step(self) -> Self:
-        """Return it with the newest row truncated, for when the next will not follow from it."""
+        """Return the buffer with its newest row marked as truncated, for when the envs restart."""
         truncated = self.steps.truncated.at[self.next_row - 1].set(self.filled > 0)
         return self.replace(steps=self.steps.replace(truncated=truncated))
 
@@ -61,11 +64,12 @@ class ReplayBuffer(Node):
         """Remove the rows that hold a NaN or an infinity. It works on NumPy arrays.
 
         Args:
-            time: the rows in one rollout. A few of the oldest may go too, to leave a multiple.
+            time: the number of rows in one rollout. A few of the oldest rows may be dropped too, so
+                that the number left is a multiple of `time`.
 
         Returns:
-            A buffer of the other rows, oldest first. The newest row, and each that a removed one
-            followed, is marked as truncated, so that no n-step return reaches across a gap.
+            A buffer of the remaining rows, oldest first. The newest row and each row just before a
+            removed one are marked as truncated, so that no n-step return spans a gap.
         """
         rows = len(self.steps.reward)
         finite = np.ones(rows, bool)
@@ -87,19 +91,20 @@ class ReplayBuffer(Node):
         return self.replace(steps=steps, next_row=np.int32(count % rows), filled=count)
 
     def sample(self, key: Array, count: int, n: int, gamma: Any) -> Samples:
-        """Draw n-step transitions uniformly, with replacement.
+        """Sample n-step transitions uniformly, with replacement.
 
         Args:
             key: a random key.
             count: the number of samples.
-            n: the steps in each. It has fewer where its episode ends, or at the newest row.
+            n: the number of steps in a sample, which stops early at the end of its episode or at
+                the newest row.
             gamma: the discount factor.
 
         Returns:
             The samples, with every leaf [count, ...].
         """
         rows, num_envs = self.steps.reward.shape
-        # Two draws of 32 bits, as one float32 would not reach every step of a large buffer.
+        # Use two 32-bit random integers, since one float32 cannot index all of a large buffer.
         draws = random.fold_in_words(key, jnp.arange(count))
         sizes = jnp.uint32(self.filled), jnp.uint32(num_envs)
         age, env = ((x % size).astype(jnp.int32) for x, size in zip(draws, sizes, strict=True))

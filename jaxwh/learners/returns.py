@@ -148,7 +148,7 @@ def _ended(terminated: Array, truncated: Array) -> Array:
 
 
 def _alike(**named: ArrayLike) -> list[Array]:
-    """As arrays of one shape. Broadcasting would turn a critic's [n, 1] output into nonsense."""
+    """Convert to arrays and require one shape, so a critic's [n, 1] output is never broadcast."""
     arrays = {name: jnp.asarray(x) for name, x in named.items()}
     if len({x.shape for x in arrays.values()}) > 1:
         shapes = ", ".join(f"{name} is {x.shape}" for name, x in arrays.items())

@@ -37,7 +37,7 @@ class SACConfig(ReplayConfig):
         """Raise `InputError` for settings that cannot train."""
         super().check()
         check_number("initial_temperature", self.initial_temperature, 0, above=True)
-        # The entropy of a uniform.
+        # No distribution on [-1, 1] has more entropy than the uniform one, which has log(2).
         check_number("target_entropy", self.target_entropy, high=np.log(2))
 
 
@@ -57,10 +57,10 @@ class SAC(ReplayLearner):
         if not isinstance(space, gymnax_spaces.Box):
             other = "dqn, pqn or ppo" if isinstance(space, gymnax_spaces.Discrete) else "ppo"
             raise InputError(
-                f"sac acts in a Box, and this env's actions are {space!r}; use {other}"
+                f"sac acts in a Box, but this env's action space is {space!r}; use {other}"
             )
         if not (np.isfinite(space.low).all() and np.isfinite(space.high).all()):
-            raise InputError(f"sac squashes actions into their bounds, and {space!r} lacks some")
+            raise InputError(f"sac squashes actions into their bounds, but {space!r} is unbounded")
         self._size = int(np.prod(space.shape))
 
     @functools.cached_property
@@ -98,7 +98,7 @@ class SAC(ReplayLearner):
         policy = self.actor.apply(agent.weights["actor"], inputs)
         sampled, _ = policy.from_noise(standard_normal(streams, policy.mean.shape))
         uniform = 2 * random.open_uniforms(streams, sampled.shape) - 1
-        return Decision(jnp.where(agent.epsilon > 0, uniform, sampled))  # it is 1 or 0
+        return Decision(jnp.where(agent.epsilon > 0, uniform, sampled))  # epsilon is 1 or 0
 
     def loss(
         self, weights: Any, target: Any, key: Array, samples: Samples

@@ -1,4 +1,4 @@
-"""What a learner is built from, and what passes between it and the training loop."""
+"""The base config of learners, and the types that pass between a learner and the training loop."""
 
 import dataclasses
 from typing import Any, NamedTuple, Self
@@ -40,7 +40,7 @@ class LearnerConfig(struct.PyTreeNode):
 
     # Rollouts in one update. A subclass may make it a static field.
     rollouts_per_update = 1
-    # Whether the learner obeys an env's action mask. A subclass that can makes it a static field.
+    # Whether the learner obeys an env's action mask. To support masks, make it a static field.
     mask_actions = False
 
     def __post_init__(self) -> None:

@@ -35,7 +35,8 @@ STATE_SPECS = TrainState(*[REPLICATED] * len(dataclasses.fields(TrainState))).re
 )
 
 _NEXT, _LEARN, _HOOK_INIT, _HOOK_PARAMS, _HOOK_UPDATE = range(5)  # folded into the state's key
-_RESERVED = {*Status._fields, "steps", "decisions", "seconds", "weights_crc"}  # a run adds those
+# Metric names that a learner may not use. The run loop adds the last four.
+_RESERVED = {*Status._fields, "steps", "decisions", "seconds", "weights_crc"}
 
 
 class RolloutMetrics(NamedTuple):
@@ -59,8 +60,8 @@ def init(blueprint: Blueprint, config: Any, key: Array, params: Any) -> TrainSta
         params = hooked_params(hook, random.fold_in(key, _HOOK_PARAMS), hook_state, envs, params)
     obs, env_state = envs.reset(envs_key, params)
 
-    # Under `vmap`, one run at a time. On a CPU, JAX 0.10's batched QR waits for the pool that it
-    # runs on, so a few orthogonal initialisers at once deadlock.
+    # Under `vmap`, initialise one run at a time. On a CPU, JAX 0.10's batched QR waits for the
+    # thread pool that it runs on, so several orthogonal initialisers at once deadlock.
     @jax.custom_batching.sequential_vmap
     def init_state(config: Any, key: Array) -> TrainState:
         one_obs = jax.tree.map(lambda x: jnp.zeros(x.shape[1:], x.dtype), obs)
@@ -114,7 +115,7 @@ def _update(
 def _act_and_learn(
     learner: LearnerInterface, envs: VectorEnv, state: TrainState, params: Any
 ) -> tuple[TrainState, Metrics, Transition | None]:
-    """One update in `envs`: the next state, the metrics, and for a hook the steps taken."""
+    """Run one update. Return the next state, the metrics, and the rollout if there is a hook."""
 
     def cycle(state: TrainState, key: Array) -> tuple[TrainState, Any]:
         after, rollout = collect(learner, envs, state, params, learner.config.num_steps)
@@ -178,16 +179,16 @@ def pooled(reports: RolloutMetrics) -> RolloutMetrics:
 def finish_update(
     learner: LearnerInterface, state: TrainState, new: TrainState, report: RolloutMetrics
 ) -> tuple[TrainState, Metrics]:
-    """Count an update, or discard it if it met a non-finite number.
+    """Accept an update, or discard it if it produced a non-finite number.
 
     Args:
         learner: the learner.
         state: the state before the update.
-        new: the state after it.
-        report: its metrics.
+        new: the state after the update.
+        report: the update's metrics.
 
     Returns:
-        The state to go on with, and the update's row of metrics.
+        The state to continue from, and the update's row of metrics.
     """
     axis, (diagnostics, counts, sums) = learner.device_axis, report
     counts = axis.sum(counts)
@@ -200,7 +201,7 @@ def finish_update(
     healthy &= (counts["non_finite_rewards"] == 0) & (state.failed_update == 0)
     update = state.num_updates + 1
     updated = new.replace(key=random.fold_in(state.key, _NEXT), num_updates=update, buffer=None)
-    # To keep the old buffer too would be to copy it on every update.
+    # The buffer is not rolled back, because keeping the old one would copy it on every update.
     failed = state.replace(failed_update=update, buffer=None)
     state = by_platform(
         cpu=lambda: jax.lax.cond(healthy, lambda: updated, lambda: failed),
@@ -213,7 +214,7 @@ def finish_update(
 def _totals(env: Any, rollout: Transition) -> tuple[Metrics, Metrics]:
     """The rollout's int32 counts, and its float32 sums over the episodes that ended."""
     ended, scores = finished_episodes(env, rollout), episode_scores(env, rollout)
-    if agent_shape(env):  # an environment's time limit is no outcome of its agents' episodes
+    if agent_shape(env):  # the time limit ends the env's episode, and is not an agent's outcome
         del scores[TIMEOUT_RATE]
     counted = {
         "rollout_steps": jnp.broadcast_to(simulator_steps(env, rollout.info), ended.shape),

@@ -1,1 +1,1 @@
-"""The navigator's inputs and outputs, which suit any robot, and the world that it is trained in."""
+"""The navigator's robot-independent inputs and outputs, and the world that it is trained in."""

@@ -1,4 +1,4 @@
-"""The wrapper behind `aids.any_robot`, and the policy that does its work after training."""
+"""The wrapper behind `aids.any_robot`, and a policy that applies the same steps after training."""
 
 import dataclasses
 import math
@@ -31,8 +31,8 @@ from jaxwh.navigation.driving import Memory, Reading, Situation
 from jaxwh.navigation.sampling import LEAST_VIEW
 from jaxwh.wrappers.base import Wrapper, unwrap_state
 
-# The training penalties for each decision: for a command that the limiter takes away in full, and
-# for the square of the change in the network's output.
+# The weights of two training penalties on each decision: how much the limiter cuts the command
+# (`Habits.withheld`), and the squared change in the network's output.
 _WITHHELD_PENALTY, _CHANGE_PENALTY = 0.6, 0.25
 
 
@@ -59,7 +59,7 @@ class Fitting:
         around = obs.get("surroundings") or as_surroundings(obs["lidar"], self.lidar, params)
         with jax.ensure_compile_time_eval():
             outline = np.asarray(outline_ranges(self.chassis, self.lidar, around.angles))
-        # Between merged lidars, a beam with no return may never have been looked along.
+        # In a merged scan, a beam with no return may lie in a blind spot between the lidars.
         in_view = self.lidar.covers(around.angles, self.lidar.max_range)
         measured = around.measured & (in_view | (around.ranges < params.lidar_range))
         ranges = jnp.maximum(around.ranges, outline + 0.005)
@@ -121,7 +121,7 @@ class AnyRobot(Wrapper):
         return self._begun(key, self.env.restart(key, state.env_state, params), params)
 
     def restart_agents(self, key: Array, state: AnyRobotState, params: Any) -> AnyRobotState:
-        """Return `state` unchanged, because `advance` has restarted the agents to observe them."""
+        """Return `state` unchanged, because `advance` has already restarted the agents."""
         return state
 
     def advance(self, key: Array, state: AnyRobotState, action: Any, params: Any) -> StepResult:
@@ -131,7 +131,7 @@ class AnyRobot(Wrapper):
             penalty = _WITHHELD_PENALTY * memory.habits.withheld + _CHANGE_PENALTY * change
             return drive.as_action(*command, Fitting.of(self).chassis, own), memory, penalty
 
-        own = unwrap_state(self, state, params)[1]  # with any that were randomised
+        own = unwrap_state(self, state, params)[1]  # the params, including any randomised values
         action, memory, penalty = for_each_agent(self, act)(state.situation, jnp.asarray(action))
         moved, reward, terminated, info = self.env.advance_and_restart_agents(
             key, state.env_state, action, params
@@ -163,7 +163,7 @@ class AnyRobotPolicy(struct.PyTreeNode):
     params: Any
     fitting: Fitting = struct.field(pytree_node=False)
 
-    is_costly = True  # so an action repeat skips it between decisions
+    is_costly = True  # tells action repeat not to run this policy between decisions
     slows_near_people = True
     least_view = LEAST_VIEW
 

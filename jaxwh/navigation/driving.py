@@ -1,4 +1,4 @@
-"""The navigator's work on either side of its network: before a decision, and after it."""
+"""The navigator's preprocessing of sensor readings, and its postprocessing of network outputs."""
 
 from typing import NamedTuple
 
@@ -18,15 +18,17 @@ from jaxwh.navigation.limiter import limited
 
 # The navigator drives a faster robot within these limits, in m/s and rad/s.
 TOP_SPEED, TOP_REVERSE, TOP_TURN_RATE = 2.0, 0.5, 3.0
-LONGEST_STOP = RANGE / 4  # m of braking, which leaves the rest of its sight for oncoming traffic
+LONGEST_STOP = RANGE / 4  # m of braking, leaving the rest of the lidar range for oncoming traffic
 
-_STATIC = 0.4  # m/s below which a return that goes out of view is remembered
+_STATIC = 0.4  # m/s; a slower lidar return counts as static, and is remembered when out of view
 _PROGRESS = 0.39  # m that the robot must move to count as no longer stuck
-_BEHIND = BEAMS // 16  # to reverse, the rear beam and those this far to each side must be in view
+# The robot may reverse only if the rear beam, and the beam at this offset on each side of it, are
+# in view.
+_BEHIND = BEAMS // 16
 
 
 class Reading(NamedTuple):
-    """What the navigator is told at a decision."""
+    """The navigator's inputs at one decision."""
 
     scan: Array  # [64], a standard scan
     goal: Pair  # the waypoint, in metres ahead and to the left
@@ -39,7 +41,7 @@ class Habits(NamedTuple):
 
     action: Pair  # the network's last output
     mean_action: Pair  # its moving average
-    withheld: Array  # the fraction of the last command that the limiter took away
+    withheld: Array  # how much the limiter cut the last command, relative to the robot's limits
     anchor: Pair  # where the robot last made progress, in its present frame
     waited: Array  # the number of decisions since then
 
@@ -53,7 +55,7 @@ class Memory(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """All that the navigator knows at a decision."""
+    """The navigator's memory, robot model and network input at one decision."""
 
     memory: Memory
     model: RobotModel  # with the limits that the navigator keeps to
@@ -69,7 +71,7 @@ def begin(reading: Reading) -> Memory:
 
 
 def perceive(before: Memory, reading: Reading) -> Memory:
-    """Return the memory that follows `before`, given the `reading` of one period later."""
+    """Return the memory `before`, updated with a `reading` taken one control period later."""
     scan, _, velocity, model = reading
     history, motion, comparison = tracking.compare(before.history, scan, velocity, model)
     vx, vy = tracking.velocities(tracking.shipped_weights(), comparison, scan)
@@ -98,7 +100,7 @@ def assess(memory: Memory, reading: Reading) -> Situation:
         top_turn_rate=lesser(model.top_turn_rate, TOP_TURN_RATE),
     )
     model = RobotModel(*compute_once([jnp.asarray(x, jnp.float32) for x in model]))
-    # The slow wave lets a deterministic policy try one way out and then another.
+    # The slow sine of the waiting time lets a stuck, deterministic policy try different ways out.
     short, long = jnp.tanh(habits.waited / 8), jnp.tanh(habits.waited / 40)
     own = [*habits.action, *habits.mean_action, habits.withheld, short, long]
     own += [long * sincos(habits.waited / 5)[0], hidden @ jnp.ones(BEAMS), model.lidar_x]
@@ -110,7 +112,7 @@ def command(situation: Situation, action: Array) -> tuple[Pair, Memory]:
     """Turn the network's output into a velocity command.
 
     Args:
-        situation: the one in which it decided.
+        situation: the situation whose features the network was given.
         action: [2], from -1 to 1: how fast to drive and to turn, within the robot's limits.
 
     Returns:
@@ -120,7 +122,7 @@ def command(situation: Situation, action: Array) -> tuple[Pair, Memory]:
     (history, returns, habits), model, (drive, steer) = situation.memory, situation.model, action
     speed = greater(lesser(0.35 + 0.7 * drive, 1.0) * model.top_speed, -model.reverse_speed)
     turn = steer * (0.4 + 0.6 * jnp.abs(steer)) * model.top_turn_rate  # finer near straight
-    # If a wheel would be too fast, slowing both keeps the curve.
+    # If a wheel would be too fast, scale down both speed and turn rate, to keep the curvature.
     scale = 1 / greater((jnp.abs(speed) + jnp.abs(turn) * model.half_track) / model.top_speed, 1.0)
     wanted = compute_once((lesser(scale * speed, speed_near_people(*returns, model)), scale * turn))
     given = limited(wanted, history.velocity, returns.x, returns.y, model)

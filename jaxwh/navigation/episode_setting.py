@@ -9,20 +9,20 @@ from jaxwh.core import random
 from jaxwh.envs.warehouse.perception.model import RobotModel
 from jaxwh.navigation.sampling import random_robot
 
-_OPEN_SHARE = 0.3  # of the episodes in halls
+_OPEN_SHARE = 0.3  # the fraction of hall episodes that use the open floor, if the robot is quick
 
 
 class Setting(NamedTuple):
-    """What is sampled for an episode."""
+    """The randomised properties of one episode."""
 
     model: RobotModel
-    view: Array  # radians that the lidar sees
+    view: Array  # the lidar's field of view, in radians
     scale: Array  # metres for each unit of the floor
     inattentive_share: Array
-    pace: Array  # a factor on the speed of the traffic
+    pace: Array  # a factor on the walking speed of the people, except on the open floor
     is_open: Array  # bool: whether an open floor and its crowd stand in for the hall
-    crowd_size: Array  # half the side of that crowd's square
-    dock_radius: Array  # as a fraction of the param, so that the robot learns to arrive exactly
+    crowd_size: Array  # half the side of the square that holds that crowd, in floor units
+    dock_radius: Array  # a fraction of `params.dock_radius`, to teach the robot precise arrival
     looks_near: Array  # bool: whether the waypoint is at half the distance, as before a door
 
 
@@ -44,7 +44,7 @@ def sample_setting(robot_key: Array, key: Array, has_halls: bool) -> Setting:
         scale = jnp.where(is_open, 0.7 + 0.4 * size, scale)
         share = jnp.clip(3.3 * share - 1.4, 0, 1)
     else:
-        # The robot's width always fits the routes, and its turning circle nearly everywhere.
+        # At this scale the robot's width fits every route, and its turning circle nearly all.
         least_scale = jnp.maximum(model.half_width / 0.3, model.radius / (0.34 + 0.14 * fit))
         scale = jnp.maximum(least_scale * (0.98 + 0.2 * size), 0.7 + 0.4 * size * size)
         share = jnp.where(share > 0.8, 0.3, 0.0)

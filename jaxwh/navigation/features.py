@@ -1,4 +1,4 @@
-"""What the navigator's network reads: the scan, measured against the robot's own size and speed."""
+"""The navigator's input features: the scan, relative to the robot's size and speed."""
 
 from typing import NamedTuple
 
@@ -23,10 +23,10 @@ def _mirrored(*values: float) -> list[float]:
     return [*values, *(-x for x in values)]
 
 
-# The directions of the free distances, from the heading and from the goal's bearing.
+# The directions in which free distance is measured, relative to the heading and to the goal.
 _FROM_HEADING = _directions(*_mirrored(2.5, 7.5, 13, 19, 26, 34, 43, 54, 67, 85, 115, 160))
 _FROM_GOAL = _directions(*_mirrored(3, 9, 16, 25, 36, 50, 68, 90))
-_OPEN = 4.0  # m that count as no obstacle at all
+_OPEN = 4.0  # m; longer free distances are capped at this
 # The nearby poses whose clearance is measured, as the length of an arc and the angle turned on it.
 _ARCS = [(0, x) for x in _mirrored(0.25, 0.6, 1.2)] + [(-0.25, x) for x in (0, *_mirrored(0.4))]
 _ARCS += [(0.22, x) for x in (0, *_mirrored(0.15, 0.4, 0.8))]
@@ -50,7 +50,7 @@ _FOURS = np.eye(BEAMS // 4, dtype=np.float32).repeat(4, 0)  # sums over groups o
 
 
 class Returns(NamedTuple):
-    """The obstacle in each sector, in the robot's frame. Each field is [64]."""
+    """The lidar return in each sector, in the robot's frame. Each field is [64]."""
 
     x: Array  # m
     y: Array
@@ -64,11 +64,11 @@ def features(
     """Compute the network's input.
 
     Args:
-        returns: the surroundings.
+        returns: the position and velocity of each lidar return.
         goal: the waypoint, in metres ahead and to the left.
         velocity: the robot's forward speed in m/s and turn rate in rad/s.
         model: the robot, with the limits that the navigator keeps to.
-        own: further scalars, which are passed on.
+        own: further scalars, which are included unchanged.
 
     Returns:
         float32 [SIZE].
@@ -104,7 +104,10 @@ def _free_distances(returns: Returns, cos: Array, sin: Array, model: RobotModel)
 
 
 def _nearby_clearances(returns: Returns, model: RobotModel) -> Array:
-    """[24]: the gap around the footprint at fixed nearby poses, which matters in tight places."""
+    """[24]: how near an obstacle is at fixed nearby poses, from 0 (far) to 1 (touching).
+
+    These features matter in tight places.
+    """
     x, y = _CHORD * np.cos(_TURN / 2), _CHORD * np.sin(_TURN / 2)
     offsets = returns.x[:, None] - x, returns.y[:, None] - y
     squares = model.core_square(*into_frame(*offsets, np.cos(_TURN), np.sin(_TURN)))

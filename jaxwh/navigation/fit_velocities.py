@@ -26,7 +26,7 @@ from jaxwh.navigation.random_robots import RandomRobots, RandomRobotState
 
 _EPISODES, _DECISIONS = {"train": 3072, "buildings": 1536}, 28
 _WIDTH, _STEPS, _BATCH, _LEARNING_RATE = 48, 40_000, 32, 5e-3
-_ON_OBJECT = 0.12  # m from an outline
+_ON_OBJECT = 0.12  # m; a return this near to a person or a forklift takes its velocity
 
 
 class Examples(NamedTuple):
@@ -46,7 +46,7 @@ def episode(env: RandomRobots, params: Any, key: Array) -> tuple[Examples, Array
     )
 
     def read(key: Array, state: RandomRobotState) -> Array:
-        """Half of the lidars give the nearest return in each sector, as a finer one does."""
+        """Return the scan. Half of the episodes mimic a finer lidar, with each sector's minimum."""
         angles = (scans.ANGLES + scans.SECTOR * np.array([[-0.38], [0.38]], np.float32)).ravel()
         floor = env.env.floors.at(state.layout)
         sides = lidar_ranges(floor, state.env_state, state.setting, angles).reshape(2, -1).min(0)

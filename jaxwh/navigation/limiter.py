@@ -1,8 +1,8 @@
 """The speed limiter, which slows the network's command until the robot could brake in time.
 
 It follows the rule of the protective stop with slightly wider margins, for a robot whose size and
-limits are traced. The network is trained behind it. Exploration therefore seldom ends in a crash,
-so the network learns to use narrow gaps, and it learns which commands the stop would refuse.
+limits are traced. The limiter is active in training, so exploration seldom ends in a crash. The
+network therefore learns to use narrow gaps, and learns which commands the stop would refuse.
 """
 
 import functools
@@ -23,12 +23,12 @@ _SIDE_MARGIN = 0.035  # m
 # The factors on the command's speed and turn rate, in the order in which they are tried.
 _SPEED = np.array([1, 0.7, 0.45, 0.22, 0, 0, 0.3, 0], np.float32)
 _TURN = np.array([1, 0.7, 0.45, 0.22, 1, 0.35, 0, 0], np.float32)
-# The moments at which each is checked, as fractions of the decision period and of the time to
-# brake, which are evenly spaced in distance. The last moment adds the roll-on.
+# The times at which each scaled command is checked, as fractions of the decision period and of the
+# braking time. The braking times are evenly spaced in distance. The last one adds `_ROLL_ON`.
 _HELD = np.array([0.5, 1, 1, 1, 1, 1, 1, 1], np.float32)
 _BRAKED = 1 - np.sqrt(1 - np.array([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1], np.float32))
-# All pairs of a moment and a factor lie along one axis, so that it fills whole SIMD vectors. Sums
-# and differences over the moments are then products with these matrices.
+# All (time, factor) pairs lie along one axis, so that it fills whole SIMD vectors. Cumulative sums
+# and differences over time are then products with these matrices.
 _COUNT = len(_SPEED)
 _SUMS = np.kron(np.triu(np.ones((len(_HELD),) * 2)), np.eye(_COUNT)).astype(np.float32)
 _DIFFERENCES = np.linalg.inv(_SUMS).round()
@@ -40,13 +40,13 @@ def limited(command: Pair, velocity: Pair, x: Array, y: Array, model: RobotModel
 
     Args:
         command: the forward speed in m/s and the turn rate in rad/s.
-        velocity: the robot's present ones.
+        velocity: the robot's current speed and turn rate.
         x: [64], the obstacles' positions ahead of the robot, in metres.
         y: [64], their positions to its left.
         model: the robot.
 
     Returns:
-        The command to give, which is zero if no other is safe.
+        The first scaled command that is safe, or zero if none is.
     """
     pose_x, pose_y, cos, sin = _poses(command, velocity, model)
     # An obstacle's corner can lie between two beams, so the margin grows with range. The corners of
@@ -54,7 +54,7 @@ def limited(command: Pair, velocity: Pair, x: Array, y: Array, model: RobotModel
     ranges = jnp.sqrt((x - model.lidar_x) ** 2 + (y - model.lidar_y) ** 2)
     for_corners = 0.04 * ranges * (1 - model.corner / model.half_width)
     margins = greater(0.016 + 0.08 * ranges, _SIDE_MARGIN), _SIDE_MARGIN
-    # Something that is already too near forbids only a move that closes on it.
+    # An obstacle that is already within the margin only forbids moving closer to it.
     present = model.core_square(x, y) - 1e-6
     squares = [lesser((model.corner + margin + for_corners) ** 2, present) for margin in margins]
     moving, rolling = (part[:, None] for part in compute_once(squares))
@@ -69,7 +69,7 @@ def limited(command: Pair, velocity: Pair, x: Array, y: Array, model: RobotModel
 
 
 def _poses(command: Pair, velocity: Pair, model: RobotModel) -> tuple[Array, ...]:
-    """The x, y, cosine and sine [moments * factors] of the poses on the way to a standstill."""
+    """The x, y, cosine and sine [times * factors] of the poses on the way to a standstill."""
     aim = command[0] * np.tile(_SPEED, len(_HELD)), command[1] * np.tile(_TURN, len(_HELD))
     reached, held = compute_once(model.ramp(velocity, aim, PERIOD * _HELD.repeat(_COUNT)))
     gripping = model._replace(acceleration=lesser(model.acceleration, GRIP))

@@ -32,13 +32,13 @@ STEPS_PER_MOVE = 2  # simulator steps in one move of the traffic
 
 
 class Outline(NamedTuple):
-    """Gives the traffic the robot's footprint, in place of a `Chassis`."""
+    """A substitute for `Chassis`, from which the traffic gets the sampled robot's footprint."""
 
     setting: Setting
 
     def body(self, robot: RobotState) -> OrientedBox:
         model, per_metre = self.setting.model, 1 / self.setting.scale
-        # The square around a disc fits it best if it lies along the aisles.
+        # A round robot is approximated by a square, which fits best when aligned with the aisles.
         sin, cos = sincos(jnp.where(model.corner < model.radius - 0.01, robot.heading, 0.0))
         ahead = (model.front - model.back) / 2 * per_metre
         halves = (model.front + model.back) / 2 * per_metre, model.half_width * per_metre
@@ -51,7 +51,7 @@ def world_of(state: WarehouseState) -> World:
 
 
 def traffic_params(params: Any, setting: Setting) -> Any:
-    """The params under which one step of the traffic does the work of `STEPS_PER_MOVE`."""
+    """Return params under which one traffic step covers `STEPS_PER_MOVE` simulator steps."""
     rate, speed = STEPS_PER_MOVE, STEPS_PER_MOVE / setting.scale
     return params.replace(
         inattentive_share=setting.inattentive_share,
@@ -66,7 +66,7 @@ def traffic_params(params: Any, setting: Setting) -> Any:
 
 
 def driven(robot: RobotState, velocity: Pair, grip: Pair, setting: Setting) -> RobotState:
-    """One simulator step at `velocity`, with each wheel's `grip`."""
+    """Return `robot` after one simulator step at `velocity`, given each wheel's `grip`."""
     (speed, turn), half_track = velocity, 0.85 * setting.model.half_width
     left, right = (speed - turn * half_track) * grip[0], (speed + turn * half_track) * grip[1]
     metres, angle = (
@@ -86,7 +86,7 @@ def in_robot_frame(robot: RobotState, x: Array, y: Array) -> tuple[Array, Array]
 
 
 def gaps_to_traffic(state: WarehouseState, setting: Setting) -> tuple[Array, Array]:
-    """The metres from the robot to each person, and a lower bound on those to each forklift."""
+    """Return the gap in metres to each person, and a lower bound on the gap to each forklift."""
     (robot, people, trucks), model, scale = world_of(state), setting.model, setting.scale
     x, y = in_robot_frame(robot, people.x, people.y)
     to_people = model.gap(scale * x, scale * y) - scale * PEDESTRIAN_RADIUS
@@ -106,7 +106,7 @@ def gaps_to_traffic(state: WarehouseState, setting: Setting) -> tuple[Array, Arr
 
 
 def lidar_ranges(floor: Floor, state: WarehouseState, setting: Setting, angles: Any) -> Array:
-    """Return the metres from the lidar to the first hit, at `angles` [n] from the heading."""
+    """Return the lidar's ranges in metres, at `angles` [n] from the heading."""
     (robot, people, trucks), model, per_metre = world_of(state), setting.model, 1 / setting.scale
     sin, cos = sincos(robot.heading)
     dx, dy = into_frame(model.lidar_x * per_metre, model.lidar_y * per_metre, cos, -sin)

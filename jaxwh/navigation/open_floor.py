@@ -1,7 +1,9 @@
 """A crowd on an open floor, which takes no notice of the robot.
 
 The people walk in a square around the robot, and one who leaves it enters on the opposite side.
-The robot therefore meets many of them, at the cost of simulating a dozen.
+The robot therefore meets many people, although only a dozen are simulated.
+
+Lengths and speeds are in the floor's units, which are metres only if the episode's `scale` is 1.
 """
 
 import math
@@ -14,15 +16,16 @@ from jaxwh.core import random
 from jaxwh.core.trig import sincos
 from jaxwh.envs.warehouse.types import Pedestrians, RobotState
 
-_GROUPS = np.array([0, 0, 1, 2, 2, 2, 3, 4, 4, 5, 6, 7], np.int32)  # each one's group
+_GROUPS = np.array([0, 0, 1, 2, 2, 2, 3, 4, 4, 5, 6, 7], np.int32)  # each person's group
 SIZE = len(_GROUPS)
 
-_PLACES = (np.arange(SIZE) - np.searchsorted(_GROUPS, _GROUPS)).astype(np.float32)  # within it
+# Each person's index within their group.
+_PLACES = (np.arange(SIZE) - np.searchsorted(_GROUPS, _GROUPS)).astype(np.float32)
 _SPACING, _CLEAR = 0.7, 1.4  # m between companions, and around the robot at the start
 _SPEEDS = 0.5, 1.8  # m/s
 _STANDING, _ALONG = 0.1, 0.65  # the fractions who stand, and who walk with or against the robot
 _CHANGE_RATE, _VEER_RATE = 0.05, 0.2  # per second: a new course and speed, and a slight turn
-_RESPONSE = 0.4  # s: the time constant with which their velocity follows their wish
+_RESPONSE = 0.4  # s: the time constant with which a person reaches their desired velocity
 
 
 def scatter(
@@ -32,10 +35,10 @@ def scatter(
 
     Args:
         key: a random key.
-        people: those to move. Their `pace` becomes a speed in m/s, and `heading` their course.
+        people: the people to place. `pace` is set to their speed, and `heading` to their course.
         robot: the robot.
         bearing: the direction of its trip, in radians.
-        half_side: half the side of the square, in metres.
+        half_side: half the side of the square, in floor units.
     """
     course, speed = _wish(key, bearing)
     (sin, cos), (u, v) = sincos(course), random.uniform_pair(key, SIZE + _GROUPS)

@@ -46,16 +46,16 @@ from jaxwh.navigation.training_signals import critic_features, decision_costs
 from jaxwh.wrappers.base import Wrapper
 
 _STEPS = 4  # simulator steps in a decision
-_WALKERS = 8  # who follow the lanes in a hall; roamers make up the rest of an open floor's crowd
-_ROAMING_SHARE = 0.5  # of the episodes in halls
-_USUAL_SPEED = 1.5  # m/s
+_WALKERS = 8  # the people who follow a hall's lanes; roamers bring the total to `open_floor.SIZE`
+_ROAMING_SHARE = 0.5  # the fraction of hall episodes that have roamers
+_USUAL_SPEED = 1.5  # m/s, the top speed at which the potential is not rescaled
 _INNER, _ROBOT, _SETTING, _CROWD, _SLIP = range(5)  # the `fold_in` data of each key
 
 
 class RandomRobotState(HoldsEnvState, Node):
     """The state of a `RandomRobots`."""
 
-    env_state: WarehouseState  # whose `last_action` is a `cmd_vel`
+    env_state: WarehouseState  # its `last_action` is a `cmd_vel`
     setting: Setting
     velocity: Pair  # m/s forward and rad/s
     ranges: Array  # [64], metres all round the lidar, without noise
@@ -175,7 +175,7 @@ class RandomRobots(Wrapper):
         return Reading(scan, state.goal, state.velocity, model)
 
     def potential(self, state: RandomRobotState, params: Any) -> Array:
-        """Return minus the route's length, weighted so that top speed pays all robots alike."""
+        """Return minus the route's length, scaled so that all robots earn the same at top speed."""
         return -state.to_go * _USUAL_SPEED / state.setting.model.top_speed
 
     def costs(self, before: Any, after: Any, info: Info, params: Any) -> dict[str, Array]:

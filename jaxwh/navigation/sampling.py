@@ -13,20 +13,20 @@ from jaxwh.envs.warehouse.perception.scan import RANGE
 from jaxwh.envs.warehouse.robots import DEFAULT_ROBOT
 from jaxwh.envs.warehouse.types import WarehouseParams
 
-# The ends of the trained range, in metres, seconds and radians.
+# The limits of the trained range, in metres, seconds and radians.
 LENGTHS, WIDTHS = (0.2, 1.3), (0.2, 0.95)
 LEAST_SPEED, LEAST_TURN_RATE = 0.2, 0.5
 LEAST_ACCELERATION, LEAST_TURN_ACCELERATION = 0.4, 0.9
 LEAST_VIEW, LEAST_RANGE = math.pi, 3.0
 MOST_OFFSET = 0.35  # of the axle from the middle, as a fraction of the length
 
-# The fractions of the episodes that have the default robot, and of the rest that have a cart: a
-# large robot that brakes slowly, which is the hardest kind to drive.
+# The fraction of episodes that use the default robot, and the fraction of the others that use a
+# cart. A cart is a large robot that brakes slowly, which is the hardest kind to drive.
 _DEFAULT_SHARE, _CART_SHARE = 0.14, 0.42
 
 
 def random_robot(key: Array) -> tuple[RobotModel, Array]:
-    """Sample a robot from `key`, and the radians that its lidar sees, centred on its heading."""
+    """Sample a robot and its lidar's field of view, in radians centred on the heading."""
     draws = iter(random.uniforms(key, 42))
 
     def between(low: Scalar, high: Scalar) -> Array:

@@ -16,7 +16,7 @@ from jaxwh.navigation.any_robot import Fitting
 
 _WIDEST_SECTOR, _VIEW_SLACK = math.radians(16), math.radians(8)
 _ROUNDING = 1e-3
-_PROPORTIONS = 0.7, 2.6  # wider than the 0.9 to 1.9 of training, so as to admit common robots
+_PROPORTIONS = 0.7, 2.6  # length / width; wider than training's 0.9 to 1.9, to admit common robots
 _ROBOT_SETTINGS = "robot", "num_beams", "lidar_", "wheel_", "top_", "acceleration", "turn_"
 
 
@@ -26,10 +26,10 @@ def check_trained_range(
     """Raise `InputError` if a robot is outside the trained range, unless it is the run's own.
 
     Args:
-        name: the run's, as a command takes it.
+        name: the run's name, as given on the command line.
         trained: the run's own env and params.
         now: the env and params that it is to drive in.
-        settings: those that the user has changed, for the command that the error suggests.
+        settings: the settings that the user changed, for the command that the error suggests.
     """
     if faults := [x for x in _faults(*now) if x not in _faults(*trained)]:
         words = ["jaxwh", "train", "WarehouseLidar-v0", "--init-from", name, "--set"]

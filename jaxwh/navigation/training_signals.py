@@ -1,4 +1,4 @@
-"""What training reads from a magnified floor besides the reward: costs, and a critic's features."""
+"""The costs and the privileged critic's features, for training on a magnified floor."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -31,10 +31,10 @@ def decision_costs(
     Args:
         before: the state at the decision.
         state: the state after it.
-        setting: the episode's.
+        setting: the episode's setting.
         speed: the robot's forward speed in `state`, in m/s.
         info: the decision's `info`.
-        steps: the simulator steps in a decision.
+        steps: the number of simulator steps in a decision.
     """
     gaps = gaps_to_traffic(state, setting)
     closeness = sum((greater(1 - greater(gap, 0.0) / COMFORT, 0.0) ** 2).sum() for gap in gaps)
@@ -53,12 +53,12 @@ def decision_costs(
 def critic_features(
     state: WarehouseState, setting: Setting, route_length: Array, goal: Pair
 ) -> Array:
-    """Return features in the layout of the warehouse's own, so that a critic carries over.
+    """Return features laid out like the warehouse's, so that fine-tuning can reuse the critic.
 
     Args:
         state: the present state.
-        setting: the episode's.
-        route_length: the metres to go, weighted as in the potential.
+        setting: the episode's setting.
+        route_length: the remaining length of the route in metres, scaled as in the potential.
         goal: the waypoint, in metres ahead and to the left.
     """
     robot, people, trucks = world_of(state)

@@ -53,7 +53,7 @@ class ActorCritic(Features):
     ) -> Outputs:
         """Apply both heads to normalised `inputs`.
 
-        With `ended` they are sequences, as for `GRU`.
+        If `ended` is given, the inputs are sequences [time, ...], as for `GRU`.
         """
         features, memory = self._remember(inputs, memory, ended)
         known = features if inputs.state is None else (*features, inputs.state)

@@ -12,8 +12,8 @@ from jax import Array
 from jaxwh.core.random import Words, open_uniforms
 
 _LOG_SQRT_TAU = 0.5 * math.log(2 * math.pi)
-_FEW = 4  # choices
-_NEVER = -1e30  # finite, since 0 x infinity would be NaN
+_FEW = 4  # the log-softmax is unrolled for up to this many choices
+_NEVER = -1e30  # the logit of an impossible action; finite, since 0 x infinity would be NaN
 
 
 def masked(values: Array, allowed: Array | None) -> Array:
@@ -52,7 +52,7 @@ class Categorical(NamedTuple):
 
     def log_prob(self, choice: Array) -> Array:
         """Return the log-probability [...] of the integer `choice` [...]."""
-        # A mask rather than an index, whose gradient would be a slow scatter.
+        # Select with a mask, because the gradient of indexing is a slow scatter.
         if self.logits.shape[-1] <= _FEW:
             each = (jnp.where(choice == i, x, 0.0) for i, x in enumerate(self._log_probs()))
             return functools.reduce(jnp.add, each)
@@ -67,9 +67,9 @@ class Categorical(NamedTuple):
         return -(jnp.exp(log_p) * log_p).sum(-1)
 
     def _log_probs(self) -> list[Array]:
-        """The log-softmax unrolled, as a reduction over so short an axis is not vectorised.
+        """Return the log-softmax, unrolled because XLA does not vectorise so short a reduction.
 
-        It makes PPO on CartPole 1.2 times as fast.
+        This makes PPO on CartPole 1.2 times as fast.
         """
         columns = jnp.unstack(self.logits, axis=-1)
         top = jax.lax.stop_gradient(functools.reduce(jnp.maximum, columns))
@@ -158,7 +158,7 @@ class SquashedGaussian(NamedTuple):
     """A diagonal normal distribution followed by tanh."""
 
     mean: Array  # [..., dimensions], before the tanh
-    log_std: Array  # likewise
+    log_std: Array  # [..., dimensions], before the tanh
 
     def mode(self) -> Array:
         return jnp.tanh(self.mean)

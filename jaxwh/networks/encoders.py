@@ -16,7 +16,7 @@ from jaxwh.networks.vision import ConvNet, channels_last, is_image, pixel_scale
 
 
 class Inputs(NamedTuple):
-    """Observations with any batch axes [...], sorted by how the network reads them."""
+    """Observations with any batch axes [...], grouped by how the network reads them."""
 
     vector: Array  # float32 [..., n]: the flattened parts; n may be 0
     images: tuple[Array, ...]  # each [..., height, width, channels], still in its own dtype
@@ -33,7 +33,7 @@ class Features(nn.Module):
     Attributes:
         observation_space: the space of one observation.
         encoder: a linen module from an observation to a feature vector, which replaces the default.
-            A learner's `encoder` is one, even if the learner was given an nnx module.
+            `Learner.encoder` is a linen module even if the learner was given an nnx one.
         conv_channels: the channels of each `ConvNet` layer. If it is empty, images are flattened.
     """
 
@@ -78,7 +78,7 @@ class Features(nn.Module):
 
 
 def _encode(encoder: nn.Module, obs: Any, batch: tuple[int, ...]) -> Array:
-    """Under `vmap`, so that the encoder sees one observation whatever the `batch` axes are."""
+    """Apply `encoder` under `vmap`, so that it sees one observation whatever the `batch` axes."""
     rows = jax.tree.map(lambda x: x.reshape(math.prod(batch), *x.shape[len(batch) :]), obs)
     one = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), rows)
     if _needs_batch_axis(encoder.clone(parent=None), one):
@@ -89,7 +89,7 @@ def _encode(encoder: nn.Module, obs: Any, batch: tuple[int, ...]) -> Array:
 
 
 def _needs_batch_axis(encoder: nn.Module, obs: Any) -> bool:
-    """Whether it is written for a batch, as many flax modules are. It then gets a batch of one."""
+    """Whether `encoder` expects a batch axis, as many flax modules do. It gets one of size 1."""
 
     def shapes(obs: Any) -> tuple[Any, Any]:
         return jax.eval_shape(encoder.init_with_output, jax.random.key(0), obs)
@@ -97,7 +97,7 @@ def _needs_batch_axis(encoder: nn.Module, obs: Any) -> bool:
     def gives(obs: Any, *batch: int) -> bool:
         try:
             features = shapes(obs)[0]
-        except InputError:  # from an nnx module, whatever the axes are
+        except InputError:  # an invalid nnx module, which a batch axis would not fix
             raise
         except (TypeError, ValueError, IndexError, AssertionError):  # axes that do not fit
             return False

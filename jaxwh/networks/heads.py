@@ -31,8 +31,8 @@ Parts = tuple[Array, ...]  # features [..., n] that are treated as concatenated 
 class Dense(nn.Dense):
     """`nn.Dense`, with the same weights, whose input may also be `Parts`.
 
-    Each part is multiplied by its own rows of the kernel. That saves the copy, and it saves the
-    gradient with respect to any part, such as the observation, that depends on no weight.
+    Each part is multiplied by its own rows of the kernel. That avoids concatenating the parts, and
+    skips the gradient of any part, such as the observation, that depends on no weight.
     """
 
     @nn.compact

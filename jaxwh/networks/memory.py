@@ -74,7 +74,7 @@ def _linear_forward(first: Array, kept: Array, added: Array, ended: Array) -> tu
 
 
 def _linear_backward(saved: Any, d_after: Array) -> tuple[Array, Array, Array, None]:
-    """The gradient is the same recurrence run backwards, so no round of the scan is stored."""
+    """Run the same recurrence backwards, so that the scan's intermediate values are not stored."""
     first, kept, after, ended = saved
     d_added = decayed_sums(d_after, jnp.roll(kept, -1, axis=0), ended, reverse=True)
     before = jnp.concatenate([first[None], jnp.where(ended, 0.0, after)[:-1]])
@@ -89,7 +89,7 @@ class GRU(_Recurrent):
 
     @nn.nowrap
     def _cell(self, x: Array, memory: Array, ended: Array | None) -> Array:
-        # The inputs' part of every gate is one large product, outside the loop over time.
+        # Compute the input's contribution to all the gates as one product, outside the time loop.
         gates = self._dense(3 * self.size)(x)
         kernel = self.param("recurrent", orthogonal(1.0), (self.size, 3 * self.size), jnp.float32)
         if ended is None:
@@ -111,7 +111,7 @@ def _gru_sequence(kernel: Array, first: Array, gates: Array, ended: Array) -> Ar
 
 
 def _gru_forward(kernel: Array, first: Array, gates: Array, ended: Array) -> tuple[Array, Any]:
-    """The memory after each step, and what `_gru_backward` needs."""
+    """Return the recurrent state after each step, and the residuals for `_gru_backward`."""
 
     def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, Any]:
         own_gates = memory @ kernel
@@ -125,7 +125,7 @@ def _gru_forward(kernel: Array, first: Array, gates: Array, ended: Array) -> tup
 def _gru_backward(saved: Any, d_after: Array) -> tuple[Array, Array, Array, None]:
     """Backpropagation through time, with the kernel's gradient as one product after the loop.
 
-    JAX's own would store every gate, and add to that gradient on each step.
+    JAX's automatic gradient would store every gate, and accumulate the kernel's on each step.
     """
     kernel, before, gates, own_gates, ended = saved
 

@@ -1,13 +1,14 @@
-"""Let a `flax.nnx` module be an encoder, through a linen module that stands for it.
+"""Use a `flax.nnx` module as an encoder, by wrapping it in a linen module.
 
-An nnx module holds its weights, whereas a learner draws them from its own key and passes them in.
-So the linen module holds only the arguments of the nnx class, as its fields. A run records those,
-and the nnx module is built from them whenever the encoder is traced.
+An nnx module holds its weights, whereas a learner initialises them from its own key and passes them
+in. So the linen module holds only the constructor arguments of the nnx class, as its fields. A run
+records those arguments, and the nnx module is built from them whenever the encoder is traced.
 
-An instance is accepted too, and each argument is then read from the attribute of the same name, or
-else takes its default. If that gives other layers or attributes, the instance is refused. A lost
-argument that only sets initial weights cannot be detected. A module is also refused if a call
-changes any state, or if it keeps random values outside an `nnx.Param`.
+An instance is accepted too. Each argument is then read from the attribute of the same name, or else
+takes its default. The instance is refused if a module built from those arguments has different
+layers or attributes. This check cannot detect a missing argument that only affects initial weights.
+A module is also refused if calling it changes any state, or if it keeps random values outside an
+`nnx.Param`.
 """
 
 import dataclasses
@@ -92,13 +93,13 @@ def _linen_class(cls: Any) -> Any:
                 "rename it"
             )
     defaults = {k: _field(x.default) for k, x in settings.items() if x.default is not x.empty}
-    names = sorted(settings, key=defaults.__contains__)  # a dataclass needs the required first
+    names = sorted(settings, key=defaults.__contains__)  # a dataclass lists required fields first
     namespace = {"__annotations__": dict.fromkeys(names, Any), "nnx_class": cls, **defaults}
     return type(cls.__name__, (_NnxEncoder,), namespace | {"__module__": __name__})
 
 
 def _field(default: Any) -> Any:
-    """A dataclass takes an unhashable default, such as a list, only from a factory."""
+    """Return a field with this `default`. An unhashable one, such as a list, needs a factory."""
     if type(default).__hash__ is None:
         return dataclasses.field(default_factory=lambda: default)
     return dataclasses.field(default=default)
@@ -121,7 +122,7 @@ def _from_partial(given: functools.partial[Any]) -> nn.Module:
 
 
 def _from_instance(module: nnx.Module) -> nn.Module:
-    """An instance does not record its arguments, so they are read from attributes and checked."""
+    """Recover an instance's arguments from its attributes, and check that they rebuild it."""
     cls, settings = type(module), _settings(type(module))
     stored = {k: x for k, x in vars(module).items() if k in settings and _is_setting(x)}
     try:
@@ -133,26 +134,26 @@ def _from_instance(module: nnx.Module) -> nn.Module:
         if outlines == [_outline(module)]:
             return encoder
         cause = None
-    except Exception as error:  # a constructor refuses wrong arguments in its own way
+    except Exception as error:  # a constructor may raise anything for wrong arguments
         cause = error
     arguments = "".join(f", {name}=..." for name in settings)
     advice = f"give the class with its arguments, as functools.partial({cls.__name__}{arguments})"
     if _RNGS not in _parameters(cls):
         advice = "write a subclass of nnx.Module whose __init__ takes rngs, and give that class"
     raise InputError(
-        f"the encoder {cls.__name__} is built again from the run's seed, and this instance does "
+        f"the encoder {cls.__name__} must be rebuilt from the run's seed, but this instance does "
         f"not show how it was built; {advice}"
     ) from cause
 
 
 def _is_setting(value: Any) -> bool:
-    """Whether an attribute may be an argument, and not a layer or a weight that has its name."""
+    """Whether an attribute may hold an argument, rather than a layer or weight of the same name."""
     has_arrays = any(isinstance(x, Array) for x in jax.tree.leaves(value))
     return not (has_arrays or isinstance(value, nnx.Module))
 
 
 def _outline(module: nnx.Module) -> list[Any]:
-    """What two modules share if they were built alike: everything but their weights' values."""
+    """Describe a module's structure and attributes, without its weights' values, for comparison."""
 
     def describe(value: Any) -> Any:
         if isinstance(value, nnx.Variable | Array | np.ndarray):
@@ -182,7 +183,7 @@ def _named(state: Any) -> dict[str, Any]:
 
 
 def _other_arrays(module: nnx.Module, but: Any) -> dict[str, Any]:
-    """A module's arrays by their paths, without those in variables of the types `but`.
+    """Return a module's arrays by path, excluding variables whose type is in `but`.
 
     Unlike `nnx.state`, this finds an attribute that holds a bare traced array.
     """
@@ -195,11 +196,11 @@ def _other_arrays(module: nnx.Module, but: Any) -> dict[str, Any]:
 
 
 def _check_seeding(cls: type, module: nnx.Module, build: Callable[[Array], Any]) -> None:
-    """Refuse weights that cannot follow the seed, and random arrays that would not be saved."""
+    """Refuse weights that ignore the run's seed, and random arrays that would not be saved."""
     if _RNGS not in _parameters(cls) and _named(nnx.state(module, nnx.Param)):
         raise InputError(
             f"the __init__ of the encoder {cls.__name__} must take rngs, so that its weights "
-            "follow the run's seed"
+            "are initialised from the run's seed"
         )
     constants = functools.partial(_other_arrays, but=(nnx.Param, nnx.RngState))
     if not (names := list(constants(module))):
@@ -211,7 +212,7 @@ def _check_seeding(cls: type, module: nnx.Module, build: Callable[[Array], Any])
         if uses_key:
             raise InputError(
                 f"the encoder {cls.__name__} keeps random values in {name}, and only an nnx.Param "
-                "is saved; make it one, and read it through jax.lax.stop_gradient"
+                "is saved; store them in one, and read it through jax.lax.stop_gradient"
             )
 
 

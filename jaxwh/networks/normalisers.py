@@ -10,7 +10,7 @@ from jaxwh.batch.sharding import ONE_DEVICE, DeviceAxis
 from jaxwh.core.fusion import compute_once
 from jaxwh.core.reprs import Node
 
-_CLIP = 10.0  # standard deviations: a feature that has barely varied must not swamp the rest
+_CLIP = 10.0  # standard deviations, so that a feature with tiny variance cannot swamp the rest
 
 
 class RunningMeanVariance(Node):

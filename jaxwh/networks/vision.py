@@ -90,6 +90,6 @@ def sliding_windows(x: Array, size: int) -> Array:
 def _sides(shape: tuple[int, ...]) -> tuple[int, int]:
     """Return the height and width axes.
 
-    Channels are first if that axis is the shortest, else last.
+    An image is channels-first if the first of its three axes is the shortest, else channels-last.
     """
     return (-2, -1) if shape[-3] < min(shape[-2:]) else (-3, -2)

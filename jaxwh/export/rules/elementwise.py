@@ -73,7 +73,7 @@ def _extreme(g: Graph, eqn: Any, *inputs: Value) -> Value:
 @widened
 def _sign(g: Graph, eqn: Any, x: Value) -> Value:
     nonzero = g.op("Greater", g.op("Abs", x), np.zeros((), wide_dtype(dtype_of(eqn))))
-    is_float = dtype_of(eqn).kind == "f"  # whose NaN and -0 stay as they are
+    is_float = dtype_of(eqn).kind == "f"  # JAX's sign returns NaN and -0 unchanged
     return g.op("Where", nonzero, g.op("Sign", x), x) if is_float else g.op("Sign", x)
 
 
@@ -83,7 +83,7 @@ def _divide(g: Graph, eqn: Any, a: Value, b: Value) -> Value:
     is_div = eqn.primitive.name == "div"
     if dtype_of(eqn).kind == "f":
         return g.op("Div", a, b) if is_div else g.op("Mod", a, b, fmod=1)
-    # A CPU traps on x / 0 and on the lowest integer over -1. JAX gives -1 and that integer.
+    # A CPU traps on x / 0 and on INT_MIN / -1, for which JAX gives -1 and INT_MIN.
     zero, one, minus_one = (np.array(x, wide_dtype(dtype_of(eqn))) for x in (0, 1, -1))
     by_zero, by_minus_one = g.op("Equal", b, zero), g.op("Equal", b, minus_one)
     quotient = g.op("Div", a, g.op("Where", g.op("Or", by_zero, by_minus_one), one, b))
@@ -110,7 +110,7 @@ def _power(g: Graph, eqn: Any, x: Value, y: Value) -> Value:
 @rule("integer_pow")
 @widened
 def _integer_power(g: Graph, eqn: Any, x: Value, y: int) -> Value:
-    """By repeated squaring, as in JAX, so that it overflows in the same way."""
+    """Use repeated squaring, as JAX does, so that the result overflows in the same way."""
     if y == 0:
         return g.full(shape_of(eqn), np.ones((), wide_dtype(dtype_of(eqn))))
     factors = []

@@ -37,7 +37,7 @@ def _reduced(g: Graph, kind: str, axes: Any, x: Value) -> Value:
 
 
 def _has_no_nan(g: Graph, axes: Any, x: Value) -> Value:
-    total = _reduced(g, "Sum", axes, g.op("Abs", x))  # which is NaN only if an element is
+    total = _reduced(g, "Sum", axes, g.op("Abs", x))  # NaN if and only if an element is NaN
     return g.op("Equal", total, total)
 
 
@@ -51,10 +51,10 @@ def _reduce(g: Graph, eqn: Any, x: Value, axes: Any, **_: Any) -> Value:
         return x
     if 0 in shape_of(eqn, 0):
         return g.full(shape_of(eqn), _neutral(kind, dtype))
-    if dtype.kind == "f" and kind in ("Max", "Min"):  # onnxruntime's may skip a NaN
+    if dtype.kind == "f" and kind in ("Max", "Min"):  # onnxruntime may skip a NaN
         extreme = with_ordered_zeros(g, functools.partial(_reduced, g, kind, axes), x)
         return where(g, _has_no_nan(g, axes, x), extreme, np.array(np.nan, dtype), dtype)
-    if dtype.kind != "f" and kind == "Sum":  # onnxruntime's saturates, where JAX's wraps around
+    if dtype.kind != "f" and kind == "Sum":  # ReduceSum saturates, but JAX's sum wraps around
         for axis in sorted(axes, reverse=True):
             x = g.op("Gather", g.op("CumSum", x, np.int64(axis)), np.int64(-1), axis=axis)
         return x
@@ -116,7 +116,7 @@ def _convolve(g: Graph, eqn: Any, x: Value, kernel: Value, **params: Any) -> Val
         raise Unsupported("JAX's conv_general_dilated on an empty array")
     of_x, of_kernel, of_result = params["dimension_numbers"]
     x, padding = g.op("Transpose", x, perm=of_x), params["padding"]
-    if np.min(padding) < 0:  # which Conv does not accept
+    if np.min(padding) < 0:  # Conv does not accept negative padding
         shape = [shape_of(eqn, 0)[axis] for axis in of_x]
         x = padded(g, x, shape, [(0, 0), (0, 0), *padding], np.float32(0))
         padding = [(0, 0)] * len(padding)
@@ -143,7 +143,7 @@ def _pool(g: Graph, eqn: Any, x: Value, **params: Any) -> Value:
     names = "window_dimensions", "window_strides", "window_dilation"
 
     def pooled(x: Value) -> Value:
-        """One axis at a time, from a strided slice for each place in the window."""
+        """Pool one axis at a time, by combining a strided slice for each offset in the window."""
         each = zip(*(params[name] for name in names), shape_of(eqn), strict=True)
         for axis, (window, stride, dilation, size) in enumerate(each):
             starts = range(0, window * dilation, dilation)

@@ -10,7 +10,7 @@ from jaxwh.export.graph import Graph, Value
 
 Rule = Callable[..., Any]  # (graph, equation, *inputs, **params) -> one value, or a list of them
 RULES: dict[str, Rule] = {}
-DTYPES: dict[str, set[str]] = {}  # for each primitive, what its inputs and outputs may be
+DTYPES: dict[str, set[str]] = {}  # the input and output dtypes that each primitive supports
 
 INTEGERS = {"bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"}
 NUMBERS = INTEGERS | {"float32", "float64"}
@@ -104,8 +104,8 @@ def may_be_zero(g: Graph, x: Value, negative: bool) -> bool:
 def with_ordered_zeros(g: Graph, extreme: Callable[..., Value], *inputs: Value) -> Value:
     """Return the maximum or minimum `extreme(*inputs)` of floats, with -0 less than +0 as in JAX.
 
-    onnxruntime returns either of two zeros. `x + 1 / x` has the sign of `x` and is never zero, so
-    its extreme has the sign that the result needs.
+    Given -0 and +0, onnxruntime may return either. `x + 1 / x` has the sign of `x` and is never
+    zero, so its extreme has the sign that the result needs.
     """
     signed = extreme(*(g.op("Add", x, g.op("Reciprocal", x)) for x in inputs))
     return g.op("Mul", g.op("Abs", extreme(*inputs)), g.op("Sign", signed))

@@ -1,4 +1,4 @@
-"""Primitives that ONNX lacks, or computes too roughly, written in terms of other primitives."""
+"""Primitives that ONNX lacks, or computes imprecisely, written in terms of other primitives."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from jaxwh.export.rules.registry import DTYPES, NUMBERS
 
 
 def _has_sign_bit(x: Array) -> Array:
-    """True for -0 too. ONNX cannot read the bits of a float."""
+    """Whether `x` is negative or -0. It uses arithmetic, since ONNX cannot read a float's bits."""
     return x + 1 / x < 0
 
 

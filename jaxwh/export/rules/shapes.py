@@ -123,7 +123,7 @@ def _size_as_value(g: Graph, eqn: Any, dim: Any) -> Value:
 
 @rule("gather", dtypes=NUMBERS | {"float16"})
 def _gather(g: Graph, eqn: Any, x: Value, indices: Value, **params: Any) -> Value:
-    """By one flat index for each element of the result."""
+    """Compute a flat index for each element of the result, and gather from the flattened `x`."""
     if (mode := params["mode"].name) not in ("CLIP", "PROMISE_IN_BOUNDS", "FILL_OR_DROP"):
         raise Unsupported(f"JAX's gather in the mode {mode}")
     numbers, whole, shape = params["dimension_numbers"], shape_of(eqn, 0), shape_of(eqn)

@@ -16,7 +16,7 @@ class Agent(Node):
     """PPO's network, weights and normalisers. It takes one observation's `Inputs`, or a batch."""
 
     weights: Any
-    obs_moments: RunningMeanVariance | None  # of the vector; None if it is not normalised
+    obs_moments: RunningMeanVariance | None  # of `Inputs.vector`; None if it is not normalised
     state_moments: RunningMeanVariance | None  # of the state features, for a privileged critic
     network: ActorCritic = struct.field(pytree_node=False)
 

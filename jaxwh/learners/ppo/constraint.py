@@ -13,13 +13,13 @@ from jax.typing import ArrayLike
 from jaxwh.core.reprs import Node
 from jaxwh.networks.normalisers import RunningMeanVariance
 
-# A weight is _LINEAR_BELOW * (exp(u) - 1), for a controller output u from 0 to _MAX_OUTPUT. It
+# A multiplier is _LINEAR_BELOW * (exp(u) - 1), for a controller output u from 0 to _MAX_OUTPUT. It
 # therefore reaches exactly 0 under a slack limit, and stops near 100 under an infeasible one.
 _LINEAR_BELOW, _MAX_OUTPUT = 0.25, 6.0
 
 
 class Constraint(Node):
-    """What training keeps for one limited cost. Every array is a float32 scalar.
+    """The training state of one cost limit. Every array is a float32 scalar.
 
     Attributes:
         moments: the running statistics of the discounted cost, by which the cost is normalised.
@@ -43,8 +43,9 @@ class Constraint(Node):
     def with_episodes(self, total: Array, count: Array, window: int) -> Self:
         """Add `count` finished episodes whose costs sum to `total`.
 
-        Earlier episodes fade over about `window` episodes. They do not fade with each update, since
-        an update may finish few episodes or none, and those would be mostly short ones.
+        The weight of earlier episodes decays over about `window` episodes. The decay is by episode
+        and not by update, because one update may finish few episodes or none, and the few that it
+        finishes are mostly short.
         """
         kept = jnp.exp(-count / window)
         return self.replace(total=kept * self.total + total, episodes=kept * self.episodes + count)

@@ -46,7 +46,7 @@ class PPOLagrangianConfig(PPOConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.cost_limits, Mapping):  # of all mappings, only a dict is a pytree
+        if isinstance(self.cost_limits, Mapping):  # an arbitrary Mapping is not a pytree
             object.__setattr__(self, "cost_limits", dict(self.cost_limits))
 
     def check(self) -> None:
@@ -62,7 +62,7 @@ class PPOLagrangianConfig(PPOConfig):
 
 
 class CostCritics(nn.Module):
-    """An MLP for each cost. Their weights are stored by name, for fine-tuning to match them."""
+    """An MLP for each cost. Weights are stored by cost name, so fine-tuning can match them."""
 
     hidden_sizes: tuple[int, ...]
     activation: str
@@ -120,7 +120,7 @@ class PPOLagrangian(PPO):
 
     - A multiplier needs a few hundred updates to settle. If the cost approaches its limit too
       slowly, raise `multiplier_rate`. If it oscillates, lower that or raise `multiplier_gain`.
-    - If no policy can meet a limit, its multiplier rises to a cap, and the policy all but ignores
+    - If no policy can meet a limit, its multiplier rises to a cap, and the policy almost ignores
       the reward.
     - Fine-tuning keeps the cost critics and the multipliers, unless a new cost is limited. They
       then all restart, with a warning. A PPO run can be fine-tuned with PPO-Lagrangian, and the
@@ -163,7 +163,7 @@ class PPOLagrangian(PPO):
     def _estimate(self, state: TrainState, rollout: Transition) -> Estimates:
         """Update the multipliers, and estimate the advantages of the Lagrangian.
 
-        The last axis of `signals`, and of what is computed from it, has the reward and each cost.
+        The last axis of `signals`, and of the arrays derived from it, is the reward then each cost.
         """
         config, axis, names = self.config, self.device_axis, self._limited
         signals = jnp.stack([rollout.reward, *(rollout.info[cost_key(x)] for x in names)], -1)
@@ -175,7 +175,8 @@ class PPOLagrangian(PPO):
             name: x.replace(moments=x.moments.update(sums[..., at], axis))
             for at, (name, x) in enumerate(self._adjusted(state.agent, rollout).items(), 1)
         }
-        # Each critic learns its signal times a factor. A multiplier is in the signals' own units.
+        # Each critic learns its signal times a normalising factor. `multipliers` are converted back
+        # to unnormalised reward per unit of cost.
         one = jnp.float32(1)
         reward_factor = return_moments.rescale(one)
         cost_factors = jnp.stack([x.moments.rescale(one) for x in constraints.values()])

@@ -45,7 +45,7 @@ class Extras(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """What the critic makes of a rollout. The arrays are [time, env]."""
+    """A rollout's advantages and value targets. The arrays are [time, env]."""
 
     state: TrainState  # with its reward normaliser updated
     advantage: Array
@@ -56,8 +56,8 @@ class Estimates(NamedTuple):
 class PPO(Learner):
     """PPO with a clipped objective and generalised advantage estimation.
 
-    It takes the arguments of `Learner`, with a `PPOConfig`. With `devices`, each holds a copy of
-    the agent and an equal share of the environments.
+    It takes the arguments of `Learner`, with a `PPOConfig`. With `devices`, each device holds a
+    copy of the agent and an equal share of the environments.
 
     A continuous policy's actions span the action space under the training params. If each
     environment has its own params, they span the widest of those spaces. If a recurrent policy's
@@ -66,8 +66,8 @@ class PPO(Learner):
 
     Config = PPOConfig
     _Network: ClassVar[type[ActorCritic]] = ActorCritic
-    # Long rollouts, and many small steps. On a task that has only costs, `PPOConfig`'s few large
-    # updates often settle on a bad policy before the critic is of use.
+    # Use long rollouts and many small gradient steps. On a task with only negative rewards, the few
+    # large updates of `PPOConfig` often converge to a bad policy before the critic is useful.
     untuned_preset = {  # noqa: RUF012
         "ppo.num_envs": 64,
         "ppo.num_steps": 128,
@@ -104,7 +104,7 @@ class PPO(Learner):
 
     @property
     def _samples(self) -> int:
-        """What an epoch shuffles: whole sequences for a recurrent network, and otherwise steps."""
+        """The number of samples in an epoch: sequences for a recurrent network, else steps."""
         return self.config.num_envs if self.config.memory_size else self.config.batch_size
 
     @functools.cached_property
@@ -128,7 +128,7 @@ class PPO(Learner):
         return self.config.critic_sees_state
 
     def preprocess(self, obs: Any) -> Inputs:
-        """Return `obs`, with any batch axes, sorted into the network's `Inputs`."""
+        """Return `obs`, with any batch axes, converted to the network's `Inputs`."""
         if isinstance(obs, Privileged):
             state = resized(obs.state, self.config.critic_state_size or obs.state.shape[-1])
             return self._inputs(obs.obs)._replace(state=state)
