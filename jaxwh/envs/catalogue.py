@@ -1,4 +1,4 @@
-"""The ids that come with jaxwh."""
+"""The specs of the built-in environments, and of the presets for other suites' tasks."""
 
 from typing import Any
 
@@ -125,7 +125,7 @@ SPECS = (
         preset_for=presets.PENDULUM_FOR,
     ),
     _spec("Taxi-v4", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
-    # Gymnasium's v4 changed only variants that we lack.
+    # Gymnasium's v4 differs from v3 only in variants that jaxwh does not implement.
     _spec("Taxi-v3", "tabular.taxi:Taxi", "taxi:Taxi", presets.TAXI, 200, 7.5),
     _warehouse("Warehouse-v0", "Warehouse", presets.WAREHOUSE_CAMERA, presets.CAMERA_ON_A_MAP),
     _warehouse(
@@ -162,10 +162,10 @@ SPECS = (
         for game in _MINATAR_GAMES
     ),
     EnvSpec("gymnax:Pong-misc", preset=presets.PONG),
-    # A task's own spec comes before its suite's, since the first that applies is taken.
+    # A task's own spec comes before its suite's, since the first matching spec is used.
     EnvSpec("brax:inverted_pendulum", preset=presets.BRAX_PENDULUM),
     EnvSpec("playground:CartpoleBalance", preset=presets.PLAYGROUND_BALANCE),
-    *(  # whose configs leave an action repeat to Playground's wrappers
+    *(  # These tasks' configs rely on Playground's wrappers to apply their action repeat.
         EnvSpec(f"playground:{name}", preset=presets.PLAYGROUND | {"aids.action_repeat": repeat})
         for name, repeat in (("AlohaSinglePegInsertion", 2), ("PandaRobotiqPushCube", 4))
     ),

@@ -30,7 +30,7 @@ CARTPOLE = _small(
     entropy_coef=0.0,
 )
 GRID_WORLD = _small(1_000_000)
-# Every step has the same reward until the goal is found, so a high entropy bonus keeps it
+# Every step has the same reward until the goal is found, so a high entropy bonus keeps the policy
 # exploring.
 MAZE = _small(
     5_000_000,
@@ -60,12 +60,12 @@ NONLINEAR = _small(
     gae_lambda=0.8,
     initial_std=0.05,
 )
-# Rollouts span whole episodes. Episodes all start together, so a shorter one would see only one
-# phase.
+# Rollouts span whole episodes. Episodes all start together, so a shorter rollout would see only one
+# phase of the swing-up.
 PENDULUM = _small(
     4_000_000, num_envs=128, num_steps=200, num_minibatches=16, activation="relu", entropy_decay=1.0
 )
-# With no hidden layer, a one-hot observation makes the actor and the critic tables.
+# With no hidden layer, a one-hot observation makes the actor and the critic tabular.
 TAXI = _small(
     2_000_000,
     num_steps=32,
@@ -105,8 +105,8 @@ _WAREHOUSE = _ppo(
     entropy_coef=0.0,
     initial_std=0.5,
 )
-# Moving risks a collision long before it finds a dock, so on the task's reward alone the robot
-# learns to stand still.
+# An exploring robot collides long before it finds a dock, so without reward shaping it learns to
+# stand still.
 _WAREHOUSE |= {
     "aids.action_repeat": 4,
     "aids.shaping_weight": 20.0,
@@ -123,9 +123,10 @@ _CAREFUL |= {"aids.final_shaping_weight": 4.0, "aids.shaping_anneal": 0.2}
 WAREHOUSE_LIDAR = _CAREFUL | _ppo(
     total_steps=72_000_000, memory_cell="mingru", entropy_coef=0.009, gae_lambda=0.75
 )
-# With the task's own -100, a risk of collision is worth a few seconds saved, so the preset raises
-# the penalty. It also penalizes standing still, since otherwise the policy learns never to move.
-# In harder traffic it would learn to hide in a corner, so timeouts lower the penalties again.
+# With the task's own collision reward of -100, a policy risks a collision to save a few seconds, so
+# the preset raises the penalty. It also penalizes standing still, since otherwise the policy learns
+# never to move. In harder traffic the policy would learn to hide in a corner, so the penalties are
+# lowered again when episodes time out.
 WAREHOUSE_LIDAR |= {
     "aids.final_shaping_weight": 7.0,
     "aids.penalties": {"collision": 700, "standing": 0.6, "close_pass": 2.0},
@@ -146,7 +147,7 @@ WAREHOUSE_CAMERA = _WAREHOUSE | _ppo(
     total_steps=24_000_000, num_envs=256, num_minibatches=8, conv_channels=(8, 8)
 )
 
-# The first run of `make navigator`, in which the penalties grow slowly while it learns to drive.
+# The first run of `make navigator`, in which the penalties grow slowly as the policy learns.
 NAVIGATOR = _ppo(
     total_steps=37_400_000,
     num_envs=1024,

@@ -1,4 +1,4 @@
-"""An episode as frames in memory, a GIF, a video or a still."""
+"""Render an episode as frames in memory, a GIF, a video or a still image."""
 
 import base64
 import dataclasses
@@ -33,10 +33,10 @@ from jaxwh.wrappers import WithState
 
 MAX_FRAME_BYTES = 2**32
 
-_FRAME_SECONDS = 0.04  # at least; browsers slow down a GIF whose frames are much shorter
+_FRAME_SECONDS = 0.04  # the minimum, since browsers slow down a GIF with much shorter frames
 _MAX_FRAMES = 500  # a longer episode skips steps, since a GIF is built in memory
 _LAST_FRAME_SECONDS = 1.5
-_PALETTE_FRAMES = 8  # spread over the episode, since colours come and go
+_PALETTE_FRAMES = 8  # the palette is sampled across the episode, since the colours change
 _CLEAR = 255  # the palette's last index, which is transparent
 
 
@@ -47,18 +47,16 @@ class Clip(Episode):
     env: Any = None  # the env that the episode was played in
 
     def frames(self) -> np.ndarray:
-        """Return the frames of the initial state and of every later one.
+        """Return a frame for every state, as uint8 [length + 1, height, width, 3].
 
-        They are uint8 [length + 1, height, width, 3].
-
-        The result may be at most 4 GiB.
+        The first frame shows the initial state. The result may be at most 4 GiB.
         """
         painter = new_painter(self.env, self)
         first = np.asarray(painter.frame(0))
         if (size := first.nbytes * (self.length + 1)) > MAX_FRAME_BYTES:
             raise InputError(
                 f"{self.length + 1:,} frames would take {size / 2**30:.1f} GiB, and the limit is "
-                f"{MAX_FRAME_BYTES // 2**30}; take each from frame(index), or save a video"
+                f"{MAX_FRAME_BYTES // 2**30}; call frame(index) for one at a time, or save a video"
             )
         frames = np.empty((self.length + 1, *first.shape), np.uint8)
         for index in range(len(frames)):
@@ -131,7 +129,7 @@ def save_episode(
 def check_format(path: Path) -> None:
     """Raise an `InputError` unless an episode can be saved in the format that `path` names."""
     if path.suffix.lower() not in _WRITERS:
-        raise unknown_name("kind of picture", path.suffix or path.name, _WRITERS)
+        raise unknown_name("output format", path.suffix or path.name, _WRITERS)
     if path.suffix.lower() == ".mp4":
         require_extra("video", "writing an .mp4")
 
@@ -161,7 +159,7 @@ def demo_policy(env: Any, params: Any) -> tuple[Any, Policy]:
 
 
 def _frames(painter: Painter, length: int, start: int = 0) -> tuple[Iterator[Image.Image], float]:
-    """The frames before the last, and the seconds for which each shows."""
+    """Return every frame to show except the last, and the duration of each in seconds."""
     fewest = -(-(length - start) // _MAX_FRAMES)
     stride = max(round(_FRAME_SECONDS / painter.seconds_per_step), fewest)
     return map(painter.frame, range(start, length, stride)), stride * painter.seconds_per_step
@@ -173,7 +171,7 @@ def _write_png(painter: Painter, length: int, file: IO[bytes]) -> None:
 
 def write_gif(painter: Painter, length: int, file: IO[bytes], start: int = 0) -> None:
     """Write steps `start` to `length`, as `painter` draws them, to the binary `file` as a GIF."""
-    # With one palette and no dithering, what stands still is the same in every frame.
+    # With one palette and no dithering, static regions are identical in every frame.
     steps = np.unique(np.linspace(start, length, _PALETTE_FRAMES, dtype=int))
     sample = np.vstack([np.asarray(painter.frame(int(step))) for step in steps])
     palette = Image.fromarray(sample).quantize(_CLEAR, Image.Quantize.MAXCOVERAGE)
@@ -188,14 +186,14 @@ def write_gif(painter: Painter, length: int, file: IO[bytes], start: int = 0) ->
 
 
 def _changes(frames: Iterable[Image.Image]) -> Iterator[Image.Image]:
-    """Make each pixel transparent that is as it was in the frame before, so that it compresses.
+    """Make the pixels that are unchanged from the previous frame transparent, for compression.
 
     Pillow can do this too, but it takes as long as drawing the frames.
     """
     before: Any = np.uint8(_CLEAR)
     for frame in frames:
         pixels, colours = np.asarray(frame), bytes(frame.getpalette() or ())
-        # Otherwise the last layer is repeated, and Pillow shows it for longer.
+        # If nothing changed, the previous layer is repeated, and Pillow extends its duration.
         if (changed := pixels != before).any():
             layer = Image.fromarray(np.where(changed, pixels, np.uint8(_CLEAR)))
             layer.putpalette(colours.ljust(3 * 256, b"\0"))
@@ -204,7 +202,7 @@ def _changes(frames: Iterable[Image.Image]) -> Iterator[Image.Image]:
 
 
 def _write_mp4(painter: Painter, length: int, file: IO[bytes]) -> None:
-    import imageio.v2 as imageio  # from an extra
+    import imageio.v2 as imageio  # an optional dependency
 
     frames, seconds = _frames(painter, length)
     last = [painter.frame(length)] * max(round(_LAST_FRAME_SECONDS / seconds), 1)
@@ -216,7 +214,7 @@ def _write_mp4(painter: Painter, length: int, file: IO[bytes]) -> None:
             for frame in itertools.chain(frames, last):
                 video.append_data(np.asarray(frame))
         content = path.read_bytes() if path.exists() else b""
-    # imageio ignores how ffmpeg ends. The last thing that it writes is its own name.
+    # imageio ignores ffmpeg's exit status. A complete file ends with ffmpeg's encoder tag.
     if b"Lavf" not in content[-64:]:
         raise OSError(f"ffmpeg could not finish the video in {tempfile.gettempdir()}")
     file.write(content)

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from jaxwh.runs.metrics import evaluated
 
-_POINTS = 120  # neighbouring updates are pooled down to about this many
+_POINTS = 120  # neighbouring updates are averaged down to about this many points
 
 
 def save_learning_curve(
@@ -64,7 +64,7 @@ def _finish(axes: Any, heading: str, shows_rates: bool) -> None:
 
 
 def style_axes(axes: Any, xlabel: str = "simulator steps", **properties: Any) -> None:
-    """Give `axes` the look of all jaxwh's curves, with this `xlabel` and other `properties`."""
+    """Style `axes` like all of jaxwh's curves, and set their `xlabel` and other `properties`."""
     axes.set(xlabel=xlabel, xlim=(0, None), **properties)
     axes.xaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)

@@ -34,7 +34,7 @@ class Episode:
 
     def __repr__(self) -> str:
         return (
-            f"<{self.length:,} steps, {self.ending or 'going on'}, return {self.rewards.sum():.5g}>"
+            f"<{self.length:,} steps, {self.ending or 'running'}, return {self.rewards.sum():.5g}>"
         )
 
     def state(self, index: int) -> Any:
@@ -43,14 +43,14 @@ class Episode:
 
 
 def record(env: Any, params: Any, policy: Policy, key: Array, number: int = 0) -> Episode:
-    """One of the episodes that `evaluate` scores with the same key."""
+    """Record the episode with index `number` among those that `evaluate` scores with `key`."""
     limit = int(params.max_steps_in_episode)
     chunks = watch(env, params, policy, key, [number], min(limit, MAX_STEPS))
     rows, (length,), last = joined(x._replace(rows=_parted(x.rows)) for x in chunks)
     before, actions, rewards = rows
     states = jax.tree.map(lambda *x: np.concatenate(x), before, last.after)
     info, bare_params = jax.tree.map(lambda leaf: leaf[0], (last.info, last.params))
-    if steps_on_host(env):  # whose painter plays the actions again from the seed
+    if steps_on_host(env):  # store the seed, from which `HostPainter` replays the actions
         states = np.full(length + 1, episode_seed(key, number))
     ending = ending_of(as_environment(env), info["terminated"], info["truncated"], info)
     if not ending and not steps_on_host(env):
@@ -67,12 +67,12 @@ def _parted(step: WatchedStep) -> tuple[Any, WatchedStep]:
 
 @jax.jit(static_argnums=0)
 def observe(env: Any, state: Any, params: Any) -> Any:
-    """The bare env's observation of one recorded state. Any noise in it is drawn afresh."""
+    """Return the unwrapped env's observation of a recorded state. Any noise is sampled again."""
     return env.get_obs(state, params, jax.random.key(jnp.int32(getattr(state, "time", 0))))
 
 
 def ending_of(env: Any, terminated: Any, truncated: Any, info: dict[str, Any]) -> str:
-    """`Episode.ending` after a step."""
+    """Return the value of `Episode.ending` after a step with these results."""
     outcomes = [] if env.agent_shape else [name for name in env.outcomes.values() if info[name]]
     plain = "terminated" if terminated else "timed out" if truncated else ""
     return outcomes[0] if outcomes else plain

@@ -41,7 +41,7 @@ def literal(*artists: Any) -> None:
 
 
 def short_labels(names: Sequence[str], most: int) -> list[str]:
-    """Shorten `names` to `most` characters, by leaving out their middles.
+    """Shorten `names` to `most` characters, by replacing the middle with an ellipsis.
 
     A label that would be ambiguous or illegible begins with its number in the list, such as `#3`.
     """

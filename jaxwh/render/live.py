@@ -11,7 +11,7 @@ from jaxwh.wrappers.base import unwrap_state
 
 
 class LiveEpisode:
-    """One environment's episode so far. It takes NumPy values, and paints only when asked."""
+    """One environment's episode so far. It stores NumPy values, and renders only on demand."""
 
     def __init__(self, env: Any, state: Any, params: Any) -> None:
         self._env, self._params = env, params
@@ -24,14 +24,14 @@ class LiveEpisode:
     def add(
         self, state: Any, action: Any, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> None:
-        """Take in a step, and the state that it led to."""
+        """Append a step, and the state that it led to."""
         self._states.append(unwrap_state(self._env, state, self._params)[0])
         self._actions.append(action)
         self._rewards.append(reward)
         self._ending, self._info = ending_of(self._env, terminated, truncated, info), info
 
     def move_to(self, state: Any) -> None:
-        """Put a state that was set from outside in place of the latest."""
+        """Replace the latest state with one that the user has set."""
         self._states.count -= 1
         self._states.append(unwrap_state(self._env, state, self._params)[0])
 
@@ -48,12 +48,12 @@ class LiveEpisode:
         return self._painter
 
     def frame(self) -> np.ndarray:
-        """The latest state, as uint8 [height, width, 3]."""
+        """Render the latest state, as uint8 [height, width, 3]."""
         return np.array(self.painter.frame(self._rewards.count))
 
 
 class _Rows:
-    """Pytrees stacked as they come. The room doubles, so a long episode costs no more a step."""
+    """A growing stack of pytrees. Its capacity doubles, so appending is amortised constant time."""
 
     def __init__(self) -> None:
         self.count, self._room = 0, 0

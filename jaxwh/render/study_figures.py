@@ -1,6 +1,6 @@
 """Figures that compare methods, sized for the page of a paper.
 
-Make and encode them inside `paper_style`, under which no name is read as mathematics.
+Create and encode the figures inside `paper_style`, which stops names from being parsed as mathtext.
 """
 
 import contextlib
@@ -60,7 +60,7 @@ def aggregates_figure(
     Args:
         estimates: `(value, low, high)`, by method and by statistic.
         coloured: the methods that have a colour, in the order of the colours. Others are grey.
-        label: that of the scores.
+        label: the axis label for the scores.
     """
     names = [_wrapped(name, 28) for name in estimates]
     figure = Figure(figsize=(_PAGE, 0.75 + _rows_height(names)), layout="constrained")
@@ -125,9 +125,9 @@ def curves_figure(
     Args:
         panels: the steps, the mean and the ends of its interval [4, points], by env, by the title
             of the kind of curve, and by method. Every env has the same kinds.
-        methods: all their names, in the order of the colours.
-        title: that of the whole figure.
-        width: in inches.
+        methods: the names of all the methods, in the order of the colours.
+        title: the title of the whole figure.
+        width: the figure's width, in inches.
     """
     kinds = len(next(iter(panels.values())))
     columns = kinds if kinds > 1 else min(len(panels), 2 if len(panels) == 4 else 3)
@@ -152,7 +152,7 @@ def curves_figure(
             axes.set_title(f"{_wrapped(env_id, 32)}\n{kind}")
     for axes in grid:
         axes.remove()
-    for place, axes in enumerate(figure.axes):  # only now, since this fixes the shared limits
+    for place, axes in enumerate(figure.axes):  # last, since styling freezes the shared limits
         style_axes(axes, ylabel="" if place % columns else "return")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     if title:
@@ -162,7 +162,7 @@ def curves_figure(
 
 
 def _intervals(axes: Any, rows: Sequence[tuple[str, Sequence[float]]], names: list[str]) -> None:
-    """Draw each row's interval as a bar in its colour, and its value as a line across that."""
+    """Draw each row's interval as a bar in its colour, and its value as a line across the bar."""
     for place, (colour, (value, low, high)) in enumerate(rows):
         if math.isfinite(low):
             axes.barh(place, high - low, 0.6, left=low, color=colour, alpha=0.6)
@@ -178,7 +178,10 @@ def _intervals(axes: Any, rows: Sequence[tuple[str, Sequence[float]]], names: li
 
 
 def _add_legend(figure: Figure, methods: Sequence[str], grow: bool = True) -> None:
-    """Put it under the panels, in as many columns as fit. With `grow` they keep their size."""
+    """Add a legend under the panels, in as many columns as fit.
+
+    With `grow`, the figure becomes taller so that the panels keep their size.
+    """
     size = matplotlib.rcParams["font.size"] / 72  # inches
     letters = int(figure.get_figwidth() / (0.62 * size))
     labels = [_wrapped(name, letters - 8) for name in methods]
@@ -208,6 +211,6 @@ def _rows_height(names: Sequence[str]) -> float:
 
 
 def _wrapped(name: str, width: int) -> str:
-    """At most four lines, without the control characters that an SVG cannot hold."""
+    """Wrap `name` to at most four lines, without control characters, which an SVG cannot hold."""
     printable = "".join(letter if letter.isprintable() else " " for letter in name)
     return textwrap.fill(printable, width, max_lines=4, placeholder="...", break_on_hyphens=False)

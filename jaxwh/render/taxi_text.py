@@ -1,4 +1,4 @@
-"""Taxi for a terminal, in the form and the colours that Gymnasium prints it in."""
+"""Render Taxi as text for a terminal, in Gymnasium's format and colours."""
 
 from gymnasium.utils import colorize
 

@@ -1,4 +1,4 @@
-"""A live window."""
+"""A window that shows frames live, for the render mode "human"."""
 
 import os
 import warnings
@@ -18,7 +18,7 @@ def import_pygame() -> Any:
     It is imported only on demand, because it is an extra and it loads SDL.
     """
     pygame = import_extra("pygame", "window", _WHO)
-    if not getattr(pygame, "IS_CE", False):  # pygame itself has the same name, and no `Window`
+    if not getattr(pygame, "IS_CE", False):  # the original pygame imports too, but has no `Window`
         cause = missing_extra(_WHO, "window")
         raise InputError(f"{cause}, after 'pip uninstall pygame', which conflicts with it")
     return pygame
@@ -51,7 +51,7 @@ class Window:
             if event.window is window:
                 self.close()
                 self.dismissed = True
-            elif event.window is not None:  # another env's
+            elif event.window is not None:  # the event belongs to another env's window
                 pygame.event.post(event)
 
     def close(self) -> None:

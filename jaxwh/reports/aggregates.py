@@ -83,7 +83,7 @@ def probability_of_improvement(first: np.ndarray, second: np.ndarray) -> Estimat
 
 
 def _counts(scores: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """For each env, how often each resample has each of its runs: [resamples, seeds]."""
+    """For each env, yield how often each run occurs in each resample: [resamples, seeds]."""
     seeds, envs = scores.shape
     for _ in range(envs):
         yield rng.multinomial(seeds, np.full(seeds, 1 / seeds), CURVE_RESAMPLES).astype(float)

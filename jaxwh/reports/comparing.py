@@ -1,4 +1,4 @@
-"""Several policies on the same episodes, with each difference from the first."""
+"""Evaluate several policies on the same episodes, and compare each with the first."""
 
 import dataclasses
 import os
@@ -38,11 +38,11 @@ class Comparison:
         episodes: how many episodes each policy played.
         seed: the seed of those episodes.
         names: the policies' names.
-        figures: each policy's figures by name.
-        differences: for each policy after the first, its figures minus the first one's.
+        figures: each policy's metrics by name, with their 95% confidence intervals.
+        differences: for each policy after the first, its metrics minus the first one's.
         conditions: the settings that the policies share, and those that differ between them.
-        labels: a label and a number format for the figures that the task describes.
-        footnote: what the task has to explain about its figures.
+        labels: a label and a number format for each of the task's own metrics.
+        footnote: a note that defines the task's own metrics.
     """
 
     env_id: str
@@ -67,7 +67,7 @@ class Comparison:
 
         about = (
             f"Each policy played the same {self.episodes:,} episodes of {self.env_id}, from seed "
-            f"{self.seed}. The small figures are 95% confidence intervals. {self.footnote}"
+            f"{self.seed}. The ranges in small type are 95% confidence intervals. {self.footnote}"
         )
         paired = (
             f"Each policy minus {self.names[0]}, paired episode by episode. A difference of rates "
@@ -75,7 +75,7 @@ class Comparison:
         )
         body = [tag("p", about), tag("p", f"Shared settings: {self.conditions.shared_text()}.")]
         if rows := self.conditions.differing_rows():
-            caution = "Any difference in the scores may be due to these, and not to the policies."
+            caution = "The scores may differ because of these settings, rather than the policies."
             body += [tag("h2", "Settings that differ"), tag("p", caution)]
             body.append(table(["", *self.names], rows))
         body += [tag("h2", "Scores"), estimates_table(self.names, self.figures, self.labels)]
@@ -94,10 +94,10 @@ def compare(
 ) -> Comparison:
     """Evaluate several policies on the same episodes, as `jaxwh compare` does.
 
-    A difference has Student's 95% interval over the episodes' differences, by the delta method for
-    a ratio. It has no width if no episode differs. The result's `conditions` hold the settings that
-    the policies share and those that differ. `jaxwh compare --json` prints `policies`,
-    `differences`, `settings` and `differing_settings`.
+    Each difference has a 95% Student's t interval over the per-episode differences, using the delta
+    method for a ratio. The interval has zero width if no episode differs. The result's `conditions`
+    hold the settings that the policies share and those that differ. `jaxwh compare --json` prints
+    `policies`, `differences`, `settings` and `differing_settings`.
 
     Args:
         sources: run folders, open runs, or `baseline:NAME`. A baseline runs in the first run's env.
@@ -142,7 +142,7 @@ def _check_same_episodes(first: Run, other: Run, both: str, key: Array) -> None:
     if not (differing := Conditions.of([first, other]).differing):
         return
     envs = [as_environment(run.env).unwrapped for run in (first, other)]
-    if any(map(steps_on_host, envs)):  # whose episodes have the same seeds
+    if any(map(steps_on_host, envs)):  # Python envs get the same episode seeds, so compare the ids
         alike = first.env_id == other.env_id
     else:
         alike = _start_alike(envs, (first.params, other.params), key)

@@ -14,11 +14,11 @@ from jaxwh.core.registry import as_plain, option_defaults
 from jaxwh.core.suites.base import SuiteEnv
 from jaxwh.runs.run import Run
 
-_MOST_SHOWN = 8  # items of a list, such as the docks
+_MOST_SHOWN = 8  # the most items shown from a list, such as the docks
 
 
 class Conditions(NamedTuple):
-    """What a comparison has to state about its envs. All the values can be written as JSON.
+    """The env settings that a comparison reports. All the values can be written as JSON.
 
     Attributes:
         shared: the options and params that all the policies share, such as `map`. Those that equal
@@ -72,7 +72,7 @@ class Conditions(NamedTuple):
 
 
 def _options(env: Any) -> dict[str, Any]:
-    """Its attributes, without any that a cached property has stored."""
+    """Return the env's attributes, except those that a cached property has stored."""
     if isinstance(env, SuiteEnv):
         return option_defaults(env.env_id) | dict(env.options) if env.env_id else {"object": env}
     cached = functools.cached_property
@@ -91,7 +91,7 @@ def _plain(value: Any) -> Any:
 
 
 def _distinct(values: Sequence[Any]) -> list[Any]:
-    """Two different files may have one name, so those are also shown with their digests."""
+    """Return the values in plain form, adding digests if different files have the same name."""
     plain = list(map(_plain, values))
     digests = [getattr(x, "sha256", "") for x in values]
     if len(set(map(str, plain))) < len(set(digests)):

@@ -10,7 +10,7 @@ _RESAMPLES = 4000
 
 
 class Estimate(NamedTuple):
-    """NaN where there were too few episodes to say."""
+    """A value and its 95% confidence interval. A field is NaN if there were too few episodes."""
 
     value: float
     low: float
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 
 def rate(flags: np.ndarray) -> Estimate:
-    """By Wilson's score interval, which stays honest at 0% and 100%."""
+    """Estimate a proportion with Wilson's score interval, which remains valid at 0% and 100%."""
     share, spread = float(np.mean(flags)), _Z**2 / len(flags)
     middle = (share + spread / 2) / (1 + spread)
     half = math.sqrt(spread * (share * (1 - share) + spread / 4)) / (1 + spread)
@@ -30,7 +30,7 @@ def rate(flags: np.ndarray) -> Estimate:
 
 
 def mean(values: np.ndarray, low: float = -math.inf, high: float = math.inf) -> Estimate:
-    """By Student's t, cut to the range that the values can have."""
+    """Estimate a mean with Student's t interval, clipped to the possible range `low` to `high`."""
     from scipy.special import stdtrit  # slow to import
 
     count, values = len(values), np.asarray(values, float)
@@ -42,9 +42,10 @@ def mean(values: np.ndarray, low: float = -math.inf, high: float = math.inf) -> 
 
 
 def bootstrap(values: np.ndarray) -> np.ndarray:
-    """[3, ...]: the mean over the first axis, and the middle 95% of resampled means.
+    """Return [3, ...]: the mean over the first axis, and its 95% percentile bootstrap interval.
 
-    For seeds, whose scores are often far from normal: most solve a task and a few do not.
+    This suits scores across seeds, which are often far from normally distributed: most seeds solve
+    a task and a few do not.
     """
     count = len(values)
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
@@ -53,10 +54,10 @@ def bootstrap(values: np.ndarray) -> np.ndarray:
 
 
 def quantile(values: np.ndarray, groups: np.ndarray, share: float) -> Estimate:
-    """The `share` quantile of `values`, whose `groups` (such as shifts) are independent.
+    """Estimate the `share` quantile of `values`, whose `groups` (such as shifts) are independent.
 
-    The interval is Woodruff's: that of the fraction of values below the estimate, read backwards
-    through their distribution.
+    This uses Woodruff's method. It takes the interval for the fraction of values below the
+    estimate, and maps it through the inverse of their empirical distribution function.
     """
     if not len(values):
         return Estimate(math.nan, math.nan, math.nan)
@@ -70,7 +71,7 @@ def quantile(values: np.ndarray, groups: np.ndarray, share: float) -> Estimate:
 
 
 def per_unit(counts: np.ndarray, exposures: np.ndarray) -> Estimate:
-    """Rare events for each unit of exposure, by the exact Poisson interval (Garwood's)."""
+    """Estimate rare events per unit of exposure, with Garwood's exact Poisson interval."""
     from scipy.special import gammaincinv  # slow to import
 
     count, exposure = int(np.sum(counts)), float(np.sum(exposures, dtype=float))
@@ -81,10 +82,10 @@ def per_unit(counts: np.ndarray, exposures: np.ndarray) -> Estimate:
 
 
 class Samples(NamedTuple):
-    """A figure that is the sum of the episodes' `values` over the sum of their `weights`."""
+    """The per-episode data of a metric: the sum of `values` divided by the sum of `weights`."""
 
     values: np.ndarray  # boolean for a rate or a count
-    weights: np.ndarray | None = None  # boolean to choose episodes, or else an exposure
+    weights: np.ndarray | None = None  # a boolean mask of episodes, or each episode's exposure
     bounds: tuple[float, float] = (0.0, math.inf)
 
     @property
@@ -95,7 +96,10 @@ class Samples(NamedTuple):
         return rate(values) if values.dtype == bool else mean(values, *self.bounds)
 
     def linearised(self) -> np.ndarray:
-        """[episodes], whose mean is the figure and varies as it does: the delta method."""
+        """Linearise the metric by the delta method.
+
+        The mean of the result [episodes] equals the metric, and has about the same variance.
+        """
         if self.weights is None:
             return self.values.astype(float)
         weights = self.weights.astype(float)
@@ -111,14 +115,14 @@ class Ratio(Samples):
 
     @property
     def estimate(self) -> Estimate:
-        if not self.values.any() and self.weights is not None:  # with no spread to go by
+        if not self.values.any() and self.weights is not None:  # no events, so no sample variance
             value, low, high = per_unit(self.values, self.weights)
             return Estimate(value, low, min(high, self.bounds[1]))
         return mean(self.linearised(), *self.bounds)
 
 
 class Clustered(Ratio):
-    """A `Ratio` of rare events that may come in groups. Its interval covers Poisson's too."""
+    """A `Ratio` of rare events that may cluster. Its interval also covers the Poisson interval."""
 
     @property
     def estimate(self) -> Estimate:
@@ -129,5 +133,5 @@ class Clustered(Ratio):
 
 
 def difference(first: Samples, second: Samples) -> Estimate:
-    """The second less the first, by Student's t on the differences episode by episode."""
+    """Estimate `second` minus `first`, with a Student's t interval paired by episode."""
     return mean(second.linearised() - first.linearised())

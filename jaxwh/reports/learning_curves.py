@@ -16,7 +16,7 @@ TITLES = {
     HELD_OUT: "greedy, held-out settings",
 }
 
-_POINTS = 60  # along a curve of training episodes
+_POINTS = 60  # the number of points on a curve of training episodes
 
 
 class Curve(NamedTuple):
@@ -28,7 +28,7 @@ class Curve(NamedTuple):
 
 
 def curves_of(trials: Sequence[Trial]) -> dict[str, Curve]:
-    """Each kind of curve in `TITLES` that all the finished ones among `trials` have."""
+    """Return the curves of the finished `trials`, for each kind in `TITLES` that they all have."""
     finished = [trial for trial in trials if trial.finished]
     seeds, rows = [x.seed for x in finished], [read_metrics(x.path) for x in finished]
     if not finished:
@@ -48,8 +48,8 @@ def as_panels(
     """Arrange curves for `curves_figure`, with the mean over the seeds and its interval.
 
     Args:
-        curves: by method, by env and by kind.
-        kinds: those to show, if any method has them.
+        curves: the curves, by method, by env and by kind.
+        kinds: the kinds of curve to show. A kind that no method has is left out.
 
     Returns:
         An array [4, points] of the steps, the mean, and the ends of its interval, by env, by the

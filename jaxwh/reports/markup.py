@@ -1,4 +1,4 @@
-"""The pieces of a page that needs no other file. Text is escaped unless it is already `Html`."""
+"""Build a self-contained HTML page. Text is escaped unless it is already `Html`."""
 
 import base64
 import html
@@ -14,7 +14,7 @@ from jaxwh.reports.intervals import Estimate
 
 
 class Html(str):
-    """Markup that is safe as it stands."""
+    """Markup that needs no further escaping."""
 
 
 def tag(name: str, *children: Any, **attributes: str) -> Html:
@@ -37,7 +37,7 @@ def tag(name: str, *children: Any, **attributes: str) -> Html:
 def table(heading: Sequence[Any], rows: Iterable[Sequence[Any]], marked: int | None = None) -> Html:
     """Return a table with this `heading` and these `rows`. A row's first cell is its label.
 
-    `marked` is the number of a column that stands out, from 0 for the one after the labels.
+    `marked` is the index of a column to highlight, where 0 is the first column after the labels.
     """
 
     def data(number: int, content: Any) -> Html:
@@ -67,14 +67,14 @@ def estimates_table(
     show: Callable[[Estimate, str], Html] = cell,
     marked: int | None = None,
 ) -> Html:
-    """Make a table with a column for each policy and a row for each figure.
+    """Make a table with a column for each policy and a row for each metric.
 
     Args:
         names: the policies' names.
-        columns: each policy's figures by name.
-        labels: a label and a number format for any of the figures, in the order of their rows.
+        columns: each policy's metrics by name.
+        labels: a label and a number format for any of the metrics, in the order of their rows.
         show: makes a cell from an estimate and its format.
-        marked: the number of a column that stands out, from 0.
+        marked: the index of a column to highlight, from 0.
 
     Returns:
         The table.
@@ -87,7 +87,7 @@ def estimates_table(
 
 
 def figure(picture: Image.Image | bytes, caption: str, kind: str = "png") -> Html:
-    """Return a figure with a `caption`. `picture` is an image, or a file of the format `kind`."""
+    """Return a figure with a `caption`. `picture` is an image, or bytes in the format `kind`."""
     if isinstance(picture, Image.Image):
         picture.save(file := io.BytesIO(), kind)
         picture = file.getvalue()

@@ -56,7 +56,7 @@ def write_minari(data: Any, dataset_id: str, about: Mapping[str, Any]) -> Any:
             {name: x[episode].item() for name, x in data.outcomes.items()}
             for episode in range(len(data.lengths))
         )
-        partial.rename(folder)  # which fails if another process has made the dataset meanwhile
+        partial.rename(folder)  # this fails if another process has created the dataset meanwhile
     return minari.load_dataset(dataset_id)
 
 
@@ -67,7 +67,7 @@ def _place(dataset_id: str) -> tuple[str | None, Path]:
 
     try:
         namespace = parse_dataset_id(dataset_id)[0]
-    except (ValueError, TypeError):  # the second is for an id with no version
+    except (ValueError, TypeError):  # an id with no version raises `TypeError`
         raise InputError(
             f"a Minari id has the form name-v0 or namespace/name-v0, and {dataset_id!r} does not"
         ) from None
@@ -90,7 +90,7 @@ def _env_spec(data: Any) -> Any:
 
 
 def _episodes(data: Any, observation_space: Any, action_space: Any) -> Iterator[Any]:
-    """Minari has one more observation and info than actions, and a scalar reward."""
+    """Yield Minari episodes, with a scalar reward and one more observation and info than steps."""
     from minari.data_collector import EpisodeBuffer
 
     for episode in range(len(data.lengths)):
@@ -114,7 +114,7 @@ def _episodes(data: Any, observation_space: Any, action_space: Any) -> Iterator[
 
 
 def _in_space(space: Any, rows: Any, clip: bool) -> Any:
-    """Rows in a Gymnasium space's dtypes. `clip` gives the actions that the env carried out."""
+    """Cast `rows` to a Gymnasium space's dtypes. With `clip`, clip actions as the env did."""
     if isinstance(space, gymnasium.spaces.Dict):
         return {name: _in_space(part, rows[name], clip) for name, part in space.items()}
     if isinstance(space, gymnasium.spaces.Tuple):

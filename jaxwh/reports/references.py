@@ -1,4 +1,4 @@
-"""The two returns on each env that are normalised to 0 and 1: a user's, or else measured ones."""
+"""The reference returns that are normalised to 0 and 1 on each env, either given or measured."""
 
 import csv
 import io
@@ -23,13 +23,13 @@ from jaxwh.runs.folder import read_config
 
 _COLUMNS = "env", "low", "high"
 _MAX_BYTES = 2**20
-_RANDOM_EPISODES = 256  # at least, so that the scale does not depend on a few lucky ones
+_RANDOM_EPISODES = 256  # the minimum, so that a few lucky episodes do not set the scale
 
 Given = str | os.PathLike[str] | Mapping[str, Sequence[float]]
 
 
 class Reference(NamedTuple):
-    """A return of `low` is normalised to 0, and one of `high` to 1. Each says where it is from."""
+    """The returns `low` and `high` that are normalised to 0 and 1, with the source of each."""
 
     low: float
     high: float
@@ -42,8 +42,8 @@ def measured_reference(trial: Trial, returns: Sequence[float]) -> Reference:
 
     Args:
         trial: the run whose env and number of episodes to use.
-        returns: the finite returns of all the runs on that env. The worst and the best stand in
-            for an end that the env does not provide.
+        returns: the finite returns of all the runs on that env. The worst replaces the random
+            policy's return, and the best replaces the solved score, if those cannot be used.
     """
     env, params = read_config(trial.path).made
     played_in, policy = baseline("random", env, params)
@@ -123,7 +123,7 @@ def _table(text: str, separator: str) -> dict[str, tuple[float, float]] | None:
 
 
 def _number(text: str, separator: str, line: str) -> float:
-    """A file with semicolons may have decimal commas. Separators of thousands are refused."""
+    """Parse a number, which may have a decimal comma. Thousands separators are refused."""
     plain = text.replace("\N{MINUS SIGN}", "-")
     marks = "," if separator == "," else ".,"
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}", plain):

@@ -1,4 +1,4 @@
-"""Score a policy from outside `jit`, and by its task's own measures too where it has any."""
+"""Score a policy from outside `jit`, including its task's own metrics if there are any."""
 
 import math
 import pkgutil
@@ -33,5 +33,8 @@ def score(env: Any, params: Any, policy: Policy, key: Array, episodes: int) -> S
 
 
 def usual_episodes(env: Any) -> int:
-    """A thousand, or enough for a thousand agents. A Python environment is slow, and gets 100."""
+    """Return the default number of evaluation episodes.
+
+    It is enough for 1,000 agents in total, or 100 for a Python (non-JAX) env, which is slow.
+    """
     return 100 if steps_on_host(env) else math.ceil(1000 / math.prod(agent_shape(env)))

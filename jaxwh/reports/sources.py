@@ -1,4 +1,4 @@
-"""The names by which the commands take a policy: a run or a baseline, with `+stop` or without."""
+"""Parse and open the policy names that commands take: a run or a baseline, perhaps with `+stop`."""
 
 import dataclasses
 import functools
@@ -19,7 +19,7 @@ MAX_POLICIES = 32
 
 _SUFFIX = "+stop"
 _FOR_FOLDERS = "deterministic", "checkpoint", "trust_code"  # the other arguments of `load`
-# Named as an `EnvSpec` names its parts, so that the warehouse is imported only for `+stop`.
+# These are import paths, as in an `EnvSpec`, so that the warehouse is imported only for `+stop`.
 _PROTECTIVE_STOP = "jaxwh.envs.warehouse.safety:protective_stop"
 _STOP_ONE_ROBOT = "jaxwh.envs.warehouse.safety:stop_one_robot"
 
@@ -71,12 +71,12 @@ class Source:
 def open_sources(
     sources: Sequence[str | os.PathLike[str] | Run], settings: Mapping[str, Any]
 ) -> list[Run]:
-    """Open several policies. The baselines drive in the world of the first trained run.
+    """Open several policies. Baselines run in the env of the first trained run.
 
     Args:
         sources: names that `Source.parse` takes, or runs that are already open.
         settings: keyword arguments for `jaxwh.load`, the same for all. Of the open runs, only those
-            from `Run.from_policy` take any.
+            from `Run.from_policy` accept settings.
 
     Returns:
         A run for each source.
@@ -88,7 +88,7 @@ def open_sources(
                 "own, give jaxwh.Run.from_policy(env, params, policy)"
             )
         if settings and isinstance(source, Run) and not isinstance(source, OwnPolicy):
-            raise InputError("settings cannot change a run that is open; give its path")
+            raise InputError("settings cannot change a run that is already open; give its path")
     changes = {name: x for name, x in settings.items() if name not in _FOR_FOLDERS}
     sources = [x.with_settings(changes) if isinstance(x, OwnPolicy) else x for x in sources]
     load_once = functools.cache(lambda location: load(location, **settings))
@@ -108,7 +108,7 @@ def open_sources(
 
 
 def with_stop(run: Run) -> Run:
-    """Return `run` under the protective stop, which checks each decision, as in an export."""
+    """Return `run` under the protective stop, which checks each decision as an export does."""
     period = split_action_repeat(run.policy)[1] * (
         as_environment(run.env).step_seconds(run.params) or 1
     )

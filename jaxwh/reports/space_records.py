@@ -1,4 +1,4 @@
-"""Spaces as values that JSON can hold, and back."""
+"""Convert spaces to and from JSON-serialisable values."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def as_record(space: spaces.Space) -> dict[str, Any]:
 
 
 def from_record(record: dict[str, Any]) -> spaces.Space:
-    """Return the space that `as_record` gave `record` for."""
+    """Return the space that `record` describes. This is the inverse of `as_record`."""
     match record["type"]:
         case "Dict":
             return spaces.Dict({name: from_record(x) for name, x in record["spaces"].items()})

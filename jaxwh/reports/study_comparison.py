@@ -22,13 +22,13 @@ from jaxwh.runs.trust import trusting
 MAX_METHODS = 64
 
 _ALL_PAIRS = 5
-_THRESHOLDS = 101  # evenly spaced along a profile
+_THRESHOLDS = 101  # the number of evenly spaced thresholds in a performance profile
 _MOST_STEPS = 500  # up to this many runs, each one's score is a threshold too
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class StudyComparison:
-    """The result of `jaxwh.compare_sweeps`. Each dict but `references` is keyed by method.
+    """The result of `jaxwh.compare_sweeps`. Every dict except `references` is keyed by method.
 
     Attributes:
         envs: the envs' ids, in the order of the scores' columns.
@@ -222,7 +222,7 @@ def _value(trial: Trial, score: str) -> float:
 
 
 def _measured(trials: Sequence[Trial]) -> Reference:
-    """It is always for the training settings, so that held-out scores are on the same scale."""
+    """Measure a reference on the training settings, so that held-out scores share its scale."""
     returns = [_value(trial, "mean_return") for trial in trials]
     return measured_reference(trials[0], list(filter(math.isfinite, returns)))
 
@@ -239,7 +239,7 @@ def _with_intervals(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
 
 
 def _check_complete(methods: Methods, envs: Sequence[str], score: str) -> None:
-    """Every method needs a whole matrix of scores."""
+    """Raise `InputError` unless every method has a complete [seeds, envs] matrix of scores."""
     if len(methods) > MAX_METHODS:
         raise InputError(f"there are {len(methods):,} methods; compare at most {MAX_METHODS}")
     for name, by_env in methods.items():
@@ -258,7 +258,7 @@ def _check_complete(methods: Methods, envs: Sequence[str], score: str) -> None:
 
 
 def _caveats(methods: Methods, on_env: Mapping[str, Sequence[Trial]], score: str) -> Iterator[str]:
-    """Whatever may make the comparison unfair."""
+    """Yield a warning for anything that may make the comparison unfair."""
     for env_id, trials in on_env.items():
         steps = {name: by_env[env_id][0].total_steps for name, by_env in methods.items()}
         if max(steps.values()) > 1.05 * min(steps.values()):

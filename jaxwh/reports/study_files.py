@@ -33,7 +33,7 @@ def check_folder(folder: Path) -> None:
 def save(comparison: Any, folder: Path) -> list[Path]:
     """Write the `FILES` of a `StudyComparison` in `folder`, and return their paths.
 
-    A single method has no figure of improvement, so any earlier one is removed.
+    With a single method there is no improvement figure, so any existing one is removed.
     """
     from jaxwh.render import study_figures  # Matplotlib is slow to import
 
@@ -62,7 +62,7 @@ def _figures(comparison: Any, curves: Mapping[str, Any]) -> Iterator[tuple[str, 
     from jaxwh.render import study_figures as figures
 
     ranking = comparison.ranking()
-    # A method has the same colour in every figure: that of its place in this list.
+    # A method has the same colour in every figure, set by its position in this list.
     best = [name for name in comparison.scores if name in ranking[: figures.MAX_CURVES]]
     label = f"Normalised {'held-out ' * comparison.score.startswith(HELD_OUT)}return"
     ranked = {name: comparison.estimates[name] for name in ranking}

@@ -25,7 +25,7 @@ PLOT_FILE = "sweep.png"
 
 
 def report(members: Sequence[Member], out: Path, plan: SweepPlan) -> list[dict[str, Any]]:
-    """As `score_sweep`, and then warn of any failed runs, or raise if they all failed."""
+    """Call `score_sweep`, and then warn of any failed runs, or raise if they all failed."""
     return _check_failures(score_sweep(members, out, plan), out)
 
 
@@ -40,7 +40,7 @@ def score_sweep(members: Sequence[Member], out: Path, plan: SweepPlan) -> list[d
 
 
 def report_study(study: Study, out: Path) -> list[dict[str, Any]]:
-    """As `report`, for a study whose sweeps have all been scored. Each result names its `env`."""
+    """Like `report`, for a study whose sweeps have all been scored. Each result names its `env`."""
     results = []
     for env_id, algo, path in study.sweeps(out):
         for result in json.loads((path / RESULTS_FILE).read_bytes())["results"]:
@@ -68,9 +68,9 @@ def _check_failures(results: list[dict[str, Any]], out: Path) -> list[dict[str, 
 
 
 def _scores(member: Member, episodes: int, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Its greedy policy, as `jaxwh eval` scores it, and whether it was trained to the end."""
+    """Return a run's greedy scores, as `jaxwh eval` gives them, and whether training finished."""
     with warnings.catch_warnings():
-        if settings:  # their warnings were given before training
+        if settings:  # any warnings about these settings were shown before training
             warnings.simplefilter("ignore", UserWarning)
         run = open_run(member.path, settings=settings)
     env = run.config.with_costs(run.env)

@@ -1,4 +1,4 @@
-"""Whole episodes in an `.npz` file, for offline work."""
+"""Save whole episodes in an `.npz` file, for offline RL or analysis."""
 
 import dataclasses
 import functools
@@ -26,8 +26,8 @@ from jaxwh.reports.trajectory_metadata import metadata_text
 from jaxwh.wrappers.action_repeat import wrap_inside_action_repeat
 from jaxwh.wrappers.base import ObservationMappedPolicy, Wrapper
 
-MAX_BYTES = 2**32  # of observations, were every episode to last until its time limit
-_TOO_MUCH = f"observations could pass the limit of {MAX_BYTES // 2**30} GiB"
+MAX_BYTES = 2**32  # the limit on a file's observations, assuming that every episode times out
+_TOO_MUCH = f"observations could exceed the limit of {MAX_BYTES // 2**30} GiB"
 _OUTCOME_NAMES = {"mean_return": "return", "mean_length": "steps", TIMEOUT_RATE: "timed_out"}
 
 
@@ -52,9 +52,9 @@ def save_trajectories(
     The observations are the task's own, whichever policy acts: the state that `WithState` shows to
     a scripted policy is not saved.
 
-    A file holds as many episodes as would make 4 GiB of observations at the time limit. This
-    function refuses more, whereas `jaxwh eval` saves the first ones. In a fleet, the outcomes are
-    counts of trips, and there is no `timed_out`.
+    A file holds at most 4 GiB of observations, assuming that every episode reaches the time limit.
+    This function refuses more episodes than that, whereas `jaxwh eval` saves as many as fit. In a
+    fleet, the outcomes are counts of trips, and there is no `timed_out`.
 
     Args:
         env: the environment that the policy acts in.

@@ -168,7 +168,7 @@ def load_trajectories(path: str | os.PathLike[str]) -> SavedTrajectories:
         with np.load(path, allow_pickle=False) as file:
             return _from_arrays(dict(file))
     except (
-        *(ValueError, TypeError, KeyError, AttributeError),  # from contents of another form
+        *(ValueError, TypeError, KeyError, AttributeError),  # from unexpected contents
         *(EOFError, zipfile.BadZipFile, zlib.error),
     ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
@@ -213,7 +213,7 @@ def _under(arrays: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def _tree(arrays: Mapping[str, Any], name: str, space: Space | None = None) -> Any:
-    """The arrays under `name`, nested as the space is, or without one as their names suggest."""
+    """Return the arrays under `name`, nested like `space`, or else as their names suggest."""
     if not (parts := _under(arrays, name)):
         return arrays[name]
     if space is not None:

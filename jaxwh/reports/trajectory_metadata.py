@@ -39,7 +39,7 @@ def metadata_text(env: Any, params: Any, key: Array, episodes: int) -> str:
     rules = rules_of(env)
     files = {name: x for name in rules.files if (x := settings.get(name)) is not None}
     for name in rules.parts.keys() & settings.keys():
-        with contextlib.suppress(InputError):  # one that cannot be imported is given by its repr
+        with contextlib.suppress(InputError):  # an object that is not importable keeps its repr
             settings[name] = naming.as_text(settings[name], rules.parts[name], name)
     words = np.asarray(jax.random.key_data(key)).tolist()
     is_from_seed = words == np.asarray(jax.random.key_data(jax.random.key(words[-1]))).tolist()
@@ -69,7 +69,7 @@ def _wrapper_names(env: Any) -> list[str]:
 
 
 def _space(space_of: Any, params: Any, axes: Any) -> dict[str, Any] | None:
-    """None for a third-party env whose space is missing, or of a kind that jaxwh does not have."""
+    """Return a space as a record, or None if a third-party env's is missing or unsupported."""
     try:
         return as_record(widest(space_of, params, axes))
     except (TypeError, NotImplementedError):

@@ -22,7 +22,7 @@ from jaxwh.runs.study_folder import Study, has_study
 from jaxwh.runs.sweep_plan import PLAN_FILE
 
 RESULTS_FILE = "sweep.json"
-HELD_OUT = "held_out_"  # begins the name of a score on the held-out settings
+HELD_OUT = "held_out_"  # the prefix of the scores on the held-out settings
 
 _NOT_SCORES = "folder", "seed", "finished"
 _NOT_LEARNED_FROM = "seed", "sources", evaluation.KEY
@@ -41,7 +41,7 @@ class Trial:
     seed: int
     finished: bool  # false if it stopped at a non-finite number
     scores: Mapping[str, float]  # NaN where it has none
-    episodes: int  # that it was scored on
+    episodes: int  # the number of evaluation episodes
     held_out: Mapping[str, Any]  # the settings of its held-out scores
     total_steps: int
     config: Mapping[str, Any]  # from `run.json`, without the seed, and with the files' digests
@@ -77,7 +77,7 @@ def read_trials(source: Path) -> list[Trial]:
             raise
         except (KeyError, ValueError, TypeError, AttributeError) as error:
             fault = record.unreadable(path / RESULTS_FILE, error)
-            raise InputError(f"{fault}; jaxwh sweep with --resume writes it again") from error
+            raise InputError(f"{fault}; run jaxwh sweep with --resume to rewrite it") from error
     return trials
 
 
@@ -86,7 +86,7 @@ def group_methods(sources: Sequence[Path]) -> Methods:
 
     Runs with the same algorithm and swept values are one method, even in different folders. If two
     folders have that method on one env, their runs are pooled when they differ only in their seeds.
-    Otherwise the methods of that name stay apart, each with the name of its folder in front.
+    Otherwise they are separate methods, each prefixed with the name of its folder.
     """
     if len({path.resolve() for path in sources}) < len(sources):
         raise InputError("a folder is given twice")
@@ -113,7 +113,7 @@ def _can_pool(same: Sequence[Trial]) -> bool:
 
 def _is_outdated(path: Path) -> bool:
     """Whether the sweep has changed its runs or its scoring since it wrote its results."""
-    if not (path / PLAN_FILE).exists():  # as release 0.2.0 left it
+    if not (path / PLAN_FILE).exists():  # release 0.2.0 did not write a plan
         return False
     saved = json.loads((path / RESULTS_FILE).read_bytes())
     try:
@@ -141,7 +141,7 @@ def _read_sweep(path: Path) -> list[Trial]:
             if name != "settings" and isinstance(group, dict) and "total_steps" in group
         )
         scores = {k: x for k, x in member.items() if k not in _NOT_SCORES}
-        # A run trains for whole updates, so its steps can be far from those that were asked for.
+        # A run trains for whole updates, so its actual steps can be far from `total_steps`.
         rows = metrics.read_metrics(path / member["folder"]) if member.get("finished", True) else []
         trial = Trial(
             path / member["folder"],

@@ -13,7 +13,7 @@ from jaxwh.core.errors import check_number
 from jaxwh.core.trig import sincos, wrap_angle
 from jaxwh.envs.classic.state import ArrayLikeState
 
-Motion = tuple[Array, ...]  # both angles and then both speeds, or the rates of change of those
+Motion = tuple[Array, ...]  # both angles and then both speeds, or their time derivatives
 
 
 class AcrobotState(ArrayLikeState):
@@ -89,7 +89,7 @@ class Acrobot(Environment):
         for name in ("link_mass_1", "link_mass_2", "torque_noise_max"):
             check_number(name, getattr(params, name), 0)
         for name in ("max_vel_1", "max_vel_2"):
-            check_number(name, getattr(params, name), 0.1)  # the fastest start
+            check_number(name, getattr(params, name), 0.1)  # the highest initial speed
 
     def step_seconds(self, params: Any) -> float:
         return params.dt

@@ -67,7 +67,7 @@ class NonLinear(Environment):
 
     @property
     def solved_score(self) -> float:
-        return -0.821  # 5% more than the 0.782 that the best controls cost
+        return -0.821  # 5% worse than the optimal cost of 0.782
 
     @property
     def default_params(self) -> NonLinearParams:
@@ -76,9 +76,8 @@ class NonLinear(Environment):
     def check_params(self, params: NonLinearParams) -> None:
         super().check_params(params)
         check_array("Q", params.Q, (2, 2))
-        check_number(
-            "state_limit", params.state_limit, 0, 1000, above=True
-        )  # `sincos` holds so far
+        # `sincos` is accurate only for angles up to 1,000.
+        check_number("state_limit", params.state_limit, 0, 1000, above=True)
 
     def action_space(self, params: Any = None) -> spaces.Box:
         return spaces.Box(-1.0, 1.0, (1,))

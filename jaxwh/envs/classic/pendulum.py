@@ -56,7 +56,7 @@ class Pendulum(Environment):
 
     @property
     def solved_score(self) -> float:
-        return -200.0  # Gymnasium registers none
+        return -200.0  # Gymnasium registers no reward threshold
 
     @property
     def default_params(self) -> PendulumParams:
@@ -64,7 +64,7 @@ class Pendulum(Environment):
 
     def check_params(self, params: PendulumParams) -> None:
         super().check_params(params)
-        check_number("max_speed", params.max_speed, 1)  # the fastest start
+        check_number("max_speed", params.max_speed, 1)  # the highest initial speed
         for name in ("max_torque", "dt", "m", "l"):
             check_number(name, getattr(params, name), 0, above=True)
 

@@ -89,7 +89,7 @@ class Bandit(Environment):
         self, key: Array, state: BanditState, action: Array, params: BanditParams
     ) -> StepResult:
         probabilities = params.probabilities
-        if probabilities.shape != (self.num_arms,):  # indexing would clamp, and say nothing
+        if probabilities.shape != (self.num_arms,):  # JAX would silently clamp the index
             raise ValueError(
                 f"expected {self.num_arms} probabilities, got shape {probabilities.shape}"
             )

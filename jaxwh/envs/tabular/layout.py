@@ -16,7 +16,10 @@ _MARKS = "S for a start, G for a goal, # for a wall and . for floor"
 
 
 class Layout(NamedTuple):
-    """Cell (x, y) is column x of row y, from the top left. Its index is y * width + x."""
+    """A parsed grid layout.
+
+    Cell (x, y) is column x of row y, from the top left. Its index is y * width + x.
+    """
 
     text: str  # normalised: the rows, with / between them
     wall: np.ndarray  # bool [height, width]

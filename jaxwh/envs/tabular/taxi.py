@@ -14,7 +14,7 @@ from jaxwh.envs.tabular.tables import Tables
 
 SIDE = 5
 STANDS = ((0, 0), (0, 4), (4, 0), (4, 3))  # (row, column) of red, green, yellow and blue
-WALLS = ((0, 1), (1, 1), (3, 0), (4, 0), (3, 2), (4, 2))  # each is on the east side of this cell
+WALLS = ((0, 1), (1, 1), (3, 0), (4, 0), (3, 2), (4, 2))  # the cells with a wall to their east
 ABOARD = 4  # the passenger's place when not at a stand
 
 _SOUTH, _NORTH, _EAST, _WEST, _PICK_UP, _DROP_OFF = _ACTIONS = range(6)

@@ -16,15 +16,15 @@ from jaxwh.render.painters.observation import painter_for_any
 class Painter(Protocol):
     """Draws an episode's frames. A painter is built from `(unwrapped env, params, episode)`."""
 
-    episode: Episode  # replaced by a longer one as a live episode goes on
-    seconds_per_step: float  # of playback, for one simulator step
+    episode: Episode  # in live rendering, this is replaced as the episode grows
+    seconds_per_step: float  # the playback time of one simulator step
 
     def frame(self, index: int) -> Image.Image:
-        """The picture of `episode.state(index)`."""
+        """Return the picture of `episode.state(index)`."""
 
 
 def new_painter(env: Any, episode: Episode) -> Painter:
-    """The painter for an episode of `env`, with `seconds_per_step` set for its wrappers."""
+    """Return a painter for an episode of `env`, with `seconds_per_step` scaled by action repeat."""
     bare = env.unwrapped
     spec, own_drawing = nearest_spec("painter", bare), type(bare).draw is not Environment.draw
     build: Any = HostPainter if steps_on_host(bare) else painter_for_any

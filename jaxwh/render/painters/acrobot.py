@@ -12,7 +12,8 @@ class AcrobotPainter(Sketch):
     """Draws an episode of `Acrobot`."""
 
     def __init__(self, env: Any, params: Any, episode: Episode) -> None:
-        self.seconds_per_step = float(params.dt) / 2  # twice real time, or five frames a second
+        # Play at twice real speed, since real speed would be only five frames per second.
+        self.seconds_per_step = float(params.dt) / 2
         self._lengths = float(params.link_length_1), float(params.link_length_2)
         reach, goal = 1.1 * sum(self._lengths), float(params.goal_height)
         super().__init__(episode, (400, 432), (-reach, -reach), (reach, reach))

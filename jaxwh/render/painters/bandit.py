@@ -1,4 +1,4 @@
-"""A bandit's arms: how often each pays, and how often it has been pulled."""
+"""A bandit's arms: each one's probability of a reward, and how often it has been pulled."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from jaxwh.render.painters.canvas import Canvas
 from jaxwh.render.painters.sketch import BLUE, FAINT, GROUND, INK, ORANGE, Sketch
 
 _WIDTH = 2.4  # of the plot, whose height is 1
-_LABELS = 20  # at most, under the arms
+_LABELS = 20  # the maximum number of labels under the arms
 
 
 class BanditPainter(Sketch):
@@ -27,7 +27,7 @@ class BanditPainter(Sketch):
             self._bar(self.scene, arm + 0.3, probability, ORANGE)
         for arm in arms[:: -(-len(arms) // _LABELS)]:
             self.scene.text(((arm + 0.5) * self._pitch, -0.06), str(arm), INK, 13)
-        self.scene.text((_WIDTH / 2 - 0.08, -0.19), "probability of paying", ORANGE, 16, "rm")
+        self.scene.text((_WIDTH / 2 - 0.08, -0.19), "reward probability", ORANGE, 16, "rm")
         self.scene.text((_WIDTH / 2 + 0.08, -0.19), "share of the pulls", BLUE, 16, "lm")
 
     def draw(self, canvas: Canvas, state: Any, index: int) -> None:

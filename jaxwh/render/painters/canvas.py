@@ -1,4 +1,4 @@
-"""Smooth drawing in world units, with y up."""
+"""Anti-aliased drawing in world units, with y up."""
 
 import copy
 import functools
@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 Point = tuple[float, float]
 Colour = Any  # what Pillow takes: "#rrggbb", or "#rrggbbaa" to blend
 
-_OVERSAMPLE = 2  # Pillow does not smooth edges, so draw large and then shrink
+_OVERSAMPLE = 2  # Pillow does not anti-alias shapes, so draw large and then shrink
 
 
 class Canvas:
@@ -89,9 +89,10 @@ class Canvas:
     def text(
         self, at: Point, words: str, colour: Colour, size: int, anchor: str = "mm", font: str = ""
     ) -> None:
-        """`size` is in pixels, and `anchor` as in Pillow: "lm" starts at the point, "rm" ends.
+        """Draw `words` at a point, with a font `size` in pixels.
 
-        `font` is the path of a font file. The default font has little more than ASCII.
+        `anchor` is as in Pillow: with "lm" the text starts at the point, and with "rm" it ends
+        there. `font` is the path of a font file. The default font has little more than ASCII.
         """
         self._pen.text(self._pixel(at), words, colour, _font(size * _OVERSAMPLE, font), anchor)
 

@@ -19,7 +19,7 @@ class HostPainter:
             jax.tree.map(lambda x, t=t: x[t], episode.actions) for t in range(episode.length)
         ]
         self._coming, self.seconds_per_step = env.frames(int(episode.state(0)), actions)
-        self._kept: list[io.BytesIO] = []  # compressed, since the env cannot go back
+        self._kept: list[io.BytesIO] = []  # earlier frames as PNGs, since the env cannot rewind
 
     def frame(self, index: int) -> Image.Image:
         while len(self._kept) <= index:

@@ -18,7 +18,7 @@ _WIDTH = 480  # pixels
 
 
 def painter_for_jumanji(env: Any, params: Any, episode: Episode) -> Any:
-    """Return the painter of a Jumanji env. One with no viewer shows its observation."""
+    """Return a painter for a Jumanji env. If the env has no viewer, its observation is drawn."""
     bare = env.env.unwrapped
     name = next((k for k, x in vars(bare).items() if isinstance(x, MatplotlibViewer)), None)
     return ViewerPainter(bare, name, episode) if name else painter_for_any(env, params, episode)

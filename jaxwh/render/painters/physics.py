@@ -14,8 +14,8 @@ from jaxwh.render.painters.sketch import FAINT, GROUND, INK, Sketch
 
 _SIZE = 640, 480  # pixels
 _VISIBLE_GROUPS = 3  # MuJoCo's viewer hides the groups from this one up
-_MARGIN = 0.15  # of the view's larger side
-_GRID_LINES = 12  # across the view, at most
+_MARGIN = 0.15  # as a fraction of the view's larger side
+_GRID_LINES = 12  # the maximum number across the view
 _KIND = mujoco.mjtGeom
 
 
@@ -32,7 +32,7 @@ _CUBE = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 def painter_for_physics(env: Any, params: Any, episode: Episode) -> Any:
-    """Return the painter of a Brax or Playground env. One with no model shows its observation."""
+    """Return a painter for a Brax or Playground env. Without a model, its observation is drawn."""
     return (painter_for_any if env.model is None else PhysicsPainter)(env, params, episode)
 
 

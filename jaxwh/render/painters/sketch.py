@@ -1,4 +1,4 @@
-"""The look that the small tasks share: a fixed scene on paper, under a caption."""
+"""The style that the small tasks share: a fixed scene on a light background, under a caption."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ class Sketch:
     def clock(self, state: Any, index: int) -> int:
         """Return the simulator steps so far.
 
-        A gymnax env's `time` is already reset in its last frame.
+        A gymnax env's `time` is already reset in its last frame, so `index` is used instead.
         """
         return index if isinstance(state, ForeignState) else int(state.time)
 

@@ -1,4 +1,4 @@
-"""The warehouse task's own figures, since a return can be high for the wrong reasons."""
+"""The warehouse task's own metrics, since a return can be high for the wrong reasons."""
 
 import dataclasses
 import math
@@ -10,7 +10,7 @@ from jaxwh.envs.warehouse.types import Hit
 from jaxwh.reports.intervals import Estimate, Samples
 from jaxwh.reports.warehouse.labels import DRIVING_INTO, NEAR_MISS, ROWS
 
-METRES = 100_000  # the distance over which collisions are counted
+METRES = 100_000  # collision rates are given per this distance
 _RIDE = "rms_acceleration", "rms_jerk", "rms_turn_acceleration"
 
 
@@ -30,7 +30,7 @@ class Assessment:
     has_keepout: bool = False
     floor_names: tuple[str, ...] = ()
 
-    # How a page shows the figures.
+    # The labels and the footnote for the metrics in an HTML report.
     labels = ROWS
     footnote = f"{DRIVING_INTO} {NEAR_MISS}"
 
@@ -40,7 +40,7 @@ class Assessment:
 
     @property
     def summary(self) -> dict[str, float]:
-        """The values of the task's figures, without the collisions by kind."""
+        """The values of the task's main metrics, without the collision rates by obstacle."""
         return {
             k: x.estimate.value
             for k, x in self._task().items()
@@ -49,12 +49,12 @@ class Assessment:
 
     @property
     def figures(self) -> dict[str, Estimate]:
-        """Each figure by name, with its 95% confidence interval."""
+        """Each metric by name, with its 95% confidence interval."""
         return {name: x.estimate for name, x in self.samples.items()}
 
     @property
     def samples(self) -> dict[str, Samples]:
-        """The per-episode samples from which each figure is estimated."""
+        """The per-episode samples from which each metric is estimated."""
         return self._task() | self._safety()
 
     @property

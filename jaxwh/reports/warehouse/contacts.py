@@ -1,4 +1,4 @@
-"""Tell the contacts in which a robot drove into a person from those in which it was walked into."""
+"""Distinguish a robot that drives into a person from a person who walks into a robot."""
 
 from functools import partial
 
@@ -52,8 +52,9 @@ def closing_speed(
         y: their y.
 
     Returns:
-        The m/s at which its outline approached that position; negative if it moved away. If it
-        touches several people, the highest speed. If rounding leaves none, that of the nearest.
+        The speed in m/s at which the robot's outline approached the person's position, or a
+        negative speed if it moved away. If the robot touches several people, this is the highest
+        speed. If it touches nobody because of rounding, the nearest person is used.
     """
     earlier, now = (chassis.body(robot).gap(x, y) for robot in (before, after))
     touched = now <= jnp.maximum(now.min(), PEDESTRIAN_RADIUS)

@@ -1,4 +1,4 @@
-"""A fleet's work in its own terms: deliveries an hour, collisions, and time lost."""
+"""The metrics of a fleet: deliveries per hour, collisions, and time lost."""
 
 import collections
 import dataclasses
@@ -15,9 +15,9 @@ from jaxwh.reports.warehouse.assessment import METRES, Assessment
 from jaxwh.reports.warehouse.contacts import drove_into_person
 from jaxwh.reports.warehouse.labels import DRIVING_INTO
 
-WAITING_SPEED = 0.1  # of the top speed
-# A robot on a trip is deadlocked if it stays this near to one place for this long. That covers one
-# which shuffles to and fro too. The whole spell counts as lost.
+WAITING_SPEED = 0.1  # a robot is waiting if it is slower than this fraction of its top speed
+# A robot on a trip is deadlocked if it stays this near to one place for this long. That includes a
+# robot that moves back and forth. The whole period counts as lost time.
 DEADLOCK_METRES, DEADLOCK_SECONDS = 1.0, 10.0
 WAIT_CELL = 0.5  # m
 
@@ -90,7 +90,7 @@ class ShiftLog:
         self._stay = np.zeros((episodes, env.num_robots), int)
 
     def add(self, chunk: Chunk) -> None:
-        """Take in one `chunk` of steps."""
+        """Add one `chunk` of steps to the totals."""
         before, after, params, _, _, info, *_ = chunk.rows
         live, working = chunk.live[..., None], before.in_service
         place = after.robots.x + 1j * after.robots.y
@@ -121,7 +121,10 @@ class ShiftLog:
         return FleetAssessment(scores, each, floors.has_keepout, floors.names, dict(self._waits))
 
     def _deadlocked(self, episode: np.ndarray, place: np.ndarray, going_on: np.ndarray) -> Any:
-        """Count [time, n, robots] the steps that each step shows to be lost to deadlock."""
+        """Return the number of steps newly counted as deadlocked, [time, n, robots].
+
+        The step that reaches `DEADLOCK_SECONDS` counts the whole period so far.
+        """
         spot, stay, lost = self._spot[episode], self._stay[episode], []
         least = round(DEADLOCK_SECONDS / DT)
         for now, same_trip in zip(place, going_on, strict=True):

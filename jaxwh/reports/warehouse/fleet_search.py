@@ -1,4 +1,4 @@
-"""Search for the smallest fleet that meets an order rate, or for what keeps any from doing so."""
+"""Search for the smallest fleet that meets an order rate, or for the bottleneck if none does."""
 
 import dataclasses
 import math
@@ -12,8 +12,10 @@ from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 
 _CRUISE, _STOP_SECONDS = 0.7, 2.0  # a fraction of top speed, and the time lost at each station
-_FULL, _BUSY = 0.98, 0.85  # fractions of the time for which a station is reserved
-_HELD = 0.1  # the fraction of the robots' time at one section, above which it is the limit
+_FULL, _BUSY = 0.98, 0.85  # a station is full, or busy, if reserved for this fraction of the time
+_HELD = (
+    0.1  # a section is the bottleneck if robots spend this fraction of their time waiting for it
+)
 # The capacity has levelled off if a fleet this many times as large adds less than this fraction.
 _LARGER, _GAIN = 1.4, 0.04
 
@@ -25,7 +27,7 @@ class Limit(NamedTuple):
         kind: `station`, `charger`, `passage`, `congestion`, or `room` if no more robots fit.
         name: the name of the station or the charger, and otherwise None.
         at: its (x, y) in metres in the map's frame, or None if it has no place.
-        text: the same as part of a sentence.
+        text: a description of the limit, as a clause for use in a sentence.
     """
 
     kind: str
@@ -45,7 +47,7 @@ def cycle_seconds(env: Any, params: Any) -> float:
 
 
 def sustained(capacity: OrdersAssessment, work: Work) -> OrdersAssessment:
-    """Scale a measured `capacity` down to what the chargers of the `work` can keep up.
+    """Scale a measured `capacity` down to what the chargers in `work` can sustain.
 
     A shift is much shorter than a battery's life, so a shortage of chargers would not show in it.
     """
@@ -65,7 +67,7 @@ def sustained(capacity: OrdersAssessment, work: Work) -> OrdersAssessment:
 def meets(capacity: OrdersAssessment, rate: float) -> bool:
     """Return whether a fleet's `capacity` is above the order `rate` with 95% confidence.
 
-    From a single shift there is no interval, and the estimate decides.
+    A single shift gives no interval, so the point estimate is used instead.
     """
     value, low, _ = capacity.samples["orders_per_hour"].estimate
     return (value if math.isnan(low) else low) > rate
@@ -75,7 +77,7 @@ def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, 
     """Measure fleets until one meets `rate` and the next smaller does not, or until none can.
 
     Args:
-        measure: gives a fleet's work when an order is always waiting, by its number of robots.
+        measure: takes a number of robots, and assesses that fleet with an order always waiting.
         rate: the orders an hour to meet.
         first: the size to begin with.
         most: the largest size that is allowed.
@@ -109,7 +111,7 @@ def search(measure: Callable[[int], OrdersAssessment], rate: float, first: int, 
 
 
 def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) -> Limit:
-    """Name what limits the largest fleet in `capacity`, where `most` robots are allowed."""
+    """Return what limits the largest fleet in `capacity`. At most `most` robots are allowed."""
     site, played = env.site, capacity[max(capacity)]
     each, reserved = played.episodes, _reserved(played)
     if reserved.max() >= _BUSY:
@@ -130,7 +132,7 @@ def find_limit(env: Any, capacity: Mapping[int, OrdersAssessment], most: int) ->
     x, y = (
         (np.array(max(played.waits, key=played.waits.__getitem__)[1:]) + 0.5) * WAIT_CELL
     ).tolist()
-    return Limit("congestion", None, (x, y), f"robots jam, most of all near ({x:g}, {y:g})")
+    return Limit("congestion", None, (x, y), f"robots jam, mostly near ({x:g}, {y:g})")
 
 
 def _reserved(played: OrdersAssessment) -> np.ndarray:

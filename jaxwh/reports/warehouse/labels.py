@@ -1,11 +1,11 @@
-"""The warehouse's figures as a page shows them."""
+"""The labels, number formats and footnotes of the warehouse's metrics in HTML reports."""
 
 from jaxwh.envs.warehouse.types import Hit
 from jaxwh.reports.warehouse import contacts, odometer
 
 _INDENT = "\N{EM SPACE}"
 _KINDS = Hit.FORKLIFT, Hit.ROBOT, Hit.RACK, Hit.PALLET, Hit.WALL, Hit.KEEPOUT
-ROWS = {  # a figure's label and format
+ROWS = {  # each metric's label and format
     "orders_per_hour": ("Orders an hour", ",.0f"),
     "mean_lead_seconds": ("Mean lead time, s", ",.0f"),
     "p95_lead_seconds": ("95th percentile of lead time, s", ",.0f"),
@@ -21,7 +21,7 @@ ROWS = {  # a figure's label and format
     "walked_into_rate": (f"{_INDENT * 2}not driving towards them", ".1%"),
     **{f"{x.name.lower()}_collision_rate": (f"{_INDENT}with a {x.noun}", ".1%") for x in _KINDS},
     "collided_moving_rate": (f"{_INDENT}while moving", ".1%"),
-    "run_into_rate": (f"{_INDENT}run into while standing", ".1%"),
+    "run_into_rate": (f"{_INDENT}hit while stationary", ".1%"),
     "collisions_per_hour": ("Collisions an hour", ".1f"),
     **{
         f"{x.name.lower()}_collisions_per_hour": (f"{_INDENT}with a {x.noun}", ".2f")
@@ -36,12 +36,12 @@ ROWS = {  # a figure's label and format
     "seconds_to_deliver": ("Seconds to deliver", ".1f"),
     "spl": ("Success weighted by path length", ".3f"),
     "mean_return": ("Return", ".1f"),
-    "collisions_per_100km": ("Collisions in 100 km", ",.0f"),
-    "people_hit_per_100km": ("People hit in 100 km", ",.0f"),
+    "collisions_per_100km": ("Collisions per 100 km", ",.0f"),
+    "people_hit_per_100km": ("People hit per 100 km", ",.0f"),
     "people_driven_into_per_100km": (f"{_INDENT}driving towards them", ",.0f"),
     "impact_speed": ("Speed at impact, m/s", ".2f"),
-    "near_misses": ("Near misses an episode", ".2f"),
-    "least_distance_to_person": ("Least distance to a person, m", ".2f"),
+    "near_misses": ("Near misses per episode", ".2f"),
+    "least_distance_to_person": ("Minimum distance to a person, m", ".2f"),
     "seconds_near_people": (f"Seconds within {odometer.PERSONAL_SPACE} m of a person", ".2f"),
     "rms_acceleration": ("RMS acceleration, m/s²", ".2f"),
     "rms_jerk": ("RMS jerk, m/s³", ".1f"),

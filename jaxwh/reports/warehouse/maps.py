@@ -76,7 +76,7 @@ def coverage(
         canvas = floor_canvas(env.unwrapped.floors[layout], _SIZE, float(params.dock_radius))
         cells = np.floor(np.stack(rows[1:], -1)[rows[0] == layout] / _CELL)
         cells, visits = np.unique(cells, axis=0, return_counts=True)
-        # One scale for every picture: darkest at ten steps an episode.
+        # One scale for every picture: darkest at ten steps per episode.
         shades = colormaps["YlGnBu"](0.2 + 0.8 * np.log(visits) / np.log(10 * EPISODES), bytes=True)
         for centre, shade in zip((cells + 0.5) * _CELL, shades.tolist(), strict=True):
             canvas.box(centre, (_CELL / 2, _CELL / 2), tuple(shade))

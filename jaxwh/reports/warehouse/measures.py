@@ -1,4 +1,4 @@
-"""Play a policy in a warehouse, and measure what it does."""
+"""Run a policy in a warehouse, and measure what it does."""
 
 from typing import Any
 

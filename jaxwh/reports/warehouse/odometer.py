@@ -36,7 +36,7 @@ class Odometer:
         self._acceleration = np.zeros(episodes)
 
     def add(self, chunk: Chunk) -> None:
-        """Take in one `chunk` of steps."""
+        """Add one `chunk` of steps to the totals."""
         before, after, params, _, _, info, *_ = chunk.rows
         robot, episode, live = after.robot, chunk.episode, chunk.live
         (speed, turn), (last_speed, last_turn) = (
@@ -86,7 +86,7 @@ class Odometer:
         }
 
     def _near_misses(self, chunk: Chunk, gaps: np.ndarray, speed: np.ndarray) -> np.ndarray:
-        """Count [time, n] the near misses that begin, minus those that end in a collision."""
+        """Return the near misses that begin, minus those that end in a collision, as [time, n]."""
         passing, counts = self._passing[chunk.episode], []
         for gap, fast in zip(gaps, speed > NEAR_MISS_SPEED, strict=True):
             was, passing = passing, (gap < NEAR_MISS_GAP) & (passing | fast[:, None])
@@ -96,7 +96,7 @@ class Odometer:
 
 
 def _gaps(env: WarehouseLidar, state: Any) -> np.ndarray:
-    """[time, n, pedestrians]: metres between the robot's body and each one's."""
+    """Return the metres between the robot's body and each person's, [time, n, pedestrians]."""
     robot, people = state.robot, state.pedestrians
     x, y, heading = (each[..., None] for each in (robot.x, robot.y, robot.heading))
     ahead, left = into_frame(people.x - x, people.y - y, np.cos(heading), np.sin(heading))

@@ -29,7 +29,7 @@ _SHARE = 0.0, 1.0
 class OrdersAssessment(FleetAssessment):
     """The assessment of `WarehouseOrders-v0`. An episode is one shift.
 
-    Of the `episodes`, `seconds_handling` and `seconds_reserved` are [shifts, stations + chargers],
+    In `episodes`, `seconds_handling` and `seconds_reserved` are [shifts, stations + chargers],
     and `seconds_held` is [shifts, single-lane sections].
 
     Attributes:
@@ -40,14 +40,15 @@ class OrdersAssessment(FleetAssessment):
     lead_times: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
 
     footnote = (
-        "A deadlock is a robot on a trip that stays within 1 m of one place for a minute. A jam is "
-        "one that gets no nearer to its station for a minute, even if it moves. Neither counts the "
-        "wait for a station, or for an aisle in which another robot is being handled or recovered."
+        "A robot on a trip is deadlocked if it stays within 1 m of one place for a minute. It is "
+        "jammed if it gets no nearer to its station for a minute, even if it moves. Neither "
+        "includes waiting for a station, or for an aisle in which another robot is being loaded, "
+        "unloaded, charged or recovered."
     )
 
     @property
     def figures(self) -> dict[str, Estimate]:
-        """Each figure by name, with its 95% confidence interval."""
+        """Each metric by name, with its 95% confidence interval."""
         figures, (shift, seconds) = super().figures, self.lead_times.T
         first = {name: figures[name] for name in ("orders_per_hour", "mean_lead_seconds")}
         return first | {"p95_lead_seconds": quantile(seconds, shift, 0.95)} | figures
@@ -56,7 +57,7 @@ class OrdersAssessment(FleetAssessment):
         """Return the fraction of the time for which each station, and then each charger, is busy.
 
         Args:
-            reserved: whether to count the time in which its next robot drives up to it, too.
+            reserved: whether to include the time during which its next robot drives up to it.
         """
         busy = self.episodes["seconds_reserved" if reserved else "seconds_handling"]
         return [Ratio(each, self.episodes["seconds"], _SHARE).estimate for each in busy.T]
@@ -109,7 +110,7 @@ class OrdersLog:
         self._stalls = StallWatch(env.site, episodes, env.num_robots)
 
     def add(self, chunk: Chunk) -> None:
-        """Take in one `chunk` of steps from `watch`."""
+        """Add one `chunk` of steps from `watch` to the totals."""
         _, after, params, _, _, info, *_ = chunk.rows
         self.add_ticks(after, info, params.top_speed[..., None], DT * chunk.live, chunk.episode)
 
@@ -121,13 +122,13 @@ class OrdersLog:
         seconds: np.ndarray,
         episode: np.ndarray,
     ) -> None:
-        """Take in consecutive states.
+        """Add consecutive states to the totals.
 
         Args:
             state: the states, with leaves [time, n, ...].
-            info: that of the steps that led to them.
-            top_speed: the robots', in m/s.
-            seconds: [time, n], how long each state lasts. With 0 it is left out.
+            info: the `info` of the steps that led to those states.
+            top_speed: the robots' top speed, in m/s.
+            seconds: [time, n], how long each state lasts. A state that lasts 0 s is left out.
             episode: [n], the shifts' numbers.
         """
         jobs, robots, stops = state.jobs, state.robots, np.arange(self._site.first_bay)

@@ -1,4 +1,4 @@
-"""One HTML page on a warehouse run."""
+"""The HTML report on a warehouse run."""
 
 import dataclasses
 import io
@@ -40,7 +40,7 @@ _FLOORS, _CLIPS, _CLIP_SECONDS = 3, 4, 6
 
 
 def check(run: Run, path: Path) -> None:
-    """Raise `InputError` if `save_report` would refuse this `run` or `path`. It plays nothing."""
+    """Raise `InputError` if `save_report` would refuse this `run` or `path`, without running it."""
     bare = getattr(run.env, "unwrapped", None)
     if not isinstance(bare, WarehouseLidar) or run.env.steps_per_action > 1:
         raise InputError(f"a report needs a warehouse run with one robot, and this is {run.env_id}")
@@ -98,11 +98,14 @@ def _history(run: Run) -> str:
     text = f"trained for {run.total_trained_steps:,} steps"
     if run.total_trained_steps != run.trained_steps:
         text += f", of which the last {run.trained_steps:,} were fine-tuning"
-    return text if run.finished else f"{text}, and not finished"
+    return text if run.finished else f"{text} (training is unfinished)"
 
 
 def _drivers(env: Any, params: Any, policy: Any) -> dict[str, tuple[Any, Any]]:
-    """Each with the env that it runs in. The same key gives them all the same episodes."""
+    """Return `(env, policy)` for this policy and each baseline, by name.
+
+    The same key gives them all the same episodes.
+    """
     world = env.env if isinstance(env, WithState) else env
     names = {
         "Random": "random",
@@ -118,7 +121,10 @@ def _results(run: Run, key: Array, played: Assessment) -> list[Html]:
     drivers, count = _drivers(run.env, run.params, run.policy), len(played.episodes["return"])
     others = [assess(env, run.params, p, key, count) for env, p in list(drivers.values())[1:]]
     columns = [each.figures for each in (played, *others)]
-    note = "Every driver starts the same episodes. The small figures are 95% confidence intervals."
+    note = (
+        "Every policy starts the same episodes. The ranges in small type are 95% confidence "
+        "intervals."
+    )
     return [tag("p", f"{note} {played.footnote}"), estimates_table(drivers, columns, played.labels)]
 
 
@@ -148,7 +154,7 @@ def _scenarios(run: Run, key: Array) -> list[Html]:
         (name.capitalize(), *(outcome(each.where(numbers == number)) for each in columns))
         for number, name in enumerate(scenarios.SCENARIOS)
     ]
-    note = f"Deliveries in {_SCENARIO_EPISODES} episodes of each set piece."
+    note = f"Deliveries in {_SCENARIO_EPISODES} episodes of each scenario."
     return [tag("p", note), table(["", *drivers], rows)]
 
 
@@ -174,12 +180,18 @@ def _collisions(run: Run, key: Array, layouts: list[int]) -> list[Html]:
         figure(picture, f"Layout {layout}: {count} in {maps.EPISODES} episodes")
         for layout, (picture, count) in zip(layouts, pictures, strict=True)
     )
-    return [tag("p", "Where the robot was, by what it hit: ", *keys), gallery(figures)]
+    return [
+        tag("p", "Where the robot collided, coloured by what it hit: ", *keys),
+        gallery(figures),
+    ]
 
 
 def _coverage(run: Run, key: Array, layouts: list[int]) -> list[Html]:
     saved = [x for x in checkpoint.saved_updates(run.path) if x <= run.trained_updates]
-    note = f"{maps.EPISODES} episodes on each floor, with sampled actions. Darker is more time."
+    note = (
+        f"{maps.EPISODES} episodes on each floor, with sampled actions. The robot spent more time "
+        "in darker cells."
+    )
     parts = [tag("p", note, "" if len(saved) > 1 else " This run has one checkpoint.")]
     for update in sorted({saved[0], saved[-1]}):
         then = open_run(run.path, deterministic=False, checkpoint=update)
@@ -210,16 +222,17 @@ def _failures(run: Run, key: Array, played: Assessment) -> list[Html]:
         caption = f"Episode {number}, on layout {each['layout'][number]}: {what}"
         clips.append(figure(file.getvalue(), caption, "gif"))
     note = (
-        f"The last {_CLIP_SECONDS} seconds of each. Driving into a person ranks worst, then other "
-        "contact with one, then a forklift, then anything else, and the faster the worse."
+        f"Each clip shows the last {_CLIP_SECONDS} seconds of an episode. Driving into a person "
+        "ranks worst, then any other contact with a person, then a collision with a forklift, then "
+        "anything else. Within each kind, a higher speed ranks worse."
     )
     if not len(failed):
-        return [tag("p", "Every episode was delivered.")]
+        return [tag("p", "Every episode ended in a delivery.")]
     return [tag("p", note), tag("div", gallery(clips), class_="clips")]
 
 
 def _settings(run: Run) -> list[tuple[str, Any, Any]]:
-    """Each one's name, its value in training, and its value here if it is the env's."""
+    """Return each setting's name, its value in training, and (for an env setting) its value now."""
     now: dict[str, Any] = vars(env := run.env.unwrapped) | vars(run.params)
     now |= {
         name: naming.as_text(now[name], base, name)
@@ -227,9 +240,8 @@ def _settings(run: Run) -> list[tuple[str, Any, Any]]:
         if name in run.config.settings
     }
     trained = default_settings(run.config.env_id) | run.config.flat() | {"seed": run.config.seed}
-    trained |= {
-        name: getattr(run.config.env(), name) for name in (*MAP_OPTIONS, "robot")
-    }  # as tidied
+    # The env normalises these options, so read them from the env to compare like with like.
+    trained |= {name: getattr(run.config.env(), name) for name in (*MAP_OPTIONS, "robot")}
     if isinstance(run, Baseline):
         trained = {name: x for name, x in trained.items() if name in now}
     return [(name, x, as_plain(now.get(name, ""))) for name, x in trained.items()]

@@ -22,11 +22,11 @@ _CHUNK_SECONDS = 10.0
 
 
 class Ticks(NamedTuple):
-    """Consecutive decisions of several shifts. The arrays are NumPy's, [ticks, shifts, ...]."""
+    """Consecutive ticks (policy decisions) of several shifts, as NumPy [ticks, shifts, ...]."""
 
     state: OrdersState  # after each decision's steps, and after any new jobs have been given out
-    info: dict[str, np.ndarray]  # of those steps
-    seconds: float  # that each tick lasts
+    info: dict[str, np.ndarray]  # the `info` of those steps
+    seconds: float  # the duration of each tick
 
 
 def play_shifts(env: Any, params: Any, policy: Any, key: Array, shifts: int) -> Iterator[Ticks]:
@@ -50,7 +50,7 @@ def play_shifts(env: Any, params: Any, policy: Any, key: Array, shifts: int) -> 
     params = as_32_bit(params.replace(max_steps_in_episode=2**31 - 1))
     carry = _start(policy, env, params, random.fold_in(key, jnp.arange(shifts)))
     carry, ahead = _play(policy, env, params, carry)
-    while True:  # the device plays the next chunk while the caller reads this one
+    while True:  # the device runs the next chunk while the caller reads this one
         rows, (carry, ahead) = ahead, _play(policy, env, params, carry)
         state, info = jax.device_get(rows)
         yield Ticks(state, info, DT * env.steps_per_action)

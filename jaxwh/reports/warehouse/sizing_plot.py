@@ -1,4 +1,4 @@
-"""The plots of a fleet's work against its size, and the map of where its robots wait."""
+"""The plots of a fleet's metrics against its size, and the map of where its robots wait."""
 
 import textwrap
 from typing import Any, NamedTuple
@@ -20,14 +20,14 @@ from jaxwh.reports.warehouse.fleet_measures import WAIT_CELL
 from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 
 _WIDTH, _CURVES_HEIGHT = 14.0, 4.2  # inches
-_PIXELS, _DECADES = 1200, 2  # of the map's longer side, and of its scale of colours
+_PIXELS, _DECADES = 1200, 2  # the map's longer side, and the range of its log colour scale
 _MOST_STATIONS, _NAME_LENGTH = 12, 32
-_LIMIT = "#1f6feb"  # unlike any shade of waiting
+_LIMIT = "#1f6feb"  # distinct from every colour in the heat map of waiting
 _PALE = 0.3  # the opacity of the second of two bars
 
 
 class Featured(NamedTuple):
-    """The fleet that the details describe: the answer, or else the largest that was tried.
+    """The fleet shown in detail: the smallest that meets the rate, or else the largest tried.
 
     Attributes:
         size: its number of robots.
@@ -41,7 +41,7 @@ class Featured(NamedTuple):
 
     @classmethod
     def of(cls, answer: Any) -> "Featured":
-        """Return the fleet that stands for an `Answer`."""
+        """Return the fleet to show for an `Answer`."""
         size = answer.robots_needed or max(answer.capacity)
         if size in answer.service:
             return cls(size, answer.orders_per_hour, answer.service[size])
@@ -123,12 +123,12 @@ def _draw_curves(sizing: Any, capacity: Any, second: Any, stations: Any) -> None
 
 
 def _estimates(by_size: dict[int, OrdersAssessment], name: str) -> np.ndarray:
-    """Return [3, sizes]: the values of one figure, and the ends of their intervals."""
+    """Return [3, sizes]: the values of one metric, and the ends of their intervals."""
     return np.reshape([each.figures[name] for each in by_size.values()], (-1, 3)).T
 
 
 def _draw_by_size(sizing: Any, axes: Any, name: str, title: str) -> list[Any]:
-    """Draw a figure at full load against the fleet's size, and return each policy's line."""
+    """Plot a metric at full load against the fleet's size, and return each policy's line."""
     lines = []
     for number, answer in enumerate(sizing.answers):
         sizes, (value, low, high) = list(answer.capacity), _estimates(answer.capacity, name)
@@ -162,7 +162,7 @@ def _draw_capacity(sizing: Any, axes: Any) -> None:
 
 
 def _draw_lead_times(sizing: Any, axes: Any) -> None:
-    """Each fleet has a pair of bars, in its policy's colour."""
+    """Draw each fleet's mean and 95th percentile as a pair of bars, in its policy's colour."""
     fleets: list[Any] = [
         (n, *each) for n, x in enumerate(sizing.answers) for each in x.service.items()
     ]
@@ -209,13 +209,13 @@ def _pair_legend(axes: Any, solid: str, pale: str, colour: str) -> None:
 
 
 def _draw_congestion(sizing: Any, figure: Any) -> None:
-    """Draw where the first policy's robots wait. It comes last, since it lays the figure out."""
+    """Draw where the first policy's robots wait. Call this last, as it lays the figure out."""
     answer, site, axes = sizing.answers[0], sizing.env.site, figure.subplots()
     halves, fleet = np.add(site.bounds[2:], MARGIN), Featured.of(answer)
     width, height = np.maximum(_PIXELS * halves / halves.max(), 16).astype(int).tolist()
     canvas = bare_floor(site, (width, height))
     left, bottom, right, top = canvas.view
-    # In grey, so that a keep-out zone is not taken for a shade of waiting.
+    # The floor is grey, so that a keep-out zone is not mistaken for part of the heat map.
     axes.imshow(canvas.picture().convert("L").convert("RGB"), extent=(left, right, bottom, top))
     keys = work_plot.draw_places(axes, site)
     if site.barred is not None:
@@ -228,12 +228,12 @@ def _draw_congestion(sizing: Any, figure: Any) -> None:
 
     title = f"Where robots wait: {fleet}"
     if fleet.played.waits:
-        label = f"seconds an hour, in a {WAIT_CELL} m square"
+        label = f"seconds per hour, in a {WAIT_CELL} m square"
         beside = 1.02, 0, 0.025 * max(_aspect(sizing), 1), 1
         bar = figure.colorbar(
             _draw_waits(axes, fleet.played), cax=axes.inset_axes(beside), format="%g"
         )
-        bar.set_label(label if _aspect(sizing) > 0.3 else "s an hour")
+        bar.set_label(label if _aspect(sizing) > 0.3 else "s per hour")
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         bar.ax.yaxis.set_minor_locator(NullLocator())
     else:

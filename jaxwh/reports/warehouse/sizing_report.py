@@ -1,4 +1,4 @@
-"""One HTML page on how many robots a site needs."""
+"""The HTML report on how many robots a site needs."""
 
 import io
 import itertools
@@ -23,18 +23,18 @@ from jaxwh.reports.warehouse.order_measures import OrdersAssessment
 from jaxwh.reports.warehouse.shifts import play_shifts
 from jaxwh.reports.warehouse.sizing_plot import Featured
 
-# The clip's simulated seconds: at most before it, in it, and between two of its frames.
+# In simulated seconds: the longest warm-up before the clip, its length, and its frame interval.
 _WARM_UP, _CLIP, _FRAME = 120.0, 120.0, 0.4
 _SPEED_UP = 5
 # At full load, the open orders and their lead times only reflect how many are kept waiting.
 _ONLY_AT_A_RATE = "mean_lead_seconds", "p95_lead_seconds", "mean_orders_open"
-_BY_DISTANCE = "collisions_per_100km", "people_hit_per_100km"  # the rates by the hour say as much
+_BY_DISTANCE = "collisions_per_100km", "people_hit_per_100km"  # redundant with the hourly rates
 
 
 def save(sizing: Any, path: Path) -> None:
     """Write a self-contained HTML page on a `Sizing` to `path`.
 
-    It plays a few simulated minutes for the clip, with the code that the sizing has compiled.
+    It simulates a few minutes for the clip, reusing the code that was compiled for the sizing.
     """
     sections = {
         "Capacity and lead times": _curves(sizing),
@@ -57,8 +57,8 @@ def _answers(sizing: Any) -> list[Html]:
         for x in sizing.answers
     ]
     note = (
-        "These figures come from a simulation, and rest on the assumptions at the end of this "
-        "page. The small figures in the tables are 95% confidence intervals."
+        "These results come from a simulation, and depend on the assumptions at the end of this "
+        "page. In the tables, the ranges in small type are 95% confidence intervals."
     )
     return [*answers, tag("p", note)]
 
@@ -89,7 +89,7 @@ def _capacity(sizing: Any) -> list[Html]:
 
 
 def _tables(sizing: Any, kind: str, without: tuple[str, ...]) -> list[Html]:
-    """A table for each policy, with a column for each size. The answer's column stands out."""
+    """A table for each policy, with a column for each size. The size needed is highlighted."""
     hidden = {
         *without,
         *_BY_DISTANCE,
@@ -110,7 +110,7 @@ def _tables(sizing: Any, kind: str, without: tuple[str, ...]) -> list[Html]:
 
 
 def _about(sizing: Any) -> str:
-    """Which fleet the stations, the map and the clip show."""
+    """Describe the fleet that the station table, the congestion map and the clip show."""
     under = f", under {sizing.names[0]}" * (len(sizing.answers) > 1)
     return f"{Featured.of(sizing.answers[0])}{under}"
 
@@ -128,8 +128,9 @@ def _stations(sizing: Any) -> list[Html]:
         name = tag("span", place.name, tag("small", shown), class_="name")
         rows.append((-reserved.value, (name, cell(handling, ".1%"), cell(reserved, ".1%"))))
     note = (
-        f"With {_about(sizing)}. A station is also reserved while its next robot drives up to it, "
-        "so one that is reserved nearly all the time can take no more orders."
+        f"Measured with {_about(sizing)}. A station is reserved during handling, and also while "
+        "its next robot drives up to it. A station that is reserved nearly all the time can take "
+        "no more orders."
     )
     busiest_first = (row for _, row in sorted(rows, key=lambda each: each[0]))
     return [tag("p", note), table(["", "Time handling", "Time reserved"], busiest_first)]
@@ -137,8 +138,8 @@ def _stations(sizing: Any) -> list[Html]:
 
 def _congestion(sizing: Any) -> list[Html]:
     caption = (
-        f"Where robots on a trip stand or creep, with {_about(sizing)}. Time at a station or in a "
-        "bay is not counted."
+        f"Where robots on a trip stop or move very slowly, with {_about(sizing)}. Time at a "
+        "station or in a bay is not counted."
     )
     return [figure(_png(sizing_plot.draw_congestion(sizing)), caption)]
 
@@ -162,7 +163,7 @@ def _record(answer: Any, seed: int, warm_up: float) -> Episode:
     """Play the first shift again, and keep the clip's states after `warm_up` seconds."""
     fleet, run = Featured.of(answer), answer.run
     params = run.params.replace(active_robots=fleet.size, orders_per_hour=fleet.orders_per_hour)
-    count = len(fleet.played.episodes["layout"])  # any other number would be compiled afresh
+    count = len(fleet.played.episodes["layout"])  # any other number of shifts would recompile
     chunks = play_shifts(run.env, params, run.policy, jax.random.key(seed), count)
     first, kept = next(chunks), []
     for ticks in itertools.chain([first], chunks):

@@ -1,4 +1,4 @@
-"""The result of sizing a fleet, and its statement in words."""
+"""The result of sizing a fleet, and its summary in words."""
 
 import dataclasses
 import os
@@ -20,10 +20,10 @@ _NEARLY_FULL = 0.9
 class Shifts(NamedTuple):
     """The lengths of the parts of a shift, in simulated minutes."""
 
-    warm_up_minutes: float  # which are discarded
-    minutes: float  # which are measured
-    # The shifts' warm-ups are longer by up to this much. If all were alike, a small fleet would be
-    # at the same point of an order in each, and its count would always be rounded the same way.
+    warm_up_minutes: float  # the first part, which is discarded
+    minutes: float  # the part that is measured
+    # Each shift's warm-up is extended by up to this much. With equal warm-ups, a small fleet would
+    # be at the same point of an order in every shift, so its count would always round the same way.
     stagger_minutes: float = 0.0
 
 
@@ -66,7 +66,7 @@ class Answer:
             if size > 1 and size - 1 not in rates:
                 need = f"The smallest of these fleets that meets {wanted} has {size} robots"
             lead = self.service[size].figures["mean_lead_seconds"].value
-            # So near its capacity, the queue is still growing when a shift ends.
+            # When the rate is this close to capacity, the queue is still growing as a shift ends.
             least = "at least " * (self.orders_per_hour > _NEARLY_FULL * rates[size])
             takes = f", and an order then takes {least}{lead:,.0f} s on average" * (lead > 0)
             return f"{need}: that fleet can complete {rates[size]:,.0f} an hour{takes}."
@@ -86,7 +86,7 @@ class Sizing:
     Attributes:
         answers: an `Answer` for each policy.
         capacity_shifts: the lengths of the shifts in which an order is always waiting.
-        service_shifts: those of the shifts in which orders arrive at the given rate.
+        service_shifts: the lengths of the shifts in which orders arrive at the given rate.
         seed: the seed of the shifts.
         stops: whether each policy ran under the protective stop.
         conditions: the world that all the policies share, and how their observations and rewards
@@ -125,7 +125,7 @@ class Sizing:
 
     @property
     def assumptions(self) -> list[str]:
-        """What the figures rest on, as sentences."""
+        """The assumptions behind the results, as sentences."""
         env, params, work = self.env, self.params, self.env.site.work
         times = sorted({params.handling_scale * x.handling_seconds for x in work.stations})
         handling = f"{times[0]:g}" + (f" to {times[-1]:g}" if len(times) > 1 else "")

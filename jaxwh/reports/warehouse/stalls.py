@@ -12,10 +12,10 @@ _MINUTE = 60.0
 
 
 class StallWatch:
-    """Times how long each robot has stood in one place, and has got no nearer to its station.
+    """Times each robot's deadlocks (staying in one place) and jams (no progress to its station).
 
-    Both clocks stop while a robot waits for a section in which another is being handled or
-    recovered, since that wait ends by itself. A third clock times a standstill with that wait.
+    Both clocks pause while a robot waits for a section in which another robot is being served or
+    recovered, since that wait ends by itself. A third clock times a standstill including that wait.
 
     Args:
         site: the env's floor.
@@ -36,10 +36,10 @@ class StallWatch:
     def add(
         self, state: OrdersState, seconds: np.ndarray, episode: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """Take in states, as `OrdersLog.add_ticks` does with the same arguments.
+        """Advance the clocks. The arguments are as for `OrdersLog.add_ticks`.
 
         Returns:
-            `deadlocks` and `jams`, as bool [time, n, robots]: when one has lasted for a minute.
+            `deadlocks` and `jams`, as bool [time, n, robots], true when one reaches a minute.
         """
         jobs, robots, permits = state.jobs, state.robots, state.permits
         is_busy = (jobs.serving | (state.downtime > 0)) & (permits.way > 0)

@@ -69,7 +69,7 @@ def draw_trip(
     Args:
         canvas: the floor, in metres.
         states: an episode's states.
-        index: which of them to draw.
+        index: the index of the state to draw.
         number: the robot's number.
         goal: its destination, in metres.
         colour: `#rrggbb`, or the three components from 0 to 255.
@@ -79,6 +79,6 @@ def draw_trip(
     recent = slice(first, index + 1)
     trail = np.stack([states.robots.x[recent, number], states.robots.y[recent, number]], -1)
     canvas.line([trail[-1], goal], (*rgb, 110), 0.04)
-    # Otherwise the trail would lead back to its collision.
+    # Omit the trail after a recent collision, since it would lead back to where the robot collided.
     if states.in_service[recent, number].all():
         canvas.line(trail, (*rgb, 170), 0.09)

@@ -1,4 +1,4 @@
-"""The shapes and colours in which every picture shows the work on a site."""
+"""The shapes and colours of a site's stations, chargers, bays and traffic restrictions."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from jaxwh.render.painters.warehouse.single import pooled
 ONE_WAY, SLOW, SINGLE_LANE, INK = "#5b7fa6", "#e8590c", "#9775fa", "#1b222c"
 LABEL_LENGTH = 24  # characters
 
-_MOST_PIXELS = 2000  # on a side of a tint
+_MOST_PIXELS = 2000  # the maximum length of a side of a `Tint`
 
 
 class Symbol(NamedTuple):
@@ -89,7 +89,7 @@ def arrows(aisle: OneWay, size: float) -> np.ndarray:
 
 
 def _along(aisle: OneWay, points: np.ndarray) -> np.ndarray:
-    """Convert `points` [..., 2] from metres ahead and to the left of the aisle's start."""
+    """Convert `points` [..., 2] to the map's frame, from metres ahead and left of `aisle.start`."""
     dx, dy = np.subtract(aisle.end, aisle.start)
     frame = Frame(*aisle.start, math.atan2(dy, dx))
     return np.stack(frame.to_map(points[..., 0], points[..., 1]), -1)
@@ -103,7 +103,7 @@ def _split(site: OrdersFloor) -> list[np.ndarray]:
 
 
 def _speed_mask(mask: SpeedMask) -> Tint:
-    """The lower the limit, the stronger the colour."""
+    """Return the layer for a speed mask, in which a lower limit has a stronger colour."""
     limited = np.isfinite(mask.limits)
     low, high = mask.limits[limited].min(), mask.limits[limited].max()
     opacity = np.zeros(limited.shape, np.uint8)
@@ -113,7 +113,10 @@ def _speed_mask(mask: SpeedMask) -> Tint:
 
 
 def _single_lanes(site: OrdersFloor) -> Tint:
-    """A section's nodes are where a robot's centre can be, so they are widened by its radius."""
+    """Return the layer for the single-lane sections.
+
+    A section's nodes are where a robot's centre can be, so they are widened by the robot's radius.
+    """
     lattice, frame = site.routes.lattice, site.routes.frame
     margin = math.ceil(lattice.radius / lattice.spacing)
     outside = np.ones(np.add(lattice.shape, 2 * margin), bool)

@@ -26,18 +26,15 @@ from jaxwh.render.painters.warehouse.single import ALARM, FLOOR, KEEPOUT, NIGHT
 
 EMPTY, LOADED, HANDLING, WAITING, CHARGING = "#1f6feb", "#7033c9", "#0ca678", "#fd7e14", "#14a9c9"
 
-_WIDTH, _MOST_HEIGHT, _CAPTION, _ROW = 896, 800, 32, 32  # pixels, in the multiples of 16 of video
+_WIDTH, _MOST_HEIGHT, _CAPTION, _ROW = 896, 800, 32, 32  # pixels; codecs need multiples of 16
 _LONGEST_CLIP = 30.0  # s of playback; a longer episode is sped up
-_KEY_SCALE, _KEY_WIDTH, _TEXT = (
-    22.0,
-    40,
-    13,
-)  # the legend's pixels to a metre, to a key, and of text
-_LEAST_ROBOT, _LEAST_SYMBOL = 5, 7  # pixels of radius, so that they show on a large map
+# The legend's pixels per metre, the width of a key in pixels, and the font size in pixels.
+_KEY_SCALE, _KEY_WIDTH, _TEXT = 22.0, 40, 13
+_LEAST_ROBOT, _LEAST_SYMBOL = 5, 7  # minimum radii in pixels, to stay visible on a large map
 
 
 class Status(enum.Enum):
-    """What a robot is doing. The values are the legend's words."""
+    """What a robot is doing. The values are the labels in the legend."""
 
     DRIVING = "driving"
     HANDLING = "handling"
@@ -48,7 +45,7 @@ class Status(enum.Enum):
 
 
 class Look(NamedTuple):
-    """How a robot is drawn. `progress` is the fraction of the handling, or of the battery."""
+    """How a robot is drawn. `progress` is the fraction of handling done, or the battery level."""
 
     status: Status
     loaded: bool = False
@@ -69,8 +66,8 @@ class OrdersPainter:
         env: the unwrapped env.
         params: its params.
         episode: the recorded episode.
-        speed_up: how many times faster than real time it plays. By default, it is the least that
-            fits the episode into 30 s.
+        speed_up: how many times faster than real time the episode plays. The default is the
+            smallest factor that fits it into 30 s.
     """
 
     def __init__(
@@ -101,7 +98,7 @@ class OrdersPainter:
 
         bar = Canvas((_WIDTH, _CAPTION), 1, (0, _CAPTION / 2), NIGHT)
         bar.text((16, -2), self.caption(state), "#ffffff", 18, "lm")
-        if self._speed_up > 1 and index < self.episode.length:  # the last frame is also the still
+        if self._speed_up > 1 and index < self.episode.length:  # the last frame may be a PNG
             bar.text((_WIDTH - 16, -2), f"{self._speed_up} times real speed", FLOOR, 16, "rm")
         picture = self._page.copy()
         picture.paste(bar.picture())
@@ -181,7 +178,7 @@ def _site_canvas(site: OrdersFloor, tints: list[Tint]) -> Canvas:
 
     names = [legible(label) for label in markings.labels(site.work)]
     sizes = pixel * np.array([(text_width(x, _TEXT, font) + 6, _TEXT + 4) for x, font in names])
-    gap = max(radius, site.radius + 7 * pixel)  # which clears the ring of a robot that is there
+    gap = max(radius, site.radius + 7 * pixel)  # to clear the status ring of a docked robot
     centres = place_labels(site.docks[: site.first_bay], sizes, gap, canvas.view)
     for (name, font), centre, size in zip(names, centres, sizes, strict=True):
         if not np.isnan(centre).any():
@@ -240,7 +237,7 @@ def _keys(env: Any, tints: list[Tint]) -> dict[str, Callable[[Canvas, Any], None
 
 
 def _legend(env: Any, tints: list[Tint]) -> Image.Image:
-    """Set the entries out in as many rows as they need."""
+    """Draw the legend, with its entries in as many rows as they need."""
     keys, starts, left, row = _keys(env, tints), [], 8.0, 0
     for words in keys:
         key = _KEY_WIDTH + 8 * (words == "forklift")

@@ -30,13 +30,15 @@ _KINDS = {
 }
 _FREE, _UNREACHABLE, _KEEPOUT, _UNKNOWN, _BLOCKED = np.arange(5, dtype=np.uint8)
 _INCHES, _DPI = 10, 130
-_BESIDE = 5 / 3  # radii from where the robot's centre can be, which takes in the corner of a room
+# A pixel counts as reachable within this many robot radii of where the robot's centre can be. That
+# is far enough to include the corners of a room.
+_BESIDE = 5 / 3
 
 
 def check_path(path: Path) -> None:
     """Raise `InputError` unless `path` names a PNG file."""
     if path.suffix.lower() != ".png":
-        raise InputError(f"a preview is saved as .png, and {path} is named otherwise")
+        raise InputError(f"a preview is saved as .png, but {path} has a different extension")
 
 
 def save_preview(env: Any, path: Path) -> None:
@@ -78,7 +80,7 @@ def save_preview(env: Any, path: Path) -> None:
 
 
 def _draw_docks(axes: Any, site: Any) -> list[Any]:
-    docks, keys = "drawn goal" if site.docks_are_drawn else "dock", []
+    docks, keys = "random goal" if site.docks_are_drawn else "dock", []
     for points, label, look in ((site.docks, docks, "og"), (site.entrances, "entrance", "sb")):
         if len(points):
             keys += axes.plot(*points.T, look, markersize=9, markeredgecolor="white", label=label)
@@ -92,7 +94,7 @@ def _kinds(env: Any) -> tuple[np.ndarray, float]:
     kinds, side = pooled(kinds, _INCHES * _DPI)
     pixel, free = side * env.cell_size, kinds == _FREE
     nodes = np.stack(plan.origin.to_grid(*routes.frame.to_map(*routes.lattice.points.T)), -1)
-    # Near a node, and with no wall between.
+    # A pixel is reachable if it is near a lattice node, and its free region contains a node.
     rooms, _ = ndimage.label(free)
     entered = np.isin(rooms[free], rooms[tuple((nodes / pixel).astype(int).T[::-1])])
     centres = (np.argwhere(free)[:, ::-1] + 0.5) * pixel
@@ -108,5 +110,5 @@ def _kinds(env: Any) -> tuple[np.ndarray, float]:
 
 def _lines(lanes: Lanes, label: str, colour: str, width: float) -> LineCollection:
     starts = np.stack([lanes.x, lanes.y], -1)
-    pairs = np.stack(np.split(starts, 2), 1)  # the second half are the same aisles, the other way
+    pairs = np.stack(np.split(starts, 2), 1)  # the second half are the same aisles, reversed
     return LineCollection(list(pairs), colors=colour, linewidths=width, label=label)

@@ -21,12 +21,12 @@ from jaxwh.envs.warehouse.world.chassis import DEFAULT_CHASSIS, Chassis
 from jaxwh.render.episode import Episode, observe
 from jaxwh.render.painters.canvas import Canvas, Point, offset
 
-_MAP = 896, 688  # multiples of 16, which video codecs want
-_PANEL = 400  # pixels more, for what the camera sees
+_MAP = 896, 688  # multiples of 16, as video codecs require
+_PANEL = 400  # extra pixels of width, for the camera's view
 _BAR = 44  # pixels above the map, for the legend and the clock
 SCENE = _MAP[0], _MAP[1] - _BAR
 MARGIN, _SURROUNDINGS = 0.55, 7.0  # m
-_LEGEND_SCALE = 30.5  # pixels to a metre
+_LEGEND_SCALE = 30.5  # pixels per metre
 
 NIGHT, FLOOR, _PAINT, _LABEL = "#1b222c", "#eceeef", "#dde0e3", "#8a939e"
 KEEPOUT = "#f3d9a4"
@@ -102,7 +102,7 @@ class WarehousePainter:
         return picture
 
     def _panel(self, obs: dict[str, np.ndarray]) -> Image.Image:
-        """The images, one above the other, with their pixels left sharp."""
+        """Draw the camera and depth images one above the other, enlarged without smoothing."""
         size = _PANEL, _MAP[1] - _BAR
         canvas, slot = Canvas(size, 1, (0, 0), NIGHT), size[1] / len(self._views)
         for place, name in enumerate(self._views):
@@ -131,10 +131,10 @@ def floor_canvas(
     Args:
         floor: the floor.
         size: the picture's width and height in pixels.
-        dock_radius: in metres.
+        dock_radius: the radius of a dock, in metres.
         dock: the number of the dock to highlight, or -1 for none.
         view: the part to show, in metres; by default the whole floor.
-        stations: whether to mark it for a fleet, with all docks alike and no entrance.
+        stations: whether to draw the floor for a fleet, with all docks alike and no entrance.
 
     Returns:
         A canvas whose coordinates are metres in the floor's frame.
@@ -163,7 +163,7 @@ def bare_floor(floor: Any, size: tuple[int, int], view: Rect | None = None) -> C
 
 
 def pooled(kinds: np.ndarray, most: float) -> tuple[np.ndarray, int]:
-    """Shrink a grid. Each pixel takes the highest of its cells, so that a thin wall still shows.
+    """Shrink a grid by max pooling, so that a thin wall still shows.
 
     Args:
         kinds: integers [rows, columns].
@@ -222,7 +222,7 @@ def _draw_hall(canvas: Canvas, floor: Any) -> None:
 def _mark_hall(canvas: Canvas, floor: Any, dock: int, dock_radius: float, scale: float) -> None:
     x, y, half_x, half_y = floor.entrance
     canvas.box((x, y), (half_x + floor.radius, half_y + floor.radius), _PAINT)
-    # Along the wall, towards its middle.
+    # The label goes beside the entrance, towards the middle of its wall.
     inward = np.sign(np.subtract(floor.bounds[:2], (x, y)))
     step = (0, half_y + 0.7) if half_y > half_x else (half_x + 1.5, 0)
     canvas.text(tuple((x, y) + inward * step), "entrance", _LABEL, max(round(0.48 * scale), 1))
@@ -250,7 +250,7 @@ def legend(width: int, lidar: bool, keepout: bool) -> Canvas:
     draw_robot(canvas, (0.3, 0), 0.0)
     draw_person(canvas, (2.9, 0), 0.0)
     draw_forklift(canvas, (7.2, 0), 0.0)
-    # Only a map has zones, and only a generated floor has pallets.
+    # Only a map has keep-out zones, and only a generated floor has pallets.
     thing, colour, shift = ("keep-out", KEEPOUT, 0.6) if keepout else ("pallet", _LOAD, 0.0)
     canvas.box((10.7, 0), (0.4, 0.27), colour)
     canvas.disc((13.4 + shift, 0), 0.3, _GOAL)

@@ -1,4 +1,4 @@
-"""Draw the work on a site over Matplotlib axes whose units are metres in the map's frame."""
+"""Draw a site's stations and traffic restrictions on Matplotlib axes, in the map's frame (m)."""
 
 from typing import Any
 
@@ -58,11 +58,11 @@ def draw_places(axes: Any, site: OrdersFloor) -> list[Any]:
 
 
 def name_places(axes: Any, site: OrdersFloor) -> None:
-    """Name the stations and chargers for which there is room. Call it once the figure is complete.
+    """Label the stations and chargers where the labels fit. Call this once the figure is complete.
 
-    The room depends on the size of the `axes`, so this lays out their figure first.
+    What fits depends on the size of the `axes`, so this lays out their figure first.
     """
-    figure = axes.figure.figure  # the whole one, if the axes are in a subfigure
+    figure = axes.figure.figure  # the top-level figure, if the axes are in a subfigure
     figure.get_layout_engine().execute(figure)
     axes.apply_aspect()
     points, per_point = site.docks[: site.first_bay], figure.dpi / 72
