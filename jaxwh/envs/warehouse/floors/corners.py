@@ -1,4 +1,4 @@
-"""Shortest routes among rectangles, by a visibility graph of their corners.
+"""Shortest routes among rectangles, found with a visibility graph of their corners.
 
 A distance field takes a megabyte for each floor, whereas the graph takes a kilobyte.
 """
@@ -15,9 +15,11 @@ from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.floors.routes import MARGIN, MARGIN_COST
 from jaxwh.envs.warehouse.geometry import Ray, Rect, cast_all, greater, lesser
 
-_SLACK = 0.01  # m by which a line may graze a margin, as those between corners all do
-_DETOUR = 100.0  # m added for a point that is out of sight
-_STEERING_CUT = 0.1  # m off the margin, so that the next corner shows before this one is reached
+_SLACK = 0.01  # m that a line may cut into a margin, since lines between corners graze it
+_DETOUR = 100.0  # m added to the route through a point that is not visible
+# `bearing` shrinks the margin by this many m, so that the next corner becomes visible before the
+# robot reaches the current one.
+_STEERING_CUT = 0.1
 
 
 class CornerRoutes(NamedTuple):
@@ -30,8 +32,8 @@ class CornerRoutes(NamedTuple):
     x: np.ndarray  # [layouts, points]: the docks and the corners
     y: np.ndarray
     to_go: np.ndarray  # [layouts, docks, points], metres
-    # [layouts, docks, 2]. If given, the first point stands for whichever dock is asked for. No
-    # route bends at a dock, so with many docks this saves visibility tests for all the others.
+    # [layouts, docks, 2]. If given, the first point is replaced by the requested dock. No route
+    # bends at a dock, so this saves the visibility tests for all the other docks.
     docks: np.ndarray | None = None
 
     def distance(self, dock: Array, x: Array, y: Array) -> Array:
@@ -45,7 +47,7 @@ class CornerRoutes(NamedTuple):
         return jnp.arctan2(dy[best], dx[best])
 
     def _ways(self, dock: Array, x: Array, y: Array, margin: float) -> tuple[Array, Array, Array]:
-        """The offsets to every point, and the metres to the dock by way of each: [..., points]."""
+        """Return the offset to each point, and the distance to the dock via it: [..., points]."""
         x, y = jnp.asarray(x)[..., None], jnp.asarray(y)[..., None]
         # From inside a margin no point would be visible, so there the margins shrink to fit.
         by = lesser(self._clearance(x, y), margin) - _SLACK
@@ -71,9 +73,9 @@ class CornerRoutes(NamedTuple):
 
 
 def survey(floor: Floor, count: int, one_dock: bool = False) -> tuple[np.ndarray, ...]:
-    """One floor's rows of the tables `x`, `y` and `to_go`, padded to `count` points.
+    """Return one floor's rows of the tables `x`, `y` and `to_go`, padded to `count` points.
 
-    With `one_dock`, they are for a `CornerRoutes` that has `docks`.
+    With `one_dock`, the rows are laid out for a `CornerRoutes` that is given `docks`.
     """
     from scipy.sparse.csgraph import floyd_warshall  # slow to import
 

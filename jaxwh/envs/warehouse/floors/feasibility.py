@@ -13,9 +13,9 @@ _NAMES = "max_steps_in_episode", "top_speed", "dock_radius", "only_layout"
 
 
 def doubts(floors: FloorSet, params: WarehouseParams, one_trip: bool = True) -> Iterator[str]:
-    """Yield a warning for each note on a map, and each untraced param that makes trips infeasible.
+    """Yield the maps' own warnings, and one for each untraced param that makes trips infeasible.
 
-    The lengths of the floors' own trips are checked only if an episode is `one_trip`.
+    The trip lengths are checked only if `one_trip` is true, meaning an episode is a single trip.
     """
     sites: list[Any] = [floor for floor in floors if floor.mapped]
     for name, site in zip(floors.names or [""], sites, strict=False):
@@ -36,7 +36,7 @@ def doubts(floors: FloorSet, params: WarehouseParams, one_trip: bool = True) -> 
     if sites and radius < (gap := max(site.dock_gap for site in sites)):
         yield (
             f"a dock is {gap:.2f} m from where the robot fits, beyond the dock_radius of "
-            f"{radius:g} m; raise that, or move the dock"
+            f"{radius:g} m; raise dock_radius, or move the dock"
         )
     if one_trip and longest - radius > (reach := steps * DT * speed):
         yield (

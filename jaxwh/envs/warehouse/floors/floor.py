@@ -1,4 +1,4 @@
-"""A floor's static layout, which all environments share and no state holds a copy of."""
+"""A floor's static layout. All environments share it, and it is not part of the state."""
 
 import dataclasses
 import functools
@@ -17,12 +17,12 @@ from jaxwh.envs.warehouse.floors.structure import Structure
 from jaxwh.envs.warehouse.geometry import Body, Rect
 from jaxwh.envs.warehouse.types import ROBOT_RADIUS, WarehouseParams
 
-_STRIDE = 0.6  # m at most, in following a route to a waypoint
+_STRIDE = 0.6  # m, the longest step when following a route to a waypoint
 OFFSTAGE = -7000.0  # m, in x and y: beyond every map
 
 
 class TrafficRoles(NamedTuple):
-    """Which of the traffic moves in an episode, on a floor where some of it does not."""
+    """Which pedestrians and forklifts move in an episode, on a floor where some stay still."""
 
     walking: Array  # int32: how many of the pedestrians walk, counted from the first
     driving: Array  # likewise for the forklifts
@@ -85,9 +85,10 @@ class Floor:
 
     @functools.cached_property
     def trip_lengths(self) -> tuple[float, float]:
-        """The shortest trip's straight-line length, and a lower bound on the longest's, in metres.
+        """The straight-line length of the shortest trip, and a lower bound on the longest trip.
 
-        The lower bound is for the longest trip that can be sampled however short the time limit is.
+        Both are in metres. The second covers only the trips that can be sampled under any time
+        limit.
         """
         x, y, half_x, half_y = self.entrance
         gaps = np.hypot(*np.maximum(abs(self.docks - (x, y)) - (half_x, half_y), 0).T)

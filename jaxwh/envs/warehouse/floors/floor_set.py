@@ -27,13 +27,16 @@ _NO_PALLET = Rect(-100.0, -100.0, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH)  # outs
 
 
 class FloorSet:
-    """A sequence of floors. With several, each needs a `RackGrid`; maps need a `SiteSet`."""
+    """A sequence of floors.
+
+    If there are several, each must have a `RackGrid` structure. Several maps need a `SiteSet`.
+    """
 
     has_many_docks = False
 
     def __init__(self, floors: Sequence[Floor], names: Sequence[str] = ()) -> None:
         self._floors = tuple(floors)
-        self.names = tuple(names)  # if they have any
+        self.names = tuple(names)  # empty if the floors have no names
 
     def __len__(self) -> int:
         return len(self._floors)
@@ -80,9 +83,10 @@ class FloorSet:
     def at(self, layout: Array) -> Floor:
         """Return the floor with a traced index. Its lanes are numbered across the whole set."""
         if len(self) == 1:
-            return self[0]  # as constants, which XLA folds into the code
+            return self[0]  # its fields are constants, which XLA folds into the code
         treedef, table = self._shapes
-        # A column at a time: fields sliced from rows would be strided, and not vectorise.
+        # Look up one column at a time. Fields sliced from rows would be strided, and would not
+        # vectorise.
         structure, entrance, pallets = treedef.unflatten([lookup(x, layout) for x in table.T])
         lanes, spans = self._lanes
         lanes = lanes._replace(**{k: tuple(lookup(x, layout) for x in spans[k]) for k in spans})
@@ -93,7 +97,7 @@ class FloorSet:
 
     @functools.cached_property
     def _shapes(self) -> tuple[Any, np.ndarray]:
-        """Each floor's racks, entrance and pallets as one float32 row, and how to read a row."""
+        """The tree structure, and one float32 row per floor for its racks, entrance and pallets."""
 
         def padded(floor: Any) -> Any:
             # Pad by repeating, so that a floor's pallets all have one size, which XLA looks up
@@ -106,7 +110,7 @@ class FloorSet:
 
     @functools.cached_property
     def _most_bands(self) -> tuple[int, int]:
-        """The bays and the rows that every floor is padded to."""
+        """The numbers of bays and of rows that every floor is padded to."""
         grids: list[Any] = [floor.structure for floor in self._floors]
         bays = max(MAX_BAYS, *(len(grid.bays) for grid in grids))
         return bays, max(MAX_ROWS, *(len(grid.rows) for grid in grids))
@@ -122,10 +126,10 @@ class FloorSet:
     @functools.cached_property
     def _corners(self) -> tuple[Any, ...]:
         """The route tables. Only training wrappers, baselines and reports ask for routes."""
-        # A pallet has two corners in the open.
+        # A rack adds four corners. A pallet adds only two, since it stands against a rack.
         points, many = 4 * math.prod(self._most_bands) + 2 * MAX_PALLETS, self.has_many_docks
         points += 1 if many else len(self[0].docks)
-        points += -points % VECTOR_LANES  # for `least`
+        points += -points % VECTOR_LANES  # `least` is faster on whole SIMD vectors
         rows = [corners.survey(floor, points, many) for floor in self._floors]
         return *map(np.stack, zip(*rows, strict=True)), self._docks if many else None
 

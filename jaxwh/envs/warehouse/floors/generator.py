@@ -1,6 +1,6 @@
 """Generate a hall from a seed: rows of racks and cross-aisles, an entrance and four docks.
 
-It is planned with u along the rows and v across them, and then placed on the map in either
+A hall is laid out with u along the rows and v across them, and then placed on the map in either
 orientation. The named sets of layouts are lists of seeds, so the floor for a seed must never
 change.
 """
@@ -22,17 +22,18 @@ MAX_ROWS, MAX_BAYS, MAX_PALLETS, DOCKS = 4, 3, 4, 4
 MAX_DIAGONAL = 42.0  # m, of any hall
 MIN_SPOTS = 64  # pedestrian start positions. A floor with fewer is generated again
 
-AISLE = 2.7, 3.6  # m. The narrowest still lets a forklift pass a pallet, or the robot
-APRON = 2.5  # m of floor at the entrance's end and the docks', where no traffic goes
-PALLET_MARGIN = 0.8  # m from the end of its rack, so that it is out of the junction
-# Rows and bays, when the way to the docks runs along the rows and when it runs across them. Each
-# has at least ten junctions, enough for the most forklifts.
+AISLE = 2.7, 3.6  # m. The narrowest still lets a forklift pass a pallet or the robot
+APRON = 2.5  # m of traffic-free floor at the entrance end and at the dock end
+PALLET_MARGIN = 0.8  # m from a pallet to the end of its rack, to keep it out of the junction
+# The (rows, bays) to choose from when the direction from the entrance to the docks is along the
+# rows, and when it is across them. Each has at least ten junctions, enough for the maximum number
+# of forklifts.
 _ALONG = (2, 3), (3, 2), (3, 3), (4, 1), (4, 2), (4, 3)
 _ACROSS = (3, 2), (4, 1), (4, 2)
 
 
 class Axis(NamedTuple):
-    """One direction of a hall: aisles and racks in turn, with an aisle at each end."""
+    """One axis of a hall: alternating aisles and racks, with an aisle at each end."""
 
     aisles: list[Band]
     racks: list[Band]

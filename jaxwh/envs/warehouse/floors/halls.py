@@ -13,9 +13,9 @@ from jaxwh.envs.warehouse.geometry import Rect
 from jaxwh.envs.warehouse.types import PALLET_HALF_LENGTH, PALLET_HALF_WIDTH
 
 MAX_FLOORS = 4096  # in a generator's training set
-MAX_BANDS = 8  # rows, and bays: a beam is tested against each
+MAX_BANDS = 8  # the limit on rows and on bays, since a beam is tested against each one
 MAX_DOCKS = 32
-MIN_AISLE = 2.0  # m: a forklift turns on the spot in 1.84
+MIN_AISLE = 2.0  # m; a forklift needs 1.84 m to turn on the spot
 MAX_SIDE = 200.0  # m
 FIRST_TEST_SEED = 10**6
 
@@ -38,7 +38,7 @@ class FloorGenerator:
     def generate(self, seed: int) -> Floor:
         """Return the floor for an integer `seed`, built with `rack_hall`.
 
-        It must be the same every time for one seed. This method is ordinary Python and is not
+        The same seed must always give the same floor. This method is ordinary Python and is not
         jitted.
         """
         raise NotImplementedError
@@ -59,9 +59,9 @@ def generated_set(source: FloorGenerator, layouts: str) -> FloorSet:
         except InputError as error:
             raise InputError(f"{name}, on seed {seed}: {error}") from error
         if not isinstance(getattr(floors[-1], "structure", None), RackGrid):
-            raise InputError(f"{name}.generate must return what rack_hall gives")
+            raise InputError(f"{name}.generate must return a floor built with rack_hall")
     if len(counts := {len(floor.docks) for floor in floors}) > 1:
-        raise InputError(f"{name}'s floors must have equally many docks, not {sorted(counts)}")
+        raise InputError(f"{name}'s floors need the same number of docks, not {sorted(counts)}")
     return FloorSet(floors)
 
 

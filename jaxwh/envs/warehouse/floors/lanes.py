@@ -20,7 +20,7 @@ from jaxwh.envs.warehouse.types import (
 )
 
 FORKLIFT_SWEEP = math.hypot(FORKLIFT_HALF_LENGTH, FORKLIFT_HALF_WIDTH)  # turning on the spot
-RACK_GAP = 0.05  # kept between a pedestrian and the side of an aisle
+RACK_GAP = 0.05  # m kept between a pedestrian and the side of an aisle
 
 _SPOT_SPACING = 0.6  # more than a pedestrian's diameter
 _WAYS = 3  # the minimum number of exits per junction that the tables have room for
@@ -35,32 +35,32 @@ class Lanes(NamedTuple):
     be anywhere on the line, at any heading.
     """
 
-    x: np.ndarray  # where it starts
+    x: np.ndarray  # the lane's start
     y: np.ndarray
-    cos: np.ndarray  # its direction
+    cos: np.ndarray  # the lane's direction
     sin: np.ndarray
     heading: np.ndarray
     length: np.ndarray
     reach: np.ndarray
     end_reach: np.ndarray  # the `reach` of the lane that crosses its end
-    pallet_along: np.ndarray  # the centre of the pallet in its aisle, in its own frame
+    pallet_along: np.ndarray  # the centre of the aisle's pallet, in the lane's frame
     pallet_left: np.ndarray
     start: np.ndarray  # the junctions it joins
     end: np.ndarray
-    # The lanes that continue from its end; turning back counts only in a dead end.
+    # The number of lanes that continue from its end. Turning back counts only at a dead end.
     num_exits: np.ndarray
-    exits: np.ndarray  # [lanes, ways + 1]: those lanes, padded with the way back
+    exits: np.ndarray  # [lanes, ways + 1]: the continuing lanes, padded with the reverse lane
     arrival: np.ndarray  # [junctions]: one lane that ends at each, where a forklift can start
-    spot_lane: np.ndarray  # [spots]: places where a pedestrian can start, clear of each other
-    spot_along: np.ndarray  # [spots]  and of the junctions; metres from that lane's start
+    spot_lane: np.ndarray  # [spots]: the lane of each position where a pedestrian can start
+    spot_along: np.ndarray  # [spots]: metres along that lane, clear of other spots and junctions
     junctions: tuple[Any, Any]  # this floor's first index in `arrival`, and its number of junctions
-    spots: tuple[Any, Any]  # likewise
+    spots: tuple[Any, Any]  # this floor's first index in `spot_lane`, and its number of spots
 
 
 def lookup(table: np.ndarray | Array | Table, *index: Array) -> Array:
     """`table[index]` for traced indices that are known to be in range."""
     table = table.read() if isinstance(table, Table) else table
-    # Use one flat index, because XLA would stack several in a loop that it cannot vectorise.
+    # Use one flat index. XLA would stack several indices in a loop that it cannot vectorise.
     flat = index[0]
     for size, part in zip(table.shape[1:], index[1:], strict=False):
         flat = flat * size + part
@@ -157,13 +157,13 @@ def build_lanes(
 def parking_lanes(poses: np.ndarray) -> Lanes:
     """Return a lane that ends at each of `poses` [n, 3].
 
-    It leads only to itself, so a forklift on it stays parked.
+    Each lane leads only to itself, so a forklift on it stays parked.
     """
     ends, heading = poses[:, :2], poses[:, 2]
     starts, own = ends - np.stack([np.cos(heading), np.sin(heading)], -1), np.arange(len(poses))
     both_ways = connect(np.concatenate([starts, ends]), np.stack([own, own + len(own)], -1))
     tables = {name: table[: len(own)] for name, table in both_ways.items()}
-    # They belong to no junction, so a parked forklift reserves none.
+    # These lanes belong to no junction, so a parked forklift reserves none.
     nowhere = np.full_like(own, -1)
     return as_lanes(
         tables | {"start": nowhere, "end": nowhere, "exits": own[:, None], "arrival": own}
@@ -171,7 +171,7 @@ def parking_lanes(poses: np.ndarray) -> Lanes:
 
 
 def join_lanes(networks: Sequence[Lanes]) -> tuple[Lanes, dict[str, Any]]:
-    """Many floors' lanes as one network, and each floor's `junctions` and `spots` within it."""
+    """Join many floors' lanes into one network, and return each floor's `junctions` and `spots`."""
 
     def spans(field: str) -> tuple[np.ndarray, np.ndarray]:
         counts = np.array([len(getattr(each, field)) for each in networks], np.int32)

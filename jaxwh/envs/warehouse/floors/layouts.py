@@ -33,7 +33,7 @@ def floor_set(name: str) -> FloorSet:
     if name in SEEDS:
         return FloorSet(list(map(generate, SEEDS[name])))
     if name in BUILDINGS:
-        raise InputError(f"{name} are maps and not halls of racks; take env.floors")
+        raise InputError(f"the layouts {name} are maps, not halls of racks; use env.floors instead")
     if name == "scenarios":
         return FloorSet(scenarios.floors(), list(scenarios.SCENARIOS))
     return FloorSet([standard_floor()])
@@ -44,7 +44,7 @@ def standard_floor() -> Floor:
     """28 x 20 m: four rows of two racks, five aisles, three cross-aisles and four docks."""
     aisle, rack_length, rack_depth = 3.0, 7.0, 1.25
     columns = [4.0 + i * (aisle + rack_length) for i in range(3)]  # the cross-aisles' centre lines
-    rows = [aisle / 2 + j * (aisle + rack_depth) for j in range(5)]  # the aisles'
+    rows = [aisle / 2 + j * (aisle + rack_depth) for j in range(5)]  # the aisles' centre lines
     half_rack = rack_length / 2, rack_depth / 2
     racks = tuple(
         Rect(x + (aisle + rack_length) / 2, y + (aisle + rack_depth) / 2, *half_rack)

@@ -13,13 +13,13 @@ from jaxwh.envs.warehouse.floors.structure import Structure
 from jaxwh.envs.warehouse.geometry import Disc, Rect, touches_any
 
 MARGIN = 0.25  # m that a route keeps between the robot and anything fixed
-# The cost of a metre within that margin, and in contact. Making these costly rather than forbidden
-# keeps the field finite everywhere, and sloping back to the free floor.
+# The cost of a metre within that margin, and of a metre in contact. These places are costly rather
+# than forbidden, so the distance field is finite everywhere and slopes back towards free floor.
 MARGIN_COST, _CONTACT_COST = 3.0, 30.0
 _CELL = 0.1
-# Knight's moves too: with them a route is at most 3% longer than the straight line it follows.
+# With the knight's moves, a route is at most 3% longer than the straight line that it follows.
 _MOVES = ((1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (2, -1), (1, 2), (1, -2))
-# The directions, and the distance in m, at which `bearing` samples the field.
+# The number of directions, and the distance in m, at which `bearing` samples the field.
 _DIRECTIONS, _LOOK_AHEAD = 48, 0.6
 
 
@@ -83,7 +83,7 @@ def build_routes(
         target = source + di * ny + dj
         edges.append((source, target, _CELL * np.hypot(di, dj) * (cost[source] + cost[target]) / 2))
     source, target, weight = map(np.concatenate, zip(*edges, strict=True))
-    ends = source.astype(np.int32), target.astype(np.int32)  # SciPy 1.14 takes no wider
+    ends = source.astype(np.int32), target.astype(np.int32)  # SciPy 1.14 needs 32-bit indices
     graph = sparse.csr_array((weight, ends), shape=(nx * ny, nx * ny))
     goals = np.rint((docks - (x0, y0)) / _CELL).astype(int) @ (ny, 1)
     field = sparse.csgraph.dijkstra(graph, directed=False, indices=goals)

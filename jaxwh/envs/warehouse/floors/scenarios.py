@@ -1,8 +1,8 @@
 """Six staged scenarios. Each fixes how an episode starts; the traffic then follows its usual rules.
 
 They share a hall of 28 x 11.5 m. Aisles run along y = 1.5, 5.75 and 10, and cross-aisles along x =
-4, 14 and 24, all 3 m wide. Racks fill the rest between x = 5.5 and 22.5. The routes do not know of
-the pallets, so a robot has to sense them and find its own way past.
+4, 14 and 24, all 3 m wide. Racks fill the rest between x = 5.5 and 22.5. The routes ignore the
+pallets, so a robot has to sense them and find its own way past.
 """
 
 import dataclasses
@@ -42,7 +42,7 @@ class Actor(NamedTuple):
 class Scenario(NamedTuple):
     """The starting positions of the robot, the traffic and the pallets in one scenario."""
 
-    start: tuple[float, float]  # the robot's, facing east, give or take `_JITTER`
+    start: tuple[float, float]  # the robot's position; it faces east, and `_JITTER` is added
     dock: int  # 0, 1 and 2 are at the east end of each aisle, from the south
     pedestrians: tuple[Actor, ...] = ()
     forklifts: tuple[Actor, ...] = ()
@@ -81,7 +81,8 @@ def floors() -> list[Floor]:
     u, v = lay_out([3] * 3, [7] * 2, apron=2.5), lay_out([3] * 3, [1.25] * 2)
     docks = [*((27.0, aisle.middle) for aisle in v.aisles), (1.0, 5.75)]
     outside = build_lanes([_OFFSTAGE[:2], (_OFFSTAGE.x + 10, _OFFSTAGE.y)], [(0, 1)], 3.0)
-    outside = outside._replace(start=outside.start - 2, end=outside.end - 2)  # no junction inside
+    # Negative junction numbers keep this lane separate from the hall's junctions.
+    outside = outside._replace(start=outside.start - 2, end=outside.end - 2)
 
     def floor(scenario: Scenario) -> Floor:
         pallets = [Rect(*at, PALLET_HALF_LENGTH, PALLET_HALF_WIDTH) for at in scenario.pallets]
@@ -98,7 +99,7 @@ def stage(state: WarehouseState, params: WarehouseParams) -> WarehouseState:
     counts = len(state.pedestrians.x), len(state.forklifts.x)
     people, trucks = jax.tree.map(lambda table: lookup(table, state.layout), _casts(*counts))
     walk = params.pedestrian_speed
-    # Who is inattentive follows from the last bits of each pace, so those must remain random.
+    # The low bits of a pedestrian's pace decide whether it is inattentive, so keep them random.
     jitter = jnp.where(params.inattentive_share > 0, (state.pedestrians.pace - 1) * 2**-12, 0.0)
     people = people.replace(pace=people.pace * (1 + jitter))
     return state.replace(
@@ -112,9 +113,10 @@ def stage(state: WarehouseState, params: WarehouseParams) -> WarehouseState:
 def _casts(num_pedestrians: int, num_forklifts: int) -> tuple[Pedestrians, Forklifts]:
     """Return the traffic's initial states [scenarios, agents].
 
-    Speeds are fractions of the params'.
+    Speeds are given as fractions of the speeds in the params.
     """
-    lanes = floors()[0].lanes  # all have the same, numbered on from one floor to the next
+    # All the floors have the same lanes, numbered consecutively across floors.
+    lanes = floors()[0].lanes
 
     def table(kind: str, count: int) -> tuple[Any, ...]:
         casts = [
@@ -134,7 +136,7 @@ def _casts(num_pedestrians: int, num_forklifts: int) -> tuple[Pedestrians, Forkl
 
 
 def _place(actor: Actor, lanes: Lanes) -> tuple[float, int, int]:
-    """How far left of its lane an actor is, that lane, and the one straight on from it or -1."""
+    """Return how far left of its lane an actor is, that lane, and the next lane ahead or -1."""
     along, left = into_frame(actor.x - lanes.x, actor.y - lanes.y, lanes.cos, lanes.sin)
     facing = np.isclose(lanes.heading, actor.heading)
     on = facing & (along >= 0) & (along < lanes.length) & (abs(left) <= lanes.reach)

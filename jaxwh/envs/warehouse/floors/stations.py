@@ -1,4 +1,4 @@
-"""A fleet's additions to its floors: the stations of its jobs, and its start positions."""
+"""The job stations and start positions that a fleet adds to its floors."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from jaxwh.envs.warehouse.types import PEDESTRIAN_RADIUS
 STATIONS = 32  # in a hall of racks, unless it has more docks
 MAX_PLACES = 256
 
-_BETWEEN_ROBOTS = 2 * PEDESTRIAN_RADIUS + 0.01  # m, so that a pedestrian can touch only one
+_BETWEEN_ROBOTS = 2 * PEDESTRIAN_RADIUS + 0.01  # m, so no pedestrian can touch two robots at once
 _FROM_FIXTURES = 0.15  # m
 _UNDER_A_FORKLIFT = 10  # the most start positions that one forklift can cover
 _ALONG_RACKS = np.linspace(-1, 1, 25)[1:-1]
@@ -24,16 +24,17 @@ _ALONG_RACKS = np.linspace(-1, 1, 25)[1:-1]
 class FleetFloors(NamedTuple):
     """A set of floors, with their stations and the robots' possible start positions."""
 
-    floors: FloorSet  # whose docks are the stations
-    stations: np.ndarray  # int32 [floors]: how many each has
+    floors: FloorSet  # their docks are the stations
+    stations: np.ndarray  # int32 [floors]: the number of stations
     x: np.ndarray  # float32 [floors, places]; padded with positions far off the floor
     y: np.ndarray
-    places: np.ndarray  # int32 [floors]
+    places: np.ndarray  # int32 [floors]: the number of start positions
 
     def most_robots(self, pedestrians: int, forklifts: int) -> int:
         """Return the largest fleet that every floor has room for.
 
-        That is half its start positions, or fewer if the traffic may cover more.
+        That is half the number of start positions, or fewer if the traffic could cover more than
+        half of them.
         """
         least = int(self.places.min())
         taken = pedestrians + _UNDER_A_FORKLIFT * forklifts if least < MAX_PLACES else 0
@@ -56,7 +57,7 @@ def for_fleet(floors: FloorSet) -> FleetFloors:
         np.array(list(map(len, each)), np.int32) for each in ([x.docks for x in floors], places)
     )
     if stations.min() < 2:
-        raise InputError("a fleet's jobs run between docks, so give its map two or more, or none")
+        raise InputError("a fleet's jobs run between docks, so its map needs two or more, or none")
     table = np.full((2, len(floors), MAX_PLACES), OFFSTAGE, np.float32)
     for layout, points in enumerate(places):
         table[:, layout, : len(points)] = points.T
@@ -93,7 +94,7 @@ def _places_in_hall(hall: Floor) -> np.ndarray:
 
 
 def _clearance(hall: Any, points: np.ndarray) -> np.ndarray:
-    """[points]: how far the walls, racks and pallets could grow before they reached each."""
+    """Return [points]: how far the walls, racks and pallets could grow before reaching a point."""
     blocks, walls = np.array([*hall.structure.racks, *hall.pallets]), np.array(hall.bounds)
     (x, y), (block_x, block_y, half_x, half_y) = points.T, blocks.T[..., None]
     outside = np.maximum(abs(x - block_x) - half_x, abs(y - block_y) - half_y).min(0)
@@ -110,5 +111,5 @@ def _places_on_map(site: Any) -> np.ndarray:
     while len(chosen) < MAX_PLACES and gap[best := int(gap.argmax())] >= least:
         chosen.append(best)
         gap = np.minimum(gap, (x - x[best]) ** 2 + (y - y[best]) ** 2)
-    # In rows, as in a hall, so that a stretch of the list is a strip of the floor.
+    # Sort by row, as in a hall, so that a slice of the list covers a strip of the floor.
     return np.stack(site.routes.frame.to_map(*points[np.sort(chosen)].T), -1)

@@ -26,11 +26,11 @@ from jaxwh.envs.warehouse.geometry import (
 
 
 class Structure(Protocol):
-    """The queries on walls and racks that the simulator needs, which boxes or a grid can answer."""
+    """The simulator's queries on walls and racks, implemented with rectangles or with a grid."""
 
     @property
     def casts_by_search(self) -> bool:
-        """Whether `cast` is a loop, which is best given all its rays at once."""
+        """Whether `cast` runs a loop, in which case it is fastest with all rays in one call."""
 
     def cast(self, ray: Ray, limit: Scalar = FAR) -> Array:
         """Return the t at which a ray from the free floor first hits a rack or wall.
@@ -39,7 +39,7 @@ class Structure(Protocol):
         """
 
     def cast_by_kind(self, ray: Ray) -> tuple[Array, Array]:
-        """`cast` for the walls alone, which are the taller, and for the racks alone."""
+        """Like `cast`, but separately for the walls, which are taller, and for the racks."""
 
     def touches(self, body: Body) -> tuple[Array, Array]:
         """Whether the body touches a wall, and whether it touches a rack."""
@@ -74,7 +74,7 @@ class Band(NamedTuple):
     half: Scalar
 
     def span(self, start: Array, per: Array) -> tuple[Array, Array]:
-        """Where a ray enters and leaves, given the reciprocal of its speed along this axis."""
+        """Return the t at which a ray enters and leaves. `per` is 1 / its speed on this axis."""
         middle, half = (self.middle - start) * per, self.half * jnp.abs(per)
         return middle - half, middle + half
 
@@ -112,7 +112,8 @@ class RackGrid(NamedTuple):
         for bay in self.bays:
             enter, leave = bay.span(u, per_u)
             enter, first = greater(enter, 0.0), never
-            for row_enter, row_leave in rows:  # the first row that is not yet behind it by then
+            # Find the first row that the ray has not yet left when it enters the bay.
+            for row_enter, row_leave in rows:
                 first = lesser(first, jnp.where(row_leave >= enter, row_enter, FAR))
             first = greater(first, enter)
             nearest = lesser(nearest, jnp.where(first <= leave, first, FAR))
@@ -123,14 +124,15 @@ class RackGrid(NamedTuple):
         if isinstance(body, Disc):
             return wall, squared_gap(*self.gaps(body.x, body.y)) <= body.radius**2
         racks = (Rect(u.middle, v.middle, u.half, v.half) for u in self.bays for v in self.rows)
-        if isinstance(body, Polygon):  # swapping the axes would mirror it, so swap the racks'
+        # Swapping a polygon's axes would mirror it, so swap the racks' axes instead.
+        if isinstance(body, Polygon):
             turned = (Rect(*self._turn(*rack[:2]), *self._turn(*rack[2:])) for rack in racks)
             return wall, touches_any(turned, body)
         pose = *self._turn(body.x, body.y), *self._turn(body.cos, body.sin)
         return wall, touches_any(racks, OrientedBox(*compute_once(pose), *body[4:]))
 
     def gaps(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
-        """How far a point lies outside the nearest bay, and the nearest row; negative within."""
+        """Return a point's distances from the nearest bay and row, which are negative inside."""
         along, across = (
             functools.reduce(lesser, (jnp.abs(at - band.middle) - band.half for band in bands))
             for at, bands in zip(self._turn(x, y), (self.bays, self.rows), strict=True)
@@ -153,6 +155,6 @@ class RackGrid(NamedTuple):
 def in_sight(
     structure: Structure, x: Array, y: Array, target_x: Array, target_y: Array, asked: Scalar = True
 ) -> Array:
-    """Whether no rack or wall stands between two points, where `asked`; elsewhere False."""
+    """Return whether no rack or wall stands between two points, or False where not `asked`."""
     ray = Ray(x, y, target_x - x, target_y - y)
     return asked & (structure.cast(ray, jnp.asarray(asked, jnp.float32)) >= 1)

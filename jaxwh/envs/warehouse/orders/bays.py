@@ -9,9 +9,9 @@ from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.regions import Region
 from jaxwh.envs.warehouse.orders.single_lanes import Sections, narrower_than, two_lane_width
 
-_FROM_WALLS, _BETWEEN_BAYS, _FROM_STATIONS = 0.25, 0.8, 1.1  # m beside a robot
+_FROM_WALLS, _BETWEEN_BAYS, _FROM_STATIONS = 0.25, 0.8, 1.1  # m of clearance beside a robot
 _STANDING_ERROR = 0.6  # m from a bay's centre at which a robot may stop
-# What a bay's faults cost, as metres of distance from its station.
+# The penalty for each drawback of a bay, in equivalent metres of distance from its station.
 _ON_A_ROUTE, _ON_A_FORKLIFT_LANE, _ON_A_FOOTPATH, _BLOCKING = 12.0, 12.0, 2.0, 40.0
 _PER_METRE_FROM_WALL = 1.0
 
@@ -19,7 +19,7 @@ _PER_METRE_FROM_WALL = 1.0
 def bay_costs(
     region: Region, sections: Sections, density: np.ndarray, walked: Lanes, driven: Lanes
 ) -> np.ndarray:
-    """Rate each node as a place for a robot to stand.
+    """Score each node as a place for a robot to wait.
 
     Args:
         region: where the robots drive.
@@ -29,12 +29,12 @@ def bay_costs(
         driven: the forklifts' lanes.
 
     Returns:
-        [nodes], in metres of driving that it is worth to avoid the place, or inf if it is unfit.
+        [nodes]: the cost of each node in equivalent metres of driving, or inf if it is unusable.
     """
     lattice, radius = region.lattice, region.lattice.radius
     busy = np.sqrt(np.minimum(density / max(np.quantile(density, 0.98), 1e-12), 1))
     cost = _ON_A_ROUTE * busy + _PER_METRE_FROM_WALL * lattice.clearance
-    # A parked robot must leave two lanes free, and the places where others wait to enter a section.
+    # A parked robot must not block either lane, or the places where robots queue for a section.
     width = two_lane_width(radius) + 2 * radius + _STANDING_ERROR
     is_cramped = 2 * _widest_nearby(lattice) < width
     cost += _BLOCKING * (
@@ -57,7 +57,7 @@ def choose_bays(
     visits: np.ndarray,
     count: int,
 ) -> np.ndarray:
-    """Choose bays near the stations. Each gets one, and then the busier stations get more.
+    """Choose bays near the stations. Each station gets one, and then the busier ones get more.
 
     Args:
         region: where the robots drive.
@@ -69,7 +69,7 @@ def choose_bays(
         count: the number of bays to add.
 
     Returns:
-        The nodes of the new bays, of which there are fewer if the floor has no room.
+        The nodes of the new bays. There are fewer than `count` if the floor runs out of room.
     """
     (x, y), across = region.lattice.points.T.copy(), 2 * region.lattice.radius
     costs, bays, served = costs.copy(), list[int](), np.zeros(len(stations))

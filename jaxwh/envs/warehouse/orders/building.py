@@ -30,19 +30,19 @@ from jaxwh.envs.warehouse.orders.work import MAX_STATIONS, Station, Work
 from jaxwh.envs.warehouse.types import FORKLIFT_HALF_WIDTH
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-_ROUNDS = 4  # of routing the flow, and then pricing it
+_ROUNDS = 4  # iterations of routing the flow and then updating the costs
 _AREA_PER_ROBOT = 25.0  # m^2: routes are planned for this load if the work has no order rate
 # The extra cost of a metre.
 _WRONG_WAY, _IN_A_SECTION, _ON_A_FORKLIFT_LANE = 1000.0, 1.0, 0.3
 _PAST_A_STATION, _THROUGH_A_BAY = 1.5, 3.0
-# How many times as much a meeting costs in one lane, and in two lanes without `_AMPLE` m to spare.
+# Congestion factors for a single lane, and for two lanes with less than `_AMPLE` m to spare.
 _IN_ONE_LANE, _TIGHT, _AMPLE = 4, 3, 1.0
 _FEWEST_BAYS = 16  # so that all fleets of up to 16 robots get the same floor
 _SMALL_FLOOR = 300.0  # m^2
 
 
 class Driving(NamedTuple):
-    """What the floor depends on, of the robot."""
+    """The properties of the robot that the floor depends on."""
 
     chassis: Chassis
     top_speed: float  # m/s
@@ -144,7 +144,7 @@ class _Router:
         is_tight = narrower_than(two_lane_width(lattice.radius) + _AMPLE, lattice, region.clearance)
         self._tightness = np.where(self._single_lane, _IN_ONE_LANE, np.where(is_tight, _TIGHT, 1))
 
-        # A metre in a speed zone costs as many as the robot would drive in that time.
+        # A metre in a speed zone costs the distance that a robot at top speed covers in that time.
         speed = np.minimum(self.limits[0], np.minimum(self.limits[1], 1) * driving.top_speed)
         extra = driving.top_speed / speed - 1 + _IN_A_SECTION * self._single_lane
         reach = FORKLIFT_HALF_WIDTH + lattice.radius + 0.1
@@ -156,14 +156,14 @@ class _Router:
         self._costs = usual + extra * self.moves.metres
 
     def routes(self, points: np.ndarray, nodes: np.ndarray, flow: Flow) -> LatticeRoutes:
-        """Find the routes among a `flow`, to `points` at `nodes`: the stops, and then any bays."""
+        """Find routes, given a `flow`, to `points` at `nodes`: the stops, and then any bays."""
         moves, in_bays = self.moves, self._taken_by(nodes[len(self._stops) :])
         extra = moves.congestion(flow, self._tightness) + _THROUGH_A_BAY * in_bays[moves.start]
         matrix = moves.matrix(self._costs + extra * moves.metres)
         return find_routes(moves.lattice, matrix, self._site.routes.frame, points, nodes)
 
     def equilibrium(self, per_metre: np.ndarray) -> Flow:
-        """Find the flow that `per_metre` settles into, by the method of successive averages."""
+        """Find the equilibrium flow for the demand `per_metre`, by successive averages."""
         lattice = self.moves.lattice
         flow = Flow(*np.zeros((3, len(lattice)), np.float32))
         for number in range(1, _ROUNDS + 1):
@@ -172,13 +172,13 @@ class _Router:
         return flow
 
     def _taken_by(self, nodes: np.ndarray) -> np.ndarray:
-        """Return bool [nodes]: where a robot would be in the way of one at any of the `nodes`."""
+        """Return bool [nodes]: where a robot would be too close to one at any of the `nodes`."""
         lattice = self.moves.lattice
         return np.isfinite(lattice.metres_from(nodes, 2 * lattice.radius + 0.3))
 
 
 def _checked_places(work: Work, region: Region) -> np.ndarray:
-    """Return [n, 2]: the stations, the chargers and the bays, which a robot must be able to use."""
+    """Check that robots can use the stations, chargers and bays, and return them as [n, 2]."""
     kinds: dict[str, Any] = {
         "station": work.stations,
         "charger": work.chargers,
@@ -187,7 +187,7 @@ def _checked_places(work: Work, region: Region) -> np.ndarray:
     places = [(kind, place) for kind, each in kinds.items() for place in each]
     points, across = np.array([x.at for _, x in places], float), 2 * region.lattice.radius
     try:
-        region.nodes("a place", points)  # all at once, which is quicker
+        region.nodes("a place", points)  # checking all at once is quicker
     except InputError:
         for (kind, place), point in zip(places, points, strict=True):
             try:
@@ -208,15 +208,15 @@ def _checked_places(work: Work, region: Region) -> np.ndarray:
 def _default_work(docks: np.ndarray) -> Work:
     if not 2 <= len(docks) <= MAX_STATIONS:
         raise InputError(
-            f"its docks are the stations, so it needs from 2 to {MAX_STATIONS} of them, or none, "
-            f"or a work file; it has {len(docks)}"
+            f"without a work file, the map's docks are the stations, so it needs from 2 to "
+            f"{MAX_STATIONS} of them, or none; it has {len(docks)}"
         )
     points = enumerate(docks.astype(float).round(3).tolist(), 1)
     return Work(tuple(Station(str(number), (x, y)) for number, (x, y) in points))
 
 
 def _robots_per_metre(work: Work, metres: np.ndarray, area: float, speed: float) -> np.ndarray:
-    """Return the argument of `expected_flow`, given the `metres` between stations and chargers."""
+    """Return `per_metre` for `expected_flow`, given the `metres` between stations and chargers."""
     legs = np.pad(work.legs, (0, len(work.chargers)))
     busiest = area / _AREA_PER_ROBOT / max((legs * metres).sum(), 1.0)
     return legs * min(work.orders_per_hour / 3600 / speed or busiest, 2 * busiest)
@@ -225,7 +225,7 @@ def _robots_per_metre(work: Work, metres: np.ndarray, area: float, speed: float)
 def _check_one_way(
     work: Work, wrong: list[np.ndarray], moves: Moves, routes: LatticeRoutes, stops: np.ndarray
 ) -> None:
-    """Refuse a one-way aisle that some trip between stations could only take the wrong way."""
+    """Raise `InputError` if a trip between stations must go the wrong way along a one-way aisle."""
     places = work.stops
     trapped = np.argwhere(routes.to_go[: len(stops), stops] > _WRONG_WAY * moves.lattice.spacing)
     for aisle, forbidden in zip(work.one_way, wrong, strict=True):

@@ -22,7 +22,7 @@ class Board(NamedTuple):
         oldest: bool [orders], true for the order that arrived first.
         waited_seconds: [orders], the time since each order arrived.
         pick: int32 [orders], the index of each order's pick station, in the work file's order.
-        drop: int32 [orders], that of its drop station.
+        drop: int32 [orders], the index of each order's drop station.
         bound_for: int32 [stations], the number of robots that are on their way to each station or
             are at it.
     """
@@ -49,10 +49,11 @@ class Dispatcher:
     named: ClassVar[dict[str, "Dispatcher"]]  # the built-in ones, by their short names
 
     def __call__(self, board: Board) -> Array:
-        """Rate each pair of a robot and an order.
+        """Return a cost for each pair of a robot and an order.
 
         The pair of a free robot and a waiting order with the lowest cost is matched, and the
-        dispatcher is called again on the next step. An order is never lost, whatever it returns.
+        dispatcher is called again on the next step. No order is ever lost, whatever the dispatcher
+        returns.
 
         Args:
             board: the robots and the orders.

@@ -13,18 +13,22 @@ from jaxwh.envs.warehouse.orders.floor import OrdersFloor
 from jaxwh.envs.warehouse.orders.types import OrdersState
 from jaxwh.envs.warehouse.world import drive
 
-_LOOK_AHEAD = 1.2  # m along its route, which gives a robot's course
-_ONCOMING, _BEAR_RIGHT = 5.0, 0.5  # m within which it bears right, and by how many radians
+_LOOK_AHEAD = 1.2  # m along a robot's route to the point that defines its course
+# A robot bears right within this many m of an oncoming one, by this many radians.
+_ONCOMING, _BEAR_RIGHT = 5.0, 0.5
 _BESIDE = 0.5  # m between robots, below which they are in each other's way
 _HORIZON = 2.5  # s
 _MOVING, _GIVING_WAY = 0.33, 0.4  # fractions of the top speed
 
 
 class Encounters(NamedTuple):
-    """Where each robot (row) has each other robot (column). Every field is [robots, robots]."""
+    """The position and course of each robot (column) relative to each other robot (row).
 
-    ahead: Array  # m along the course of the row's route
-    left: Array  # m to the left of it
+    Every field is [robots, robots].
+    """
+
+    ahead: Array  # m ahead, along the row robot's course
+    left: Array  # m to the left of that course
     agreement: Array  # the cosine of the angle between the two courses
 
     @classmethod
@@ -40,9 +44,9 @@ class Encounters(NamedTuple):
 
 
 def bearing_right(goal: Array, state: OrdersState, floor: OrdersFloor) -> Array:
-    """Turn the observed `goal` [robots, 3] to the right for each robot that another comes towards.
+    """Rotate the observed `goal` [robots, 3] to the right for a robot that meets an oncoming one.
 
-    The routes already keep right, but a policy cuts corners. This makes both choose the same side.
+    The routes already keep right, but a policy cuts corners. This makes both robots keep right.
     """
     ahead, left, agreement = Encounters.of(state, floor)
     meets = (ahead > floor.radius) & (ahead < _ONCOMING) & (agreement < -0.5) & state.in_service
@@ -55,8 +59,8 @@ def bearing_right(goal: Array, state: OrdersState, floor: OrdersFloor) -> Array:
 def crossing_limits(state: OrdersState, near: Encounters, radius: float, top_speed: float) -> Array:
     """Return each robot's speed limit [robots] in m/s, given the encounters `near` it.
 
-    Of two robots whose paths are about to cross or merge, the one that is further from that point
-    slows down. It gives way only to a robot that is moving, so the rule cannot cause a deadlock.
+    When the paths of two robots are about to cross or merge, the robot that is further from that
+    point slows down. It gives way only to a moving robot, so the rule cannot cause a deadlock.
     """
     robots = state.robots
     (sin, cos), speed = compute_once((sincos(robots.heading), drive.speed(robots)))

@@ -24,11 +24,11 @@ class OrdersFloor(Site):
     Attributes:
         work: the work, with default stations if there was no work file.
         sections: the single-lane sections.
-        ways: the ways through them.
+        ways: the paths that routes take through those sections.
         speed_limits: float32 [2, nodes], in m/s and as fractions of the top speed.
-        between: float32 [docks, docks], the metres of the route from each dock (row) to each other.
+        between: float32 [docks, docks], the route length in m from each dock (row) to each other.
         is_near_a_section: bool [stations + chargers], whether a single-lane section is close by.
-        most_bays: the number of bays that it has room for, which may be more than it has.
+        most_bays: the number of bays that the floor has room for. It may have fewer bays than this.
     """
 
     work: Work
@@ -45,7 +45,7 @@ class OrdersFloor(Site):
 
     @property
     def first_bay(self) -> int:
-        """The number of the first dock that is a bay. Those of the work file come first."""
+        """The index of the first dock that is a bay. The work file's own bays come first."""
         return len(self.work.stops)
 
     @property
@@ -54,11 +54,11 @@ class OrdersFloor(Site):
         return np.stack(self.routes.frame.to_map(*self.sections.places.T), -1)
 
     def metres_to(self, dock: Any, x: Any, y: Any) -> Any:
-        """Return the length in metres of the route from a point to a `dock`. They broadcast."""
+        """Return the route length in metres from a point to a `dock`. The arguments broadcast."""
         return _UNIT * lookup(self._lengths, self.routes.locate(dock, x, y)[1])
 
     def way_at(self, dock: Any, x: Any, y: Any) -> tuple[Any, Any]:
-        """Return the way that the route from a point to `dock` needs next, or 0 for none.
+        """Return the index in `ways` that the route from a point to `dock` needs next, or 0.
 
         The second result is whether the point is inside a single-lane section.
         """

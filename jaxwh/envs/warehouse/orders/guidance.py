@@ -1,9 +1,9 @@
 """Routes that keep to the right and spread the load, in NumPy, in the grid's own frame.
 
 This is a guidance graph: each move has a cost that depends on its direction. Moves cost more where
-they leave no room on the left for an oncoming robot. They also cost more where they run against,
-or add to, the flow of robots that the orders are expected to cause. That flow depends on the
-routes, so the two are computed in turn, as in traffic assignment.
+they leave no room on the left for an oncoming robot. They also cost more where they oppose or add
+to the expected flow of robots. That flow depends on the routes, so the two are computed in turn, as
+in traffic assignment.
 """
 
 import functools
@@ -18,12 +18,12 @@ from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 _DIRECTIONS = 16
 _KEEP_RIGHT = 0.6  # the extra cost of a metre with no room at all on the left
 _BETWEEN_LANES = 0.55  # m between robots that pass
-# The metres that are lost for each metre driven, at a density of one robot per square metre: among
-# robots that cross at a right angle, and among any robots.
+# The metres lost per metre driven, at a density of one robot per square metre. The first applies to
+# robots that cross at a right angle, and the second to all robots.
 _CROSSING, _CROWDING = 4.0, 1.0
 _MOST_LOST = 1.5
 _SPREAD = 0.5  # m, the standard deviation with which a robot's presence is smoothed
-_SHIFT = 0.2  # m to the right of its route, which makes two opposed flows part to the right
+_SHIFT = 0.2  # m that a flow is shifted to its right, so that opposing flows separate that way
 
 
 class Flow(NamedTuple):
@@ -50,14 +50,14 @@ class Moves:
         self.cos, self.sin = ((axis[self.end] - axis[self.start]) / length for axis in (x, y))
 
     def matrix(self, costs: np.ndarray) -> sparse.csr_array:
-        """Return the argument of `find_routes`, given each move's cost."""
+        """Return the `moves` argument of `find_routes`, given each move's cost."""
         moves = self.lattice.moves
         return sparse.csr_array((costs.astype(float), moves.indices, moves.indptr), moves.shape)
 
     def keep_right(self, single_lane: np.ndarray) -> np.ndarray:
-        """Return the extra cost of each move's metres, for the room that it lacks on its left.
+        """Return each move's extra cost per metre for leaving too little room on its left.
 
-        On the nodes that are `single_lane` it is the same everywhere, so routes keep to the middle.
+        The cost is uniform on the `single_lane` nodes, so routes keep to the middle there.
         """
         lattice = self.lattice
         steps = math.ceil((2 * lattice.radius + _BETWEEN_LANES) / lattice.spacing)
@@ -75,9 +75,9 @@ class Moves:
         return _KEEP_RIGHT / steps * lacking[direction, self.start]
 
     def congestion(self, flow: Flow, tightness: np.ndarray) -> np.ndarray:
-        """Return the extra cost of each move's metres, for the robots that it is likely to meet.
+        """Return each move's extra cost per metre for the robots that it is likely to meet.
 
-        `tightness` [nodes] is a factor on it, for places where passing is slow or impossible.
+        `tightness` [nodes] scales the cost up in places where passing is slow or impossible.
         """
         density, x, y = (part[self.start] for part in flow)
         lost = _CROSSING * (density - self.cos * x - self.sin * y) + _CROWDING * density

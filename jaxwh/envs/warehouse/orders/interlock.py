@@ -1,9 +1,9 @@
 """The interlock that keeps robots from touching each other.
 
-Each robot has reserved the ground that it would cover if it braked now. A command passes only if
-the ground that the robot would need after it is clear of the others' reservations. Otherwise the
-robot brakes, and so stays within its own. Where two robots want the same ground, the faster one
-gets it.
+Each robot reserves the area that it would cover if it braked now. A command is allowed only if the
+area that the robot would need afterwards is clear of the other robots' reservations. Otherwise the
+robot brakes, and so stays within its own reservation. If two robots want the same area, the faster
+one gets it.
 """
 
 from typing import NamedTuple
@@ -22,13 +22,13 @@ from jaxwh.envs.warehouse.types import DT, RobotState, WarehouseParams
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-_PARTS = 4  # into which braking is divided, to follow its curve
+_PARTS = 4  # the number of segments that approximate the curved braking path
 _MARGIN, _PER_METRE = 0.015, 0.06  # m around a reservation, and more for each metre of its length
 STANDING = 1e-3  # m/s
 
 
 class Reservation(NamedTuple):
-    """The ground within `radius` of the line from a robot to where it would stop, in metres."""
+    """The area within `radius` of the line from a robot to where it would stop, in metres."""
 
     x: Array
     y: Array
@@ -38,7 +38,7 @@ class Reservation(NamedTuple):
 
 
 def reservation(robot: RobotState, chassis: Chassis, params: WarehouseParams) -> Reservation:
-    """Return the ground that one robot's turning circle covers if it brakes from now on."""
+    """Return the area that one robot's turning circle covers if it brakes from now on."""
     now, (braking, _) = (robot.left_speed, robot.right_speed), drive.accelerations(chassis, params)
     fastest = drive.speed(robot) if chassis.takes_cmd_vel else greater(*map(jnp.abs, now))
     part = jnp.abs(fastest) / (braking * _PARTS)
@@ -63,10 +63,10 @@ def guard(robots: RobotState, actions: Array, chassis: Chassis, params: Warehous
     def reserve(robot: RobotState, action: Array) -> tuple[Reservation, Reservation, Array]:
         moved = compute_once(drive.drive(robot, action, params, chassis=chassis))
         _, turn = drive.as_cmd_vel(action, chassis, params)
-        # On the spot it stays within its reservation, so it may still turn to find another way.
+        # Turning on the spot stays within the reservation, so a stationary robot may still turn.
         turn = jnp.where(jnp.abs(drive.speed(robot)) < STANDING, turn, 0.0)
         wanted = reservation(moved, chassis, params)
-        # The wanted ground begins where the robot is, so that it covers this step too.
+        # Start the wanted area at the robot's current position, so that it covers this step too.
         dx, dy = wanted.dx + moved.x - robot.x, wanted.dy + moved.y - robot.y
         wanted = Reservation(robot.x, robot.y, dx, dy, wanted.radius)
         turning = drive.as_action(0.0 * turn, turn, chassis, params)
@@ -81,14 +81,14 @@ def guard(robots: RobotState, actions: Array, chassis: Chassis, params: Warehous
 
 
 def braking_distance(chassis: Chassis, params: WarehouseParams) -> Array:
-    """Return the metres in which a robot stops from its top speed, with one step's delay."""
+    """Return a robot's stopping distance in metres from top speed, with one step's delay."""
     return params.top_speed * (
         params.top_speed / (2 * drive.accelerations(chassis, params)[0]) + DT
     )
 
 
 def _gaps(rows: Reservation, columns: Reservation) -> Array:
-    """[robots, robots]: the metres between reservations whose lines do not cross."""
+    """Return the gaps [robots, robots] between reservations in m, if their lines do not cross."""
     rows = Reservation(*(x[:, None] for x in rows))
     squares = [
         lesser(_square_to(a, b.x, b.y), _square_to(a, b.x + b.dx, b.y + b.dy))

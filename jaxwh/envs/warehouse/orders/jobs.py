@@ -16,8 +16,9 @@ from jaxwh.envs.warehouse.orders.types import Jobs, Orders, OrdersParams, Task
 from jaxwh.envs.warehouse.orders.work import Work
 from jaxwh.envs.warehouse.types import DT, RobotState
 
-_ASKING = 4.0  # m from a station at which a robot asks for it, beyond its braking distance
-# The steps for one robot to drive up to a station, and the longest wait that is not worth a bay.
+_ASKING = 4.0  # m from a station, plus the braking distance, at which a robot joins its queue
+# In steps: the time for a robot to drive up to a station, and the longest wait for which it does
+# not go to a bay.
 _CHANGEOVER, _SHORT_WAIT = round(3.0 / DT), round(7.0 / DT)
 _HOUR = 3600.0
 
@@ -26,7 +27,8 @@ def first(work: Work, present: Any, shift: Array) -> Jobs:
     """Return the jobs at the start of a shift, in which no robot has an order.
 
     The batteries of the robots that are `present` are spread evenly over the cycle of working and
-    charging, offset by the uniform sample `shift`. A short shift then has its share of charging.
+    charging, offset by the uniform sample `shift`. Even a short shift then includes a typical
+    amount of charging.
     """
     zeros, numbers = jnp.zeros(len(present), jnp.int32), jnp.arange(len(present), dtype=jnp.int32)
     jobs = Jobs(
@@ -52,10 +54,10 @@ def first(work: Work, present: Any, shift: Array) -> Jobs:
 
 
 def tick(jobs: Jobs, standing: Array, work: Work) -> tuple[Jobs, Array]:
-    """Let one step pass. Handling and charging go on only for the robots that are `standing`.
+    """Advance the jobs by one step. Only `standing` robots make progress in handling or charging.
 
     Returns:
-        The jobs, and bool [robots]: who has completed an order on this step.
+        The jobs, and bool [robots]: which robots completed an order on this step.
     """
     working = jobs.serving & standing & (jobs.steps_left > 0)
     completes = working & (jobs.steps_left == 1) & (jobs.task == int(Task.DROP))
@@ -95,7 +97,10 @@ def move_on(jobs: Jobs, time: Array, work: Work) -> Jobs:
 
 
 def send_to_charge(jobs: Jobs, free: Array, robots: RobotState, floor: OrdersFloor) -> Jobs:
-    """Send one `free` robot with a low battery to the nearest charger with the shortest queue."""
+    """Send one `free` robot with a low battery to the charger with the shortest queue.
+
+    Ties go to the nearest charger.
+    """
     chargers = np.arange(len(floor.work.stations), floor.first_bay, dtype=np.int32)
     chosen, x, y = first_of(free & (jobs.charge < floor.work.battery.charge_below), robots)
     costs = floor.metres_to(chargers, x, y) + 1e4 * _bound_for(jobs, chargers)
@@ -114,7 +119,7 @@ def dispatch(
     floor: OrdersFloor,
     dispatcher: Dispatcher,
 ) -> tuple[Jobs, Orders]:
-    """Give one order to one of the `free` robots, as the `dispatcher` advises on step `time`."""
+    """Give one order to one of the `free` robots on step `time`, by the `dispatcher`'s costs."""
     waiting = orders.number >= 0
     board = Board(
         metres=floor.metres_to(orders.pick, robots.x[:, None], robots.y[:, None]),
@@ -157,12 +162,12 @@ def queue_at_stations(
     braking: Array,
     params: OrdersParams,
 ) -> Jobs:
-    """Let the robots near their stations ask for them, and reserve each for the first that asked.
+    """Add robots near their station to its queue, and reserve it for the first in the queue.
 
-    `braking` is the distance in metres in which a robot stops from its top speed.
+    `braking` is a robot's stopping distance from top speed, in metres.
     """
     where = jobs.station, robots.x, robots.y
-    # If the station is in a single-lane section, the robot must have its turn before it enters.
+    # If the station is in a single-lane section, the robot must reserve it before entering.
     is_near = floor.metres_to(*where) < _ASKING + braking
     is_near |= lookup(floor.ways.ends_inside, floor.way_at(*where)[0])
     asks = is_near & (jobs.task != int(Task.IDLE)) & ~jobs.queued
@@ -179,7 +184,7 @@ def queue_at_stations(
 
 
 def earlier(values: Array) -> Array:
-    """Return bool [robots, robots]: whether the column's value is the lower, or else its index."""
+    """Return bool [robots, robots]: whether the column's value is lower, with ties by index."""
     by_index = np.tri(len(values), k=-1, dtype=bool)
     return (values < values[:, None]) | ((values == values[:, None]) & by_index)
 
@@ -196,7 +201,7 @@ def _bound_for(jobs: Jobs, docks: np.ndarray) -> Array:
 
 
 def _steps_at_station(jobs: Jobs, work: Work, params: OrdersParams) -> Array:
-    """The int32 [robots] steps that each robot's handling or charging takes."""
+    """Return int32 [robots]: the number of steps that each robot's handling or charging takes."""
     handling = [station.handling_seconds for station in work.stations] + [0.0] * len(work.chargers)
     seconds = params.handling_scale * lookup(np.array(handling, np.float32), jobs.station)
     refill = (work.battery.charge_to - jobs.charge) * work.battery.charge_hours * _HOUR

@@ -15,34 +15,35 @@ from jaxwh.envs.warehouse.orders.right_of_way import opposed
 from jaxwh.envs.warehouse.orders.types import Jobs, OrdersState, Task
 from jaxwh.envs.warehouse.types import DT
 
-_PROGRESS = 0.75  # m along its route
+_PROGRESS = 0.75  # m that a robot must advance along its route to count as making progress
 _CLOSE = 2.0  # m between a stuck robot and a parked one that may be the cause
 # The seconds without progress after which a robot backs off. They vary at random, so that the
 # robots in a jam do not all leave and come back together.
 _PATIENCE = 12.0, 24.0
 _TURNING, _BACKING_OFF = round(3.0 / DT), round(4.0 / DT)  # steps
-# The detours, in m, that a robot would make in choosing a bay.
-_TO_SPARE_A_BAY = 10.0  # for an idle robot, to leave a station's best bay to those that wait for it
-_TO_USE_PARKING = 1e3  # for an idle robot, to use the work file's own bays
-_TO_AVOID_A_SECTION, _TO_AVOID_WAITING = 10.0, 60.0  # the second if the section is closed to it
-_TO_GET_CLEAR = 30.0  # of a robot or a forklift that stands in its way
+# Costs in choosing a bay, each as the detour in m that a robot would make instead.
+_TO_SPARE_A_BAY = 10.0  # an idle robot leaves a station's nearest bay for robots that queue there
+_TO_USE_PARKING = 1e3  # an idle robot prefers the work file's own bays
+# To avoid a single-lane section, and in addition if oncoming robots have reserved it.
+_TO_AVOID_A_SECTION, _TO_AVOID_WAITING = 10.0, 60.0
+_TO_GET_CLEAR = 30.0  # to avoid a robot or a forklift that stands in the way
 
 
 def waits_for_a_bay(jobs: Jobs) -> Array:
-    """Return bool [robots]: who should be on the way to a bay, and has none yet."""
+    """Return bool [robots]: which robots need a bay and have not been given one yet."""
     return _needs_a_bay(jobs) & (jobs.bay < 0)
 
 
 def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[Jobs, Array]:
-    """Find the robots that are getting nowhere, whatever the cause.
+    """Find the robots that make no progress, whatever the cause, and start their recovery.
 
-    Each one turns round and backs off towards a bay for a few seconds, or all the way if it is
-    at a single-lane section. That makes room for the others. It then takes up its trip again.
-    It gives up its turn at its station, and robots that are parked close by move to other bays,
-    since otherwise each could be waiting for the other.
+    A stuck robot turns round and backs off towards a bay for a few seconds, or all the way if it is
+    at a single-lane section. That makes room for the others. It then resumes its trip. It also
+    gives up its turn at its station, and robots that are parked close by move to other bays.
+    Otherwise two robots could each be waiting for the other.
 
     Returns:
-        The jobs, and bool [robots]: who has just given up its destination.
+        The jobs, and bool [robots]: which robots have just been found to be stuck.
     """
     jobs, robots = state.jobs, state.robots
     metres = floor.metres_to(state.dock, robots.x, robots.y)
@@ -72,12 +73,12 @@ def watch_progress(key: Array, state: OrdersState, floor: OrdersFloor) -> tuple[
 def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFloor) -> Jobs:
     """Free the bays that are no longer needed, and give one to one robot that needs it.
 
-    Only a robot that `can_turn` gets a new destination. `state` gives everyone's positions.
+    Only a robot that `can_turn` gets a new destination. The positions come from `state`.
     """
     bay = jnp.where(_needs_a_bay(jobs) | ~can_turn, jobs.bay, -1)
     chosen, x, y = first_of(waits_for_a_bay(jobs) & can_turn, state.robots)
 
-    # The rows are for waiting at each station, for idling, and for backing off.
+    # `preferences` has a row for waiting at each station, one for idling and one for backing off.
     stops, given = floor.first_bay, len(floor.work.parking)
     bays: Any = np.arange(stops, len(floor.docks), dtype=np.int32)
     to_stations = floor.between[stops:, :stops].T
@@ -88,7 +89,8 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
     row = (chosen * jnp.where(jobs.backs_off, stops + 1, rows)).sum(dtype=jnp.int32)
     metres = floor.metres_to(bays, x, y)
     costs = metres + lookup(preferences, row)
-    costs += _TO_AVOID_WAITING * ((row > stops) & (metres < _CLOSE))  # which would make no room
+    # Backing off to a bay that is very close would make no room.
+    costs += _TO_AVOID_WAITING * ((row > stops) & (metres < _CLOSE))
     way, inside = compute_once(floor.way_at(bays, x, y))
     is_closed = (opposed(way, state.permits.way, floor) & ~chosen).any(1) & ~inside
     costs += _TO_AVOID_A_SECTION * (way > 0) + _TO_AVOID_WAITING * is_closed
@@ -101,7 +103,7 @@ def assign_bays(jobs: Jobs, can_turn: Array, state: OrdersState, floor: OrdersFl
         is_near = (bodies.x - ahead_x) ** 2 + (bodies.y - ahead_y) ** 2 < reach**2
         costs += _TO_GET_CLEAR * (is_near & counts).any(1)
     best = jnp.where((bays[:, None] == bay).any(1), jnp.inf, costs).argmin().astype(jnp.int32)
-    # A robot whose every way out is closed keeps its place in line instead of backing off.
+    # If its best bay is behind a closed section, a robot stays in line instead of backing off.
     stays = chosen & jobs.backs_off & lookup(is_closed, best)
     bay = jnp.where(chosen & ~stays, stops + best, bay)
     parked = jobs.parked & (bay == jobs.bay)

@@ -21,7 +21,7 @@ def empty(words: random.Words) -> Orders:
 
 
 def receive(orders: Orders, now: Array, per_hour: float, shares: np.ndarray) -> Orders:
-    """Count the next order if it has arrived, and put the oldest that is not on the board there.
+    """Count the next order if it has arrived, and move the oldest queued order on to the board.
 
     Args:
         orders: the queue.
@@ -30,8 +30,8 @@ def receive(orders: Orders, now: Array, per_hour: float, shares: np.ndarray) -> 
         shares: [stations, stations], the fraction of the orders for each pick and drop.
 
     Returns:
-        The queue. An order that arrives along with another keeps its own time, and is counted by
-        the next call.
+        The updated queue. A call counts at most one arrival. If several orders arrive in one step,
+        later calls count the others, which keep their own arrival times.
     """
     unlimited, is_free = per_hour == 0, orders.number < 0
     rate = jnp.where(unlimited, 1.0, per_hour / 3600)
@@ -64,7 +64,7 @@ def _next(seed: Array, stream: Stream) -> Stream:
 
 
 def _interval(seed: Array, number: Array) -> Array:
-    """The time before an order, which is exponentially distributed with a mean of 1."""
+    """Return the interval before an order, which is exponentially distributed with a mean of 1."""
     return -jnp.log1p(-random.uniform_pair((seed[0], seed[1]), 2 * number)[0])
 
 

@@ -1,4 +1,4 @@
-"""Lay a work file's one-way aisles and speed limits on a lattice, in NumPy."""
+"""Apply a work file's one-way aisles and speed limits to a lattice, in NumPy."""
 
 import numpy as np
 

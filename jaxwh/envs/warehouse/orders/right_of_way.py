@@ -1,4 +1,4 @@
-"""Right of way in single-lane sections: one direction at a time, and a line of robots outside."""
+"""Right of way in single-lane sections: one direction at a time, while others queue outside."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,14 +26,14 @@ def none(count: int) -> Permits:
 def update(
     state: OrdersState, present: Array, near: Encounters, floor: OrdersFloor, braking: Array
 ) -> Permits:
-    """Admit robots to the sections ahead of them, or hold them, for one step.
+    """Admit robots to the sections ahead of them, or make them wait, for one step.
 
     Args:
         state: the state before the step.
-        present: bool [robots], which are on the floor. One that stands in a section occupies it.
-        near: where the robots have each other.
+        present: bool [robots], which robots are on the floor. A robot in a section occupies it.
+        near: the robots' positions and courses relative to each other.
         floor: the floor.
-        braking: the metres in which a robot stops from its top speed.
+        braking: a robot's stopping distance from top speed, in metres.
 
     Returns:
         The permits. A robot whose `place` is not 0 must stand still.
@@ -42,13 +42,13 @@ def update(
     wanted, inside = floor.way_at(dock, robots.x, robots.y)
     wanted, inside = compute_once((jnp.where(present, wanted, 0), inside & present))
     section = lookup(floor.ways.section, wanted)
-    # A reservation shrinks as the robot drives. One that has strayed inside, or is
-    # backing off, cannot be held there.
+    # A reservation shrinks as the robot drives. A robot that has strayed into a section, or is
+    # backing off inside one, cannot be made to wait there.
     goes_on = (permits.dock == dock) & (section == lookup(floor.ways.section, permits.way))
     goes_on = jnp.where(permits.way > 0, goes_on, inside) | (inside & state.jobs.backs_off)
     held = jnp.where(goes_on, wanted, jnp.where(inside, permits.way, 0))
     asks = asking & (wanted > 0) & ~goes_on
-    waited = permits.waited + asks  # which keeps its value while a robot backs off
+    waited = permits.waited + asks  # this is not reset while a robot backs off
     held, asks, waited = compute_once((held, asks, waited))
 
     others = ~np.eye(len(dock), dtype=bool)
@@ -61,9 +61,9 @@ def update(
     is_refused = compute_once(is_refused | (asks & has_no_turn))
     is_admitted = asks & ~is_refused
 
-    # A robot that comes up behind a held one joins the line. If it overtook, robots would wait side
-    # by side and shut in those that they wait for. Places count up from the front, so a line that
-    # has lost its front dissolves.
+    # A robot that comes up behind a waiting robot joins the line. If it overtook, robots would wait
+    # side by side and block the ones that they are waiting for. Places are counted from the front,
+    # so a line dissolves once its first robot has been admitted.
     reach = 2 * floor.radius + _FOLLOWING + braking
     is_behind = (near.ahead > floor.radius) & (near.ahead < reach) & (near.agreement > 0.5)
     is_behind &= jnp.abs(near.left) < 2 * floor.radius
@@ -81,7 +81,7 @@ def update(
 
 
 def opposed(rows: Array, columns: Array, floor: OrdersFloor) -> Array:
-    """Return bool [rows, columns]: whether the ways in `rows` and `columns` exclude each other.
+    """Return bool [rows, columns]: whether the ways in `rows` and `columns` conflict.
 
     Only one robot at a time may stop in a section, or two could each wait for the other to leave.
     """

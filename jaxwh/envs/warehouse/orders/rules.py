@@ -48,7 +48,8 @@ def enforced(
     def slowed(robot: RobotState, dock: Array, short: Array, action: Array, limit: Array) -> Array:
         limit = lesser(limit, _speed_limit(robot, dock, short, floor, chassis, params))
         speed, turn = drive.as_cmd_vel(action, chassis, params)
-        scale = limit / greater(jnp.abs(speed), 1e-6)  # on both, which keeps the curve
+        # Scale both the speed and the turn rate, which keeps the curvature.
+        scale = limit / greater(jnp.abs(speed), 1e-6)
         slower = drive.as_action(scale * speed, scale * turn, chassis, params)
         return jnp.where(scale < 1, slower, action)
 
@@ -73,9 +74,10 @@ def _turning(
     chassis: Chassis,
     params: OrdersParams,
 ) -> Array:
-    """The action that stops one robot and turns it to face its route, if it has room to turn.
+    """Return the action that stops one robot and turns it to face its route, if it has room.
 
-    Like Nav2's spin, this recovers a robot whose policy has found no way out, as from a dead end.
+    Like Nav2's spin behaviour, this recovers a robot whose policy is stuck, for example in a dead
+    end.
     """
     error = wrap_angle(floor.routes.bearing(dock, robot.x, robot.y) - robot.heading)
     may_turn = jnp.abs(drive.speed(robot)) < _SLOW
@@ -97,7 +99,10 @@ def _speed_limit(
     chassis: Chassis,
     params: OrdersParams,
 ) -> Array:
-    """The m/s at which one robot can stop `short` metres before its dock, and obeys the zones."""
+    """Return one robot's speed limit in m/s.
+
+    The limit obeys the speed zones, and lets the robot stop `short` metres before its dock.
+    """
     (x, y), (braking, _) = floor.dock(dock), drive.accelerations(chassis, params)
     metres = jnp.sqrt((x - robot.x) ** 2 + (y - robot.y) ** 2)
     limit = jnp.sqrt(2 * braking * greater(metres - short, 0.0))
@@ -105,7 +110,7 @@ def _speed_limit(
     sin, cos = sincos(robot.heading)
     limit = jnp.where((x - robot.x) * cos + (y - robot.y) * sin < 0, FAR, limit)
     if floor.work.speed_zones or floor.work.speed_mask:
-        # It also looks at where it could stop, so that it enters a zone at the zone's speed.
+        # Look ahead over the stopping distance, so that the robot slows before it enters a zone.
         speed = drive.speed(robot)
         reach = speed * (jnp.abs(speed) / (2 * braking) + 2 * DT) + 0.1 * jnp.sign(speed)
         for ahead in (0.0, reach / 2, reach):

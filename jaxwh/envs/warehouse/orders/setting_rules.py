@@ -10,7 +10,7 @@ from jaxwh.envs.warehouse.setting_rules import WarehouseRules
 
 
 class OrdersRules(WarehouseRules):
-    """The rules of the fleet, with those for the work file and the dispatcher."""
+    """The fleet's setting rules, extended for the work file and the dispatcher."""
 
     files = {**WarehouseRules.files, "work": "work"}  # noqa: RUF012
     parts = {**WarehouseRules.parts, "dispatcher": Dispatcher}  # noqa: RUF012
@@ -27,10 +27,10 @@ class OrdersRules(WarehouseRules):
     def still_applying(
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """The stations of a work file belong to their floor."""
+        """Drop the work file if the floor changes, since its stations belong to the old floor."""
         kept = super().still_applying(settings, changes)
         if "map" in kept and kept.get("layouts") == settings.get("layouts"):
             return kept
         if kept.pop("work", None) and "work" not in changes:
-            warnings.warn("on another floor, the run does not keep its work file", stacklevel=4)
+            warnings.warn("the run's work file is not used on another floor", stacklevel=4)
         return kept

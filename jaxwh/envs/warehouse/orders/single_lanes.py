@@ -1,8 +1,9 @@
 """Find the single-lane sections of a floor, where two robots cannot pass each other. NumPy code.
 
-A section is cut into pieces, each with two directions. A way is what is left of a route through a
-section, as a bit for each piece and direction that it uses. Two robots would meet head-on if their
-ways use a piece in opposite directions. A way that ends at a station uses both directions there.
+A section is cut into pieces, each with two directions. A "way" is the remaining part of a route
+through a section, stored as a bit for each piece and direction that it uses. Two robots would meet
+head-on if their ways use a piece in opposite directions. A way that ends at a station uses both
+directions there.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from jaxwh.envs.warehouse.floors.maps.routing import LatticeRoutes
 _TO_PASS = 0.5  # m beside and between two robots that pass each other
 _SET_BACK = 1.1  # m between a waiting robot and the section, so that others can come out
 _PIECE = 1.5  # m
-# A larger section has several pieces to a bit, which makes robots wait needlessly but is safe.
+# In a section with more pieces than this, pieces share bits. That is safe, but makes robots wait
+# needlessly.
 _BITS = 32
 _AT_STATION = 0.7  # m from a station, within which a robot may stand
 
@@ -36,15 +38,15 @@ class Ways(NamedTuple):
     ahead: np.ndarray  # [docks, nodes]: the way that each route is on, or is about to take
     section: np.ndarray  # int32 [ways]: the section of each way, and -1 for way 0
     ends_inside: np.ndarray  # bool [ways]
-    forwards: np.ndarray  # uint32 [ways]: the pieces that it drives through in one direction
-    backwards: np.ndarray  # and in the other
+    forwards: np.ndarray  # uint32 [ways]: a bit for each piece that the way uses forwards
+    backwards: np.ndarray  # uint32 [ways]: the same for the opposite direction
 
 
 def narrower_than(width: float, lattice: Lattice, clearance: Clearance) -> np.ndarray:
     """Return bool [nodes]: where the aisle is less than `width` metres wide.
 
-    A disc of that diameter is laid against each node's nearest obstacle. The aisle is narrow if the
-    disc reaches an obstacle on the opposite side, as opposed to the other wall of a corner.
+    A disc of that diameter is placed against each node's nearest obstacle. The aisle is narrow if
+    the disc reaches an obstacle on the opposite side. The other wall of a corner does not count.
     """
     narrow = lattice.clearance < width / 2
     points = lattice.points[narrow]
@@ -54,7 +56,7 @@ def narrower_than(width: float, lattice: Lattice, clearance: Clearance) -> np.nd
     other = clearance.nearest(centre)
     distance, gap = (np.linalg.norm(other - x, axis=-1) for x in (centre, near))
     is_opposite = abs(np.vecdot(other - centre, outward)) >= 0.6 * distance
-    # Beside a pillar that juts from a wall, the two obstacles do not face each other across floor.
+    # Require open floor between the two obstacles, which rules out a pillar that juts from a wall.
     is_opposite &= clearance.at((near + other) / 2) >= np.maximum(0.42 * gap, lattice.radius)
     narrow[narrow] = is_opposite & (distance < width / 2 - 0.03)
     return narrow | lattice.on_line
@@ -68,10 +70,10 @@ def two_lane_width(radius: float) -> float:
 def find_sections(
     lattice: Lattice, clearance: Clearance, stations: np.ndarray, braking: float
 ) -> Sections:
-    """Find the sections, given the nodes of the `stations` and the robot's `braking` metres.
+    """Find the sections, given the nodes of the `stations` and the `braking` distance in metres.
 
-    Narrow places with no room to wait between them are one section. A robot therefore never waits
-    for one section while it is in another, which could be a deadlock.
+    Narrow places with no room to wait between them are merged into one section. A robot therefore
+    never waits for one section while it is in another, which could cause a deadlock.
     """
     narrow = narrower_than(two_lane_width(lattice.radius), lattice, clearance)
     approach, of_node = lattice.radius + _SET_BACK + braking, np.full(len(lattice), -1, np.int32)
@@ -109,7 +111,7 @@ def find_ways(sections: Sections, routes: LatticeRoutes, metres: np.ndarray) -> 
             blocked = np.linalg.norm(lattice.points - lattice.points[end], axis=-1)
             both = np.bitwise_or.reduce(bit[blocked < _AT_STATION + lattice.radius])
             uses[end] = 1, both, both
-        # Pointer jumping adds up the bits along each route, until it leaves the section.
+        # Combine the bits along each route by pointer jumping, until the route leaves the section.
         jump = np.arange(len(lattice))
         jump[due] = onward[due]
         while True:
@@ -125,7 +127,7 @@ def find_ways(sections: Sections, routes: LatticeRoutes, metres: np.ndarray) -> 
 
 
 def _pieces(sections: Sections, routes: LatticeRoutes) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's bit [nodes], and [docks, nodes inside] whether its route runs forwards."""
+    """Return each node's bit [nodes], and whether routes run forwards [docks, nodes inside]."""
     nodes, points = np.flatnonzero(sections.of_node >= 0), routes.lattice.points
     places = np.c_[sections.of_node[nodes], points[nodes] // _PIECE]
     _, piece = np.unique(places, axis=0, return_inverse=True)
@@ -140,7 +142,7 @@ def _pieces(sections: Sections, routes: LatticeRoutes) -> tuple[np.ndarray, np.n
 
 
 def _follow(onward: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    """Return [nodes]: where the route from each node first reaches one that is not in `moving`."""
+    """Return [nodes]: the first node on each node's route that is not in `moving`."""
     end = np.arange(len(onward))
     end[moving] = onward[moving]
     while not np.array_equal(further := end[end[moving]], end[moving]):

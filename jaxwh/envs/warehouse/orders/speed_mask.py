@@ -39,7 +39,7 @@ def mask_path(value: Value, folder: Path) -> Path:
 
 
 def read_speed_mask(value: Value, folder: Path) -> tuple[SpeedMask, Mapping[str, bytes]]:
-    """Read a speed mask, and warn of any cells that Nav2 complains of.
+    """Read a speed mask, and warn of any cells that Nav2 would complain about.
 
     A cell's value from 1 to 100 gives the limit `base + multiplier * value`. There is no limit
     where the value is 0 or unknown, or where the result is 0, negative or over 100%.
@@ -71,17 +71,17 @@ def read_speed_mask(value: Value, folder: Path) -> tuple[SpeedMask, Mapping[str,
     notes = []
     if count := np.count_nonzero(plan.cells == UNKNOWN):
         notes.append(
-            f"has {count:,} unknown cells, which set no limit here, while Nav2 keeps the last one; "
+            f"has {count:,} unknown cells, which set no limit here but keep the last one in Nav2; "
             "to use every shade, give it mode: scale, free_thresh: 0 and occupied_thresh: 1"
         )
     if count := np.count_nonzero(invalid[plan.cells]):
         bounds = "outside 0 to 100%" if is_fraction else "below 0"
         notes.append(
-            f"has {count:,} cells whose limit is {bounds}, so they set none, as in Nav2; check "
+            f"has {count:,} cells whose limit is {bounds}, so they set no limit, as in Nav2; check "
             "base and multiplier"
         )
     if not notes and np.isinf(limits.min()):
-        notes.append("sets no limit anywhere; both a cell of 0 and a limit of 0 mean none")
+        notes.append("sets no limit anywhere; a cell of 0 and a limit of 0 both mean no limit")
     for note in notes:
         warnings.warn(value.located(f"the speed mask {note}"), stacklevel=2)
     return SpeedMask(limits, is_fraction, plan.resolution, plan.origin), plan.files
@@ -90,15 +90,16 @@ def read_speed_mask(value: Value, folder: Path) -> tuple[SpeedMask, Mapping[str,
 def _scale(value: Value, fields: Mapping[str, Value], is_fraction: bool) -> tuple[float, float]:
     """Return the base and the multiplier.
 
-    Nav2's node defaults to 0 and 1, unlike its samples, so one without the other is ambiguous.
+    Nav2's node defaults to 0 and 1, but its samples use 100 and -1. Giving only one of the two
+    would therefore be ambiguous.
     """
     given = [fields[key] for key in ("base", "multiplier") if key in fields]
     if not given and is_fraction:
         return _SAMPLE_SCALE
     if len(given) < 2:
         raise value.error(
-            "speed_mask needs both base and multiplier, as Nav2's costmap filter info server has "
-            "them; a cell's limit is base + multiplier * its value from 1 to 100"
+            "speed_mask needs both base and multiplier, as in Nav2's costmap filter info server; "
+            "a cell's limit is base + multiplier * its value from 1 to 100"
         )
     base, multiplier = (each.number(-_MAX_SCALE, _MAX_SCALE) for each in given)
     return base, multiplier

@@ -29,15 +29,15 @@ class Orders(Node):
     """The orders that wait for a robot.
 
     The shift's `seed` determines every order, so a queue of any length needs no storage. Only the
-    oldest are spelled out, on a board of W slots that the dispatcher chooses from.
+    oldest orders are stored, on a board of W slots that the dispatcher chooses from.
     """
 
     seed: Array  # uint32 [2]
-    arrived: Stream  # after the last order that has arrived
-    posted: Stream  # after the last order that has been put on the board
+    arrived: Stream  # the position after the last order that has arrived
+    posted: Stream  # the position after the last order that was put on the board
     number: Array  # int32 [W]: each order's number, from 0, or -1 in an empty slot
     placed: Array  # [W]: when it arrived
-    pick: Array  # int32 [W]: its stations
+    pick: Array  # int32 [W]: its pick station
     drop: Array
     completed: Array  # int32: the number of orders that have been dropped off
 
@@ -51,7 +51,7 @@ class Jobs(Node):
     station: Array  # int32: the dock of the task, which is a station or a charger
     drop: Array  # int32: the station that its order goes to
     since: Array  # int32: the step on which it became idle, or joined its station's queue
-    queued: Array  # bool: whether it has come near its station and asked for it
+    queued: Array  # bool: whether it has come near its station and joined the queue
     has_turn: Array  # bool: whether the station is reserved for it
     steps_aside: Array  # bool: whether its wait for the station is long enough to go to a bay
     serving: Array  # bool: whether it has arrived at the station
@@ -60,19 +60,19 @@ class Jobs(Node):
     parked: Array  # bool: whether it has arrived at that bay
     charge: Array  # the fraction of the battery that is left
     backs_off: Array  # bool: whether it is going to a bay to clear a jam
-    nearest: Array  # the metres that were left of its trip when it last made progress
+    nearest: Array  # the metres that remained of its trip when it last made progress
     deadline: Array  # int32: the step by which it must make progress again
     turns_until: Array  # int32: the step until which it turns on the spot to face its route
 
 
 class Permits(Node):
-    """Each robot's standing with the single-lane sections. Every field is [R]."""
+    """Each robot's reservations and waits at the single-lane sections. Every field is [R]."""
 
     way: Array  # int32: the way through a section that is reserved for it, or 0
     dock: Array  # int32: the destination that the way was reserved for
     awaited: Array  # int32: the section that it waits for, or -1
     waited: Array  # int32: the steps for which it has asked for a way, since it last got one
-    place: Array  # int32: its place in the line of waiting robots, from 1, or 0 if it is not held
+    place: Array  # int32: its place in the line of waiting robots, from 1, or 0 if not waiting
 
 
 class OrdersState(FleetState):
@@ -93,7 +93,7 @@ class OrdersState(FleetState):
 
 
 class OrdersParams(FleetParams):
-    """The params of `WarehouseOrders`, which adds those of the work to `FleetParams`."""
+    """The params of `WarehouseOrders`: those of `FleetParams`, and those that describe the work."""
 
     # the time for which a robot stays where it is after a collision, from 0 to 3,600 seconds
     recovery_seconds: float = 60.0

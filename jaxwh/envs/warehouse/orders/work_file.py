@@ -1,4 +1,4 @@
-"""Read a work file. A faulty one is refused with its name, the line and the cause."""
+"""Read a work file. An error message gives the file's name, the line and the cause."""
 
 import contextlib
 import dataclasses
@@ -38,9 +38,9 @@ from jaxwh.envs.warehouse.world.footprints import convex_hull, least_width, segm
 
 MAX_BYTES = 2**19
 MAX_CORNERS = 64  # of a speed limit's area
-MIN_RESERVE_MINUTES = 5.0  # of work, with which a robot sets off to charge
+MIN_RESERVE_MINUTES = 5.0  # the least battery life with which a robot may set off to charge
 
-# For each list, what messages call an entry, and how many there may be.
+# For each list: the name of one entry in messages, and the maximum number of entries.
 _LISTS = {
     "stations": ("a station", MAX_STATIONS),
     "flows": ("a flow", 4096),
@@ -57,8 +57,8 @@ _BATTERY_RANGES = {
     "charge_to": (0.0, 1.0),
 }
 _MIN_ORDERS_PER_HOUR = 1e-6  # a float32 must not round it to 0, which means no limit
-_MIN_LENGTH = 0.01  # m, of an aisle and across an area
-_ENTRY, _MASK_FOLDER = "work.yaml", "speed_mask"  # in the copy
+_MIN_LENGTH = 0.01  # m, the minimum length or width of an aisle or an area
+_ENTRY, _MASK_FOLDER = "work.yaml", "speed_mask"  # names in the copy of the work's files
 
 
 def as_work(source: Any) -> Work | None:
@@ -99,7 +99,7 @@ def work_files(path: Any) -> list[Path]:
         return []
     named = Path(os.path.expanduser(path))
     found = [Path(os.path.realpath(named))]
-    with contextlib.suppress(ValueError, OSError):  # reading would stop here too
+    with contextlib.suppress(ValueError, OSError):  # reading would fail at this point too
         fields = _top_fields(_document(_content(named, str(named)), str(named)))
         if "speed_mask" in fields:
             mask = mask_path(fields["speed_mask"], named.parent)
@@ -118,7 +118,7 @@ def _content(path: Path, name: str) -> bytes:
 
 
 def _document(content: bytes, file: str) -> Value:
-    """Parse the `content` of a `file`, whose name is empty if it stands for a Python mapping."""
+    """Parse the `content` of a `file`. The name is empty for content made from a Python mapping."""
     if len(content) > MAX_BYTES:
         raise InputError(f"{file or 'work'}: as YAML it is over the limit of {MAX_BYTES:,} bytes")
     try:
@@ -134,7 +134,10 @@ def _document(content: bytes, file: str) -> Value:
 
 
 def _top_fields(document: Value) -> dict[str, Value]:
-    """A heading with nothing under it counts as absent, but a blank rate is a mistake."""
+    """Return the top-level fields. An empty one counts as absent, except `orders_per_hour`.
+
+    A blank rate is a mistake, so it is kept in order to be reported.
+    """
     fields = document.fields(["stations"], _OPTIONAL_KEYS)
     return {key: x for key, x in fields.items() if not x.is_blank or key == "orders_per_hour"}
 

@@ -1,4 +1,4 @@
-"""The values in a work file, with the conversions that check them and name their lines."""
+"""The values in a work file, with conversions that check them and give line numbers in errors."""
 
 import dataclasses
 import os
@@ -21,12 +21,12 @@ MAX_COORDINATE = 1e7  # m, which allows for UTM coordinates
 class Value:
     """A value in a YAML document.
 
-    Each method looks only one level down, and limits how much it finds there. So aliases cannot
-    make a small file expand without bound.
+    Each method looks only one level down, and limits the number of entries that it accepts there.
+    YAML aliases therefore cannot make a small file expand without bound.
     """
 
     node: yaml.Node
-    label: str  # what messages call it
+    label: str  # its name in messages
     file: str = ""  # empty for a document that was made from a Python mapping
     subscripts: str = "work"  # where it is in that mapping
 
@@ -48,7 +48,7 @@ class Value:
         return self.is_scalar and not self.node.value.strip()
 
     def located(self, text: object) -> str:
-        """Return `text` after this value's file and line, or its place in the Python mapping."""
+        """Prefix `text` with this value's file and line, or its place in the Python mapping."""
         return (
             f"{self.file}, line {self.line}: {text}" if self.file else f"{self.subscripts}: {text}"
         )
@@ -76,7 +76,7 @@ class Value:
         return found
 
     def items(self, label: str, most: int) -> list["Value"]:
-        """Return a list's entries, of which there may be `most`. Messages call each `label`."""
+        """Return a list's entries, up to a limit of `most`. `label` names an entry in messages."""
         if not isinstance(self.node, yaml.SequenceNode):
             raise self.error(
                 f"{self.label} must be a list, in brackets or with a dash before each entry"
@@ -102,7 +102,7 @@ class Value:
         return unicodedata.normalize("NFC", " ".join(self.text().split()))
 
     def choice(self, choices: Sequence[str]) -> str:
-        """Return the one of `choices` that it names, in any case."""
+        """Return the one of `choices` that this value names, ignoring case."""
         if (text := self.text()).lower() not in choices:
             raise self.error(f"{self.label} must be {' or '.join(choices)}, not {text!r}")
         return text.lower()
@@ -149,7 +149,7 @@ class Value:
 
 class _Dumper(yaml.SafeDumper):
     def represent_other(self, value: Any) -> yaml.Node:
-        """Represent the types that stand for a plain one, such as paths and NumPy's numbers."""
+        """Represent types that convert to a plain one, such as paths and NumPy's numbers."""
         plain: Any
         if isinstance(value, Mapping):
             plain = dict(value)

@@ -50,7 +50,7 @@ def building_set(seeds: range, radius: float, outline: Outline = ()) -> SiteSet:
     """
 
     def build() -> dict[str, np.ndarray]:
-        with ThreadPoolExecutor(4) as pool:  # SciPy's searches let other threads run
+        with ThreadPoolExecutor(4) as pool:  # SciPy's searches release the GIL
             return pack(tuple(pool.map(lambda seed: building_site(seed, radius, outline), seeds)))
 
     package = Path(__file__).parents[4]
@@ -62,8 +62,8 @@ def building_set(seeds: range, radius: float, outline: Outline = ()) -> SiteSet:
 def building_site(seed: int, radius: float, outline: Outline = ()) -> Site:
     """Build the floor of one generated building.
 
-    Odd seeds get a different global planner's routes, so that a policy does not rely on the habits
-    of one planner.
+    Odd seeds use a different global planner, so that a policy does not overfit to the routes of one
+    planner.
     """
     plan, draws = generate_building(seed), np.random.RandomState([seed, 1])
     planner = Planner(draws.uniform(0.3, 6), draws.uniform(4, 15), draws.uniform(0.8, 1.3))
@@ -80,7 +80,7 @@ def building_site(seed: int, radius: float, outline: Outline = ()) -> Site:
     except InputError as error:
         raise InputError(f"this robot is too large for the buildings: {error}") from None
     obstructions = place_obstructions(site.routes, site.trips, site.forklift_lanes, draws)
-    # The moves are most of a site's memory, and only building it needs them.
+    # The moves take most of a site's memory, and are needed only to build it.
     lattice = dataclasses.replace(site.routes.lattice, moves=None)
     routes = dataclasses.replace(site.routes, lattice=lattice)
     return dataclasses.replace(site, obstructions=obstructions, notes=(), _routes=routes)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-_BORDER = 1.0  # m of solid ground round it
+_BORDER = 1.0  # m of blocked cells around the building
 
 
 class Zone(NamedTuple):

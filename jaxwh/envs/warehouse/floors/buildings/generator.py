@@ -20,7 +20,7 @@ _FILLINGS = zones.open_hall, zones.racks, zones.offices, zones.clutter, zones.pa
 # The relative frequency of each filling, for five kinds of building.
 _KINDS = (2, 8, 0, 0, 0), (1, 0, 7, 1, 1), (1, 1, 0, 8, 0), (0, 0, 2, 1, 7), (2, 3, 2, 1, 2)
 _LEAST_ZONE = 5.0  # m
-# The least connected area in m^2, and the clearance in m that it must have.
+# A building needs a connected area of at least this many m^2, with this clearance in m.
 _LEAST_AREA, _ROOM = 70.0, 0.36
 _YAML = "image: map.png\nresolution: {}\norigin: [0, 0, 0]\nnegate: 0\n"
 _YAML += "occupied_thresh: 0.65\nfree_thresh: 0.196\n"
@@ -59,7 +59,10 @@ def _attempt(kind: np.ndarray, draws: zones.Draws) -> Drawing:
 
 
 def _divide(drawing: Drawing, zone: Zone, kind: np.ndarray, draws: zones.Draws, cuts: int) -> None:
-    """Binary space partitioning. Doors are cut last, through whatever stands by the wall."""
+    """Divide a zone by binary space partitioning.
+
+    Doors are cut last, so that they also clear any obstacles next to the wall.
+    """
     zone = zone.lengthwise
     if not cuts or zone.length < 2 * _LEAST_ZONE:
         _FILLINGS[draws.choice(len(kind), p=kind)](drawing, zone, draws)
@@ -68,7 +71,7 @@ def _divide(drawing: Drawing, zone: Zone, kind: np.ndarray, draws: zones.Draws, 
     for half in (zone._replace(right=at), zone._replace(left=at)):
         _divide(drawing, half, kind, draws, cuts - 1)
     middle, walled = (zone.bottom + zone.top) / 2, draws.rand() < 0.5
-    if draws.rand() < 0.5:  # a corridor that joins whatever ends here
+    if draws.rand() < 0.5:  # a corridor along the cut, which joins the aisles that end there
         width = draws.uniform(1.0, 2.6)
         drawing.box(zone, (at, middle), (width, zone.width), solid=False)
         at += draws.choice([-1, 1]) * width / 2

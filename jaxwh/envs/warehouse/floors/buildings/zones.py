@@ -44,7 +44,7 @@ def racks(drawing: Drawing, zone: Zone, draws: Draws) -> None:
 
 
 def offices(drawing: Drawing, zone: Zone, draws: Draws) -> None:
-    """Rooms on both sides of a corridor. Most are dead ends, and some lead into the next."""
+    """Add rooms on both sides of a corridor. Most are dead ends, and some connect to the next."""
     zone, width, wall = zone.lengthwise, draws.uniform(1.0, 2.3), draws.uniform(0.08, 0.25)
     middle = zone.bottom + zone.width * draws.uniform(0.35, 0.65)
     for near, far in ((middle - width / 2, zone.bottom), (middle + width / 2, zone.top)):

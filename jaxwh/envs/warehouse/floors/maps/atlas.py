@@ -1,6 +1,6 @@
-"""Many grids side by side in one, as in a texture atlas, so that one program can read any.
+"""Pack many grids into one, as in a texture atlas, so that one program can read any of them.
 
-Rays and contact are worked out in cells, so the maps need not have cells of one size.
+Rays and contacts are computed in units of cells, so the maps may have different cell sizes.
 """
 
 import dataclasses
@@ -41,7 +41,7 @@ class Atlas(NamedTuple):
 def pack(grids: Sequence[Grid]) -> Atlas:
     """Pack grids into an atlas by shelf packing, tallest first.
 
-    Each has a blocked border, so no ray leaves its own grid.
+    Each grid has a blocked border, so no ray leaves its own grid.
     """
     shapes = np.array([grid.blocked.shape for grid in grids])
     width = min(max(shapes[:, 1].max(), 1.05 * math.sqrt(shapes.prod(1).sum())), _MAX_SIDE)

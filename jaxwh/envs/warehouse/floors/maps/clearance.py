@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from jaxwh.core.errors import InputError
 from jaxwh.envs.warehouse.floors.maps.grid import Grid
 
-OPEN = 3.0  # m; any more clearance counts as this much
+OPEN = 3.0  # m; larger clearances are clipped to this
 
-_OUTLINE_STEP = 0.05  # m; it overstates the robot's clearance by a millimetre at most
+_OUTLINE_STEP = 0.05  # m; this step overstates the robot's clearance by a millimetre at most
 _MAX_OUTLINE = 20_000_000  # points
 _LINE_STEP = 0.15  # m
 
@@ -18,8 +18,8 @@ _LINE_STEP = 0.15  # m
 class Clearance:
     """The distance from points to the outline of a grid's blocked cells.
 
-    Using the outline makes it as accurate for large cells as for small ones, and makes its cost
-    proportional to the walls' length and not to the image's area.
+    With the outline, the result is as accurate for large cells as for small ones, and the cost is
+    proportional to the length of the walls and not to the area of the image.
     """
 
     def __init__(self, grid: Grid) -> None:

@@ -13,14 +13,15 @@ from jaxwh.envs.warehouse.floors.maps.site import build_site
 from jaxwh.envs.warehouse.floors.maps.site_set import SiteSet
 from jaxwh.envs.warehouse.floors.maps.trips import GOALS
 
-MAX_ROUTE_ENTRIES = 200_000_000  # goals x nodes, of all the maps: a program holds 2 GB at most
+MAX_ROUTE_ENTRIES = 200_000_000  # goals x nodes over all maps; keeps a program within 2 GB
 
 _GOALS_IN_ALL, _FEWEST_GOALS = 1024, 4  # so that up to 32 maps each get the full number of goals
 
 
 def floor_set(plan: Plan | PlanSet, *options: Any) -> FloorSet:
     """Build floors from the values of `tidy_options`, `radius`, `return_trips` and `outline`."""
-    return _floor_set(getattr(plan, "names", ()), plan, *options)  # equal sets may differ in names
+    # Sets that compare equal may have different names, so the names are part of the cache key.
+    return _floor_set(getattr(plan, "names", ()), plan, *options)
 
 
 @functools.lru_cache(maxsize=4)
@@ -45,7 +46,7 @@ def _floor_set(
         sites.append(build(each, size, radius, num_goals=goals))
         if (entries := entries + sites[-1].routes.to_go.size) > MAX_ROUTE_ENTRIES:
             raise InputError(
-                f"{plan}: the routes on the first {len(sites):,} already take over "
-                f"{MAX_ROUTE_ENTRIES:,} entries, which is the limit; give fewer"
+                f"{plan}: the route tables of the first {len(sites):,} maps exceed the limit of "
+                f"{MAX_ROUTE_ENTRIES:,} entries; give fewer maps"
             )
     return SiteSet(sites, names)

@@ -21,7 +21,7 @@ _RADIUS_STEP = 0.6  # m
 
 
 class Cells:
-    """A `Structure` that reads the `_tables` of a grid, through a `frame` and a size of `cell`."""
+    """A `Structure` that reads a grid's `_tables`, placed by a `frame` and scaled by `cell`."""
 
     cell: Any
     frame: Any
@@ -61,7 +61,7 @@ class Cells:
         return kinds & 2 != 0, kinds & 1 != 0
 
     def _cells(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
-        """Points in the map's frame as [..., 1], in cells."""
+        """Convert points in the map's frame to grid coordinates [..., 1], in cells."""
         u, v = (jnp.asarray(part)[..., None] / self.cell for part in self.frame.to_grid(x, y))
         return u, v
 
@@ -77,13 +77,13 @@ class Grid(Cells):
     Blocked cells that connect to the outside are walls, and others are racks.
     """
 
-    blocked: np.ndarray  # bool [rows, columns]: the part of the plan with floor, and a border
+    blocked: np.ndarray  # bool [rows, columns]: the plan, cropped to its floor, plus a border
     cell: float  # m
     frame: Frame
 
     @classmethod
     def of(cls, plan: Plan, cell: float) -> "Grid":
-        """Crop a plan to its free cells, of which it must have one, and add a border."""
+        """Crop a plan to its free cells, and add a border. At least one cell must be free."""
         free = plan.cells == FREE
         (bottom, top), (left, right) = (np.flatnonzero(free.any(x))[[0, -1]] for x in (1, 0))
         free = free[bottom : top + 1, left : right + 1]
@@ -125,7 +125,8 @@ class Grid(Cells):
             steps = cells_to_next(self.blocked)
             is_wall = steps == cells_to_next(self.walls)
             runs = (2 * np.minimum(steps, most) + is_wall).astype(np.min_scalar_type(2 * most + 1))
-            tables[size] = Table(runs.T.ravel())  # a body's rows share cache lines
+            # Transpose it, so that a body's rows share cache lines.
+            tables[size] = Table(runs.T.ravel())
         return tables[size].read()
 
 

@@ -21,7 +21,7 @@ class Shades(NamedTuple):
 
     values: np.ndarray  # uint8 [rows, columns], from the lowest row up
     opaque: np.ndarray | None  # bool, likewise; None if the format has no transparency
-    suffix: str  # for a file of its format
+    suffix: str  # the file extension for the image's format
     spare: int  # bytes after the last pixel, other than a final line break
 
 
@@ -29,7 +29,7 @@ def read_shades(path: Path) -> Shades:
     """Read a PGM, PNG or BMP image as grey levels."""
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            opened = Image.open(path, formats=list(_FORMATS))  # which reads only the header
+            opened = Image.open(path, formats=list(_FORMATS))  # this reads only the header
         with opened:
             check_size(*opened.size)
             if path.stat().st_size > _MAX_BYTES:
@@ -50,13 +50,13 @@ def read_shades(path: Path) -> Shades:
         cause = "it is not a PGM, PNG or BMP"
     except InputError as error:
         cause = str(error)
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow's decoders raise each
+    except (OSError, ValueError, SyntaxError) as error:  # Pillow's decoders raise all three
         cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
     raise InputError(f"cannot use its image {path}: {cause}")
 
 
 def _without_padding(image: Any, content: bytes) -> tuple[Image.Image, int]:
-    """Return a binary PGM with exactly one blank after its header, and `Shades.spare`.
+    """Return a binary PGM with exactly one whitespace byte after its header, and `Shades.spare`.
 
     A file saved on Windows may have two. Pillow would read the second as a pixel, and shift the
     map.
@@ -72,7 +72,8 @@ def _without_padding(image: Any, content: bytes) -> tuple[Image.Image, int]:
     spare = len(data[size + blanks :].strip(_BLANKS))
     if not blanks:
         return image, spare
-    if spare or not data[size:].strip(_BLANKS):  # it fits neither way, or both
+    # The size fits neither interpretation of the whitespace, or fits both.
+    if spare or not data[size:].strip(_BLANKS):
         raise InputError(
             f"it has {extra:,} bytes more than its header says, so it is unclear which are pixels; "
             "save it again, or copy it as binary and not as text"

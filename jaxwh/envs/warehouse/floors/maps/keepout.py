@@ -7,14 +7,15 @@ import numpy as np
 from jaxwh.envs.warehouse.floors.maps.grid import Grid
 from jaxwh.envs.warehouse.floors.maps.plan import OCCUPIED, Frame, Plan
 
-_ROWS_AT_ONCE = 256  # which bounds the memory that a large map takes
+_ROWS_AT_ONCE = 256  # limits the memory used for a large map
 
 
 def with_keepout(grid: Grid, mask: Plan) -> Grid:
     """`grid` with the mask's occupied cells blocked too.
 
-    A mask has its own origin and resolution. One with no unit lies cell for cell on its map. A
-    cell is barred if its centre is in a zone, or if it holds the centre of one of a zone's cells.
+    A mask has its own origin and resolution. A mask with no resolution matches its map cell by
+    cell. A cell is blocked if its centre is in a zone, or if it contains the centre of one of a
+    zone's cells.
     """
     zones, cell = mask.cells == OCCUPIED, mask.resolution or grid.cell
     blocked = grid.blocked.copy()
@@ -36,8 +37,8 @@ def _laid_on(
 ) -> tuple[tuple[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
     """Map the true `cells` in a band of rows, from row `first`, on to another grid of this `shape`.
 
-    It returns their rows and columns, and those of the cells under their centres. Any that fall
-    outside the other grid are left out.
+    Return the rows and columns of those cells, and the rows and columns of the target cells under
+    their centres. Cells that fall outside the target grid are left out.
     """
     row, column = np.nonzero(cells[first : first + _ROWS_AT_ONCE])
     row = row + first

@@ -17,10 +17,10 @@ _SLACK = 0.02  # m of clearance beside the robot that a node needs
 _SQUEEZE = 0.15  # m of clearance beside the robot below which a gap counts as narrow
 MAX_AREA = 400_000  # m^2, of the rectangle round the free cells
 
-# The node spacing, by the largest free area in m^2 that it is used for. Each divides 0.5, so that
-# nodes fall on the centres of 1 m cells.
+# The node spacing in m, keyed by the largest free area in m^2 that uses it. Each spacing divides
+# 0.5, so that nodes fall on the centres of 1 m cells.
 _SPACINGS = {1_600: 0.1, 4_500: 1 / 6, 40_000: 0.25, MAX_AREA: 0.5}
-# Knight's moves too: with them a route is at most 3% longer than the straight line it follows.
+# With the knight's moves, a route is at most 3% longer than the straight line that it follows.
 _MOVES = [(i, j) for j in range(-2, 3) for i in range(-2, 3) if i * i + j * j in (1, 2, 5)]
 
 
@@ -29,11 +29,11 @@ class Lattice:
     """A graph of evenly spaced positions where the robot fits."""
 
     spacing: float
-    corner: np.ndarray  # [2], the place in column 0 and row 0
+    corner: np.ndarray  # [2]: the position of column 0 and row 0
     shape: tuple[int, int]  # rows and columns
     places: np.ndarray  # int [nodes, 2]: each node's column and row
     clearance: np.ndarray  # [nodes]
-    moves: sparse.csr_array  # [nodes, nodes]: their lengths, both ways
+    moves: sparse.csr_array  # [nodes, nodes]: the length of each move, in both directions
     radius: float  # of the robot
 
     def __len__(self) -> int:
@@ -45,12 +45,12 @@ class Lattice:
 
     @property
     def on_line(self) -> np.ndarray:
-        """bool [nodes]: which are on the centre line of a passage. A plain lattice has none."""
+        """bool [nodes]: whether a node is on a passage's centre line. A plain lattice has none."""
         return np.zeros(len(self), bool)
 
     @property
     def fits(self) -> float:
-        """The least clearance of a node."""
+        """The minimum clearance that a node needs."""
         return self.radius + _SLACK
 
     @property
@@ -64,7 +64,7 @@ class Lattice:
         return int(np.count_nonzero(~self.on_line)) * self.spacing**2
 
     def place_of(self, points: np.ndarray) -> np.ndarray:
-        """Return the column and row [..., 2] of the place nearest to each point [..., 2]."""
+        """Return the column and row [..., 2] of the grid position nearest each point [..., 2]."""
         places = np.rint((points - self.corner) / self.spacing).astype(np.int32)
         return np.clip(places, 0, np.array(self.shape[::-1], np.int32) - 1)
 
@@ -73,7 +73,7 @@ class Lattice:
         return self
 
     def joined_to(self, other: "Lattice") -> "Lattice":
-        """Return the connected components that hold those of `other`, which covers less floor."""
+        """Return only the connected components that contain `other`, a smaller lattice."""
         regions, points = (
             self.regions(),
             other.points[np.unique(other.regions(), return_index=True)[1]],
@@ -141,6 +141,6 @@ def check_area(grid: Grid) -> None:
     _, (width, height) = grid.extent
     if width * height > MAX_AREA:
         raise InputError(
-            f"its floor spans {width:,.0f} x {height:,.0f} m at {grid.cell:g} m to a cell, and the "
+            f"its floor spans {width:,.0f} x {height:,.0f} m at {grid.cell:g} m per cell, and the "
             f"limit is {MAX_AREA:,} square metres; is its cell_size or resolution right?"
         )

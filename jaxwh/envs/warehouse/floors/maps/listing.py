@@ -1,6 +1,6 @@
 """Find the maps in a list or a folder, and pair each with its keep-out mask.
 
-Only names are used, because a mask is written exactly like a map. Nav2's own masks are named
+Only file names are used, because a mask has the same format as a map. Nav2's own masks are named
 `depot_keepout`, `warehouse_keepout_mask`, `keepout_mask`, `depot_speed` or `speed_mask`.
 """
 
@@ -44,8 +44,8 @@ def split_sources(source: Any) -> Sequence[Any]:
 def walk(folder: Path) -> tuple[list[Path], list[Path]]:
     """List a folder and its subfolders, following links and skipping hidden names.
 
-    Each real folder is visited once. A link to a folder above the link itself is skipped, because
-    it leads back to where the search already is.
+    Each real folder is visited once. A link to one of its own parent folders is skipped, because it
+    would lead back into the search.
 
     Args:
         folder: where to start.
@@ -86,7 +86,7 @@ def find_maps(folder: Path) -> dict[Path, Path | None]:
     maps: dict[Path, Path | None] = {}
     masks = []
     for path in walk(folder)[1]:
-        # A subfolder that is named only for masks, such as `keepout`, says what its files are.
+        # A subfolder with a name such as `keepout` or `masks` marks all its files as masks.
         holds_masks = path.parent != folder and set(_subject(path.parent.name)) <= _OTHER_MASKS
         name = f"{path.parent.name} {path.stem}" if holds_masks else path.stem
         if _KEEPOUT.search(name):
@@ -94,7 +94,7 @@ def find_maps(folder: Path) -> dict[Path, Path | None]:
         elif _OTHER_MASKS.intersection(_words(name)):
             warnings.warn(
                 f"{path} is left out, because by its name it is a speed mask or another mask that "
-                "is not simulated; if it is a map, list it",
+                "is not simulated; if it is a map, list the map files instead of their folder",
                 stacklevel=2,
             )
         else:
@@ -119,7 +119,7 @@ def _owner(mask: Path, below: dict[Path, list[Path]]) -> Path:
     for folder in mask.parents:
         maps = below.get(folder, [])
         found = [x for x in maps if _subject(x.stem) == subject]
-        # `depot/map.yaml` also goes by the name of its folder.
+        # A map such as `depot/map.yaml` can also be named by its folder.
         found = found or [x for x in maps if _subject(f"{x.parent.name} {x.stem}") == subject]
         if found := found or ([] if subject else maps):
             found = [x for x in found if x.parent == folder] or found

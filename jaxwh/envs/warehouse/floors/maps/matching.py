@@ -5,14 +5,14 @@ from scipy.spatial import KDTree
 
 from jaxwh.envs.warehouse.floors.maps.plan import OCCUPIED, Plan
 
-_MATCHING_SHARE = 0.9  # of each map's obstacles that the other must have too
+_MATCHING_SHARE = 0.9  # the fraction of each map's obstacles that the other must also have
 _MOST_SAMPLES = 20_000
 
 
 def same_building(first: Plan, second: Plan, cell_size: float) -> bool:
     """Whether nearly all obstacles of each map are at the same places in the other.
 
-    That holds for a copy which was saved in another format, padded, resampled or touched up.
+    This is true for a copy that was saved in another format, padded, resampled or retouched.
 
     Args:
         first: a map.

@@ -1,4 +1,4 @@
-"""A map's lanes for forklifts and for pedestrians, and the places on them to start at."""
+"""Build a map's lanes for forklifts and for pedestrians, and the start positions on them."""
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +11,13 @@ from jaxwh.envs.warehouse.floors.maps.plan import Frame
 from jaxwh.envs.warehouse.floors.maps.roadmap import Roadmap, find_roadmap, to_line
 from jaxwh.envs.warehouse.types import PEDESTRIAN_RADIUS, ROBOT_RADIUS
 
-# Pairs of a clearance and a junction spacing, in metres, tried in turn until one gives enough start
-# positions. The first try keeps forklifts to aisles where the robot can pass them.
-_PASSING = 0.6  # m, in addition to the robot's width
+_PASSING = 0.6  # m of clearance, in addition to the robot's width, for it to pass a forklift
 _FOR_SHIFTS = 0.2  # m of extra clearance for forklift lanes in a long shift
+# Pairs of a clearance and a junction spacing, in metres, tried in turn until one gives enough start
+# positions. For forklifts, the aisles in which the robot can pass them are tried before these.
 _DRIVEN = (0.98, 5.0), (0.98, 2.5)
 _WALKED = (0.45, 3.5), (0.45, 1.5)
-_ENOUGH = 14  # places to start at
+_ENOUGH = 14  # start positions
 
 _MAX_REACH, _OVERSHOOT = 1.2, 0.02  # m that a pedestrian may stray beside a lane, and beyond it
 _FORKLIFT_GAP = 2 * FORKLIFT_SWEEP + 0.05
@@ -31,7 +31,7 @@ def lay_networks(
     With `for_shifts`, forklifts get one connected network of aisles in which a robot can pass them.
     A forklift on a short, narrow lane of its own would close that aisle for the whole shift.
     """
-    # Of two starting places so far apart, the robot can be in the way of only one.
+    # With start positions this far apart, the robot cannot block two of them at once.
     forklifts_apart = 2 * (FORKLIFT_SWEEP + lattice.radius) + 0.05
     people_apart = 2 * (PEDESTRIAN_RADIUS + lattice.radius) + 0.2
     passing = round(_PASSING + 2 * max(lattice.radius, ROBOT_RADIUS), 9)
@@ -55,8 +55,8 @@ def lay_networks(
 def _for_forklifts(roadmap: Roadmap, frame: Frame, apart: float, connected: bool) -> Lanes:
     """Build forklift lanes that are far enough apart for forklifts to meet only at junctions.
 
-    Reservations keep two forklifts out of one junction. Of two lanes that are too close, the
-    shorter is dropped. If they must be `connected`, only the largest network is kept.
+    Reservations keep two forklifts from sharing a junction. If two lanes are too close, the shorter
+    one is dropped. With `connected`, only the largest network is kept.
     """
     lengths = np.linalg.norm(roadmap.ends[:, 1] - roadmap.ends[:, 0], axis=-1)
     roadmap = roadmap.part(np.argsort(-lengths, stable=True)[: (lengths >= _FORKLIFT_GAP).sum()])
@@ -82,20 +82,20 @@ def _for_forklifts(roadmap: Roadmap, frame: Frame, apart: float, connected: bool
 
 
 def _in_pairs(tables: dict[str, np.ndarray], arrival: np.ndarray) -> np.ndarray:
-    """Order the lanes in pairs that lie apart and, where possible, in the same network.
+    """Order the `arrival` lanes in pairs that are far apart and, if possible, in one network.
 
-    Only one forklift starts in each pair. No network therefore starts with every junction taken,
+    Only one forklift starts in each pair. As a result, no network starts with every junction taken,
     which would be a deadlock.
     """
     label = _networks(tables)[tables["end"][arrival]]
     networks = sorted((arrival[label == x] for x in np.unique(label)), key=lambda x: len(x) % 2)
-    # Junctions are numbered across the floor, so the two halves of a network are shuffled together.
+    # Junctions are numbered in order across the floor, so interleave the two halves of a network.
     shuffled = [x[np.argsort(np.arange(len(x)) % -(-len(x) // 2), stable=True)] for x in networks]
     return np.concatenate([arrival[:0], *shuffled])
 
 
 def _networks(tables: dict[str, np.ndarray]) -> np.ndarray:
-    """Return the number of each junction's connected network."""
+    """Return the index of the connected component that each junction belongs to."""
     joins = np.ones(len(tables["start"])), (np.int32(tables["start"]), np.int32(tables["end"]))
     return sparse.csgraph.connected_components(sparse.coo_array(joins))[1]
 
@@ -105,7 +105,8 @@ def _for_pedestrians(roadmap: Roadmap, frame: Frame, forklifts: Lanes, apart: fl
     length, count = tables["length"], len(roadmap.ends)
     if not count:
         return as_lanes(tables)
-    # Whoever turns from beside one lane must not land beyond the far end of the next.
+    # Limit the sideways offset, so that a pedestrian who turns into the next lane is not already
+    # beyond its end.
     shortest = np.full(len(tables["arrival"]), np.inf)
     np.minimum.at(shortest, tables["start"], length)
     beside = np.tile(roadmap.clearance, 2) - PEDESTRIAN_RADIUS - RACK_GAP
@@ -146,7 +147,7 @@ def _near(points: np.ndarray, metres: float) -> np.ndarray:
 
 
 def _earliest(count: int, clashes: np.ndarray) -> np.ndarray:
-    """Return a bool [count] mask that greedily keeps each item that clashes with no earlier one."""
+    """Return bool [count], greedily keeping each item that clashes with no earlier kept item."""
     kept = np.ones(count, bool)
     for first, second in sorted(clashes.tolist()):
         kept[second] &= not kept[first]

@@ -1,6 +1,6 @@
 """Place obstacles that the map does not show: groups of people, and parked forklifts.
 
-Each lies on a route and leaves a way past, so the robot has to leave its route and find that way.
+Each obstruction lies on a route but leaves room to pass, so the robot has to go around it.
 This is NumPy code.
 """
 
@@ -20,10 +20,10 @@ from jaxwh.envs.warehouse.types import FORKLIFT_HALF_LENGTH, FORKLIFT_HALF_WIDTH
 MOST_IN_A_GROUP = 4
 
 _TRIES, _SHARE = 80, 0.5  # placements tried on a floor, and the fraction of trips that may meet one
-_SPREAD = 1.3  # m from a group's first member
-_SPARE = 0.12  # m on each side of the robot, in the way past
-_DETOUR = 3.0  # m from the obstruction, within which that way lies
-_FROM_ENDS = 2.8  # m from a trip's start and dock
+_SPREAD = 1.3  # m, the maximum distance from a group's first member
+_SPARE = 0.12  # m of clearance on each side of the robot as it passes
+_DETOUR = 3.0  # m from the obstruction, within which the robot must be able to pass
+_FROM_ENDS = 2.8  # m, the minimum distance from a trip's start and dock
 
 
 class Obstructions(NamedTuple):
@@ -49,7 +49,7 @@ def place_obstructions(
         node = paths[draws.randint(len(paths)), draws.randint(paths.shape[1])]
         near = np.flatnonzero((x - x[node]) ** 2 + (y - y[node]) ** 2 <= _DETOUR**2)
         people, forklift = nobody.copy(), no_forklift
-        # Forklifts do not see each other, so one parks only where no other drives.
+        # Forklifts do not sense each other, so park one only away from the forklift lanes.
         off_lanes = to_line(xy[node], starts, ends).min() > 2 * FORKLIFT_SWEEP
         if off_lanes and lattice.clearance[node] > FORKLIFT_SWEEP and draws.rand() < 0.6:
             forklift = np.array([*xy[node], draws.uniform(-math.pi, math.pi)])
@@ -114,7 +114,7 @@ def _leaves_a_way(routes: LatticeRoutes, near: np.ndarray, gap: np.ndarray) -> b
         picture[row, column] = free
         return ndimage.label(picture, np.ones((3, 3)))[0][row, column]
 
-    # Close by, a way has to be roomy. Further off it may be as tight as the floor is.
+    # Near the obstruction, the way past needs spare clearance. Further away, any node will do.
     room = lattice.radius + _SPARE
     free = (gap >= room) & ((lattice.clearance[near] >= room) | (gap > 2 * room))
     before, after, rim = parts(np.ones_like(free)), parts(free), free & (gap > 3 * room)

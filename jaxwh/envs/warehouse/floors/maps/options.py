@@ -34,7 +34,7 @@ def tidy_options(
         check_number("cell_size", cell_size, MIN_CELL, MAX_CELL)
         plans = plan.plans if isinstance(plan, PlanSet) else [plan]
         if all(each.resolution not in (None, cell_size) for each in plans):
-            raise InputError(f"{plan}: its resolution gives the size of a cell, not cell_size")
+            raise InputError(f"{plan}: its resolution sets the cell size, so leave out cell_size")
     if isinstance(plan, PlanSet):
         for name, value in {"entrance": entrance, "docks": docks, "keepout": keepout}.items():
             if value is not None:

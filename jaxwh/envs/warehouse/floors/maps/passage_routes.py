@@ -1,4 +1,4 @@
-"""Routes through passages: their centre lines as extra nodes, and waypoints that keep to them."""
+"""Routes through passages: extra nodes along their centre lines, and waypoints on those lines."""
 
 import dataclasses
 import functools
@@ -23,12 +23,13 @@ _LINE_UP = 0.7  # m around a passage's mouth where the floor beside its centre l
 class PassageLattice(Lattice):
     """A lattice whose last nodes lie along the centre lines of passages, each line in order.
 
-    Those nodes are between the places of the lattice, so they may share a place with another node.
+    These nodes lie between the lattice's grid positions, so their entry in `places` may be the same
+    as another node's.
     """
 
     line: np.ndarray  # int [nodes]: the number of the passage, or -1 for an ordinary node
     inside: np.ndarray  # bool [nodes]: where the robot must drive straight
-    shift: np.ndarray  # [nodes, 2]: metres from the node's place
+    shift: np.ndarray  # [nodes, 2]: the offset in metres from the node's grid position
 
     @functools.cached_property
     def points(self) -> np.ndarray:
@@ -51,7 +52,7 @@ class PassageLattice(Lattice):
         for number in np.unique(self.line[self.on_line]):
             line = self.line == number
             tips, mouths = self.points[line][[0, -1]], self.points[line & self.inside][[0, -1]]
-            # This stops short of the line's tip, which may be in the middle of an aisle.
+            # The costly area stops short of the line's tip, which may be mid-aisle.
             radii = np.linalg.norm(tips - mouths, axis=-1) - self.spacing
             for near in tree.query_ball_point(mouths, np.clip(radii, 0, _LINE_UP)):
                 cost[near] = np.maximum(cost[near], MARGIN_COST)
@@ -93,17 +94,17 @@ def with_passages(lattice: Lattice, passages: list[Passage]) -> Lattice:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PassageRoutes(LatticeRoutes):
-    """Routes whose waypoints cut no corner into or out of a passage.
+    """Routes whose waypoints do not cut corners into or out of a passage.
 
-    A waypoint waits where the route joins a centre line, until the robot is on that line. It then
-    stays on the line until the robot has room to turn again.
+    The waypoint stays where the route joins a centre line until the robot is on that line. It then
+    follows the line until the robot has room to turn again.
     """
 
     lattice: PassageLattice
 
     @functools.cached_property
     def nearest(self) -> np.ndarray:
-        """Like `LatticeRoutes.nearest`, but every place that a centre line crosses is on it."""
+        """Like `LatticeRoutes.nearest`, but a cell crossed by a centre line maps to that line."""
         lattice, number = self.lattice, super().nearest
         nodes = np.flatnonzero(lattice.on_line)
         around = np.indices((3, 3)).reshape(2, -1).T - 1
@@ -115,7 +116,7 @@ class PassageRoutes(LatticeRoutes):
         return number
 
     def careful(self) -> np.ndarray:
-        """Like `LatticeRoutes.careful`, but on and before a centre line it keeps to that line."""
+        """Like `LatticeRoutes.careful`, but aim along the centre line on or just before one."""
         near = []
         for onward in self.onward:
             committed, _ = self._on_course(onward)
@@ -143,10 +144,11 @@ class PassageRoutes(LatticeRoutes):
         return aims
 
     def _on_course(self, onward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return two bool [nodes] for the routes to one dock.
+        """Return two bool [nodes] masks for the routes to one dock.
 
-        The first marks the nodes whose route follows a centre line into a passage, or is inside
-        one. The second adds those that are still leaving a passage, with little room to turn.
+        The first marks the nodes that are inside a passage, or whose route follows a centre line
+        into one. The second also marks the nodes that are leaving a passage and have little room to
+        turn.
         """
         lattice, committed = self.lattice, self.lattice.inside.copy()
         nodes = np.flatnonzero(lattice.on_line)

@@ -1,9 +1,9 @@
 """Find the doors and short corridors that a long robot can pass straight, but cannot turn in.
 
-A robot that drives along a line sweeps a strip as wide as itself, and anything that it sweeps
-beyond the line's ends lies within its turning circle there. So a passage is a straight line that
-has room for that strip all along, and room for the turning circle at both ends. This is NumPy
-code, in metres in the grid's own frame.
+A robot that drives along a line sweeps a strip as wide as itself. Anything that it sweeps beyond
+the ends of the line lies within its turning circle at those ends. A passage is therefore a straight
+line with room for that strip along its length, and room for the turning circle at both ends. This
+is NumPy code, in metres in the grid's own frame.
 """
 
 import math
@@ -21,9 +21,9 @@ from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 Outline = tuple[tuple[float, float], ...]  # a footprint's corners in the robot's frame
 
 _SIDE = 0.08  # m of clearance on each side of the robot, and around it where it turns
-_LONGEST = 4.0  # m of corridor; a passage may be longer by the robot's turning circle
+_LONGEST = 4.0  # m, the longest corridor; a passage may add the robot's turning diameter
 _LEAD = 1.0  # m at most that the centre line continues into the open floor at each end
-_WAY_ROUND = 6.0  # m; a passage is not needed if another way between its ends keeps this near it
+_WAY_ROUND = 6.0  # m; a passage is dropped if another route between its ends stays this close
 _SEEDS_APART = 0.25  # m
 _CHECK_STEP = 0.025  # m
 # The angles to try around a direction: first coarsely, and then around the best of those.
@@ -36,7 +36,7 @@ class Passage(NamedTuple):
     points: np.ndarray  # [n, 2]
     clearance: np.ndarray  # [n]
     inside: np.ndarray  # bool [n]: where the robot must drive straight
-    links: np.ndarray  # int [links, 2]: moves from one of the other points to a lattice node
+    links: np.ndarray  # int [links, 2]: moves from a point that is not `inside` to a lattice node
     ends: np.ndarray  # int [2]: a node on each side, beside the first point with room to turn
 
 
@@ -45,7 +45,7 @@ def find_passages(lattice: Lattice, clearance: Clearance, outline: Outline) -> l
 
     Args:
         lattice: the positions where the robot can turn on the spot.
-        clearance: of the grid that the lattice was laid on.
+        clearance: the clearance of the grid that the lattice was built on.
         outline: the robot's corners in metres, with x ahead and y to the left. A disc has none.
 
     Returns:
@@ -78,7 +78,7 @@ class _Search:
 
     def _through(self, point: np.ndarray, angle: float) -> Passage | None:
         """Return the passage through a gap, if there is one."""
-        # A line that aims at a spot with barely room to turn can miss it, so aim at a roomier one.
+        # A line aimed at a spot with barely room to turn can miss it, so retry with more room.
         for room in (self.turning, self.turning + self.step, self.turning + 2 * self.step):
             if (line := self._widest_line(point, angle, room)) is None:
                 break
@@ -89,7 +89,7 @@ class _Search:
     def _gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the middles [n, 2] of narrow gaps, and the angle [n] that leads through each.
 
-        They include gaps a little wider than the turning circle, which the lattice can miss.
+        Gaps a little wider than the turning circle are included, since the lattice can miss them.
         """
         lattice, clearance = self.lattice, self.clearance
         most = lattice.fits + lattice.spacing
@@ -102,7 +102,8 @@ class _Search:
         halves = np.linalg.norm(far - near, axis=-1) / 2
         kept = np.flatnonzero((halves >= self.least) & (halves < most))
         middles = (near + far) / 2
-        kept = kept[clearance.at(middles[kept]) > 0.95 * halves[kept]]  # the two sides face
+        # Keep only the gaps whose two sides face each other.
+        kept = kept[clearance.at(middles[kept]) > 0.95 * halves[kept]]
         kept = kept[np.argsort(halves[kept], stable=True)]
         _, narrowest = np.unique(middles[kept] // _SEEDS_APART, axis=0, return_index=True)
         kept = kept[np.sort(narrowest)]
@@ -112,9 +113,10 @@ class _Search:
     def _widest_line(
         self, point: np.ndarray, angle: float, room: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Fit the widest clear strip that leads through a gap to a clearance of `room` each way.
+        """Fit the widest clear strip through a gap that reaches a clearance of `room` at each end.
 
-        It returns a point on the strip's centre line and its direction, or None if there is none.
+        Return a point on the strip's centre line and its direction, or None if there is no such
+        strip.
         """
         for turns in _TURNS:
             angles = angle + turns
@@ -130,7 +132,7 @@ class _Search:
             beside = (x < front[:, None]) & (x > -back[:, None])
             high = y.min(1, where=beside & (y >= 0), initial=self.turning + self.lattice.spacing)
             low = y.max(1, where=beside & (y < 0), initial=-self.turning - self.lattice.spacing)
-            best = (high - low - 1e-3 * abs(turns[short])).argmax()  # ties go to the least turn
+            best = (high - low - 1e-3 * abs(turns[short])).argmax()  # ties go to the smallest turn
             # This only rules out hopeless gaps. `_along` checks the final line's clearance.
             if high[best] - low[best] < self.least:
                 return None
@@ -138,7 +140,7 @@ class _Search:
         return point, ahead[best]
 
     def _to_open_floor(self, point: np.ndarray, directions: np.ndarray, room: float) -> np.ndarray:
-        """Return roughly the metres [n] in directions [n, 2] to a node with this much `room`."""
+        """Return the approximate distance [n], in `directions` [n, 2], to a node with `room`."""
         metres = np.arange(self.step, self.longest, self.step)
         column, row = self.lattice.place_of(point + metres[:, None, None] * directions).T
         return np.where(self.room[row, column] >= room, metres, np.inf).min(1)
@@ -172,9 +174,10 @@ class _Search:
         return Passage(points[index], room[index], inside, links, nodes[ends])
 
     def _lead(self, room: np.ndarray) -> int:
-        """Return how many steps to continue a line, given the clearance from a passage's end on.
+        """Return the number of steps to extend a line by, given the clearances beyond a passage.
 
-        It stops at the middle of an aisle, so that it keeps apart from the line of a door opposite.
+        The line stops in the middle of an aisle, so that it does not meet the line of a door
+        opposite.
         """
         room = room[: round(_LEAD / self.step) + 1]
         room = room[np.logical_and.accumulate(room >= self.turning)]
@@ -182,10 +185,10 @@ class _Search:
 
 
 def _needed(lattice: Lattice, passages: list[Passage]) -> Iterator[Passage]:
-    """Yield each passage that has no short way round, on the lattice or through an earlier one.
+    """Yield each passage that has no short detour, on the lattice or through an earlier passage.
 
-    One that crosses an earlier one is left out, since a position would not tell which of the two
-    the robot is in.
+    A passage that crosses an earlier one is left out, since the robot's position would not show
+    which of the two it is in.
     """
     if not passages:
         return

@@ -15,7 +15,7 @@ from jaxwh.envs.warehouse.floors.maps.listing import MASK_FOLDER
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1  # as in a ROS OccupancyGrid
 
-MAX_SIDE = 16_000  # cells; a ray's place in the grid has 14 bits for each axis
+MAX_SIDE = 16_000  # cells; a ray's position in the grid has 14 bits for each axis
 MAX_CELLS = 80_000_000
 MIN_CELL, MAX_CELL = 0.001, 100.0  # m
 
@@ -64,14 +64,17 @@ class TracedFrame(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """A floor plan. Two are equal if they show the same floor with the same keep-out mask,
-    whatever files they came from."""
+    """A floor plan.
+
+    Two plans are equal if they show the same floor with the same keep-out mask, whatever files they
+    came from.
+    """
 
     cells: np.ndarray  # int8 [rows, columns] of FREE, OCCUPIED or UNKNOWN; row 0 is the lowest
-    resolution: float | None = None  # metres to a cell, if the format says
+    resolution: float | None = None  # metres per cell, or None if the format has no scale
     origin: Frame = dataclasses.field(default_factory=Frame)
-    grey: np.ndarray | None = None  # bool, as `cells`: free, but in the shade that means unknown
-    entrance: tuple[Point, ...] = ()  # the centres of cells so marked, in cells
+    grey: np.ndarray | None = None  # bool, like `cells`: free, but in the grey that means unknown
+    entrance: tuple[Point, ...] = ()  # the centres of the cells marked as entrances, in cells
     docks: tuple[Point, ...] = ()
     name: str = ""  # for messages
     files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # a copy, by file name
@@ -79,7 +82,7 @@ class Plan:
 
     @property
     def entry(self) -> str:
-        """The name among `files` that opens the copy. With a mask it is "", the whole folder."""
+        """The name in `files` to open the copy by. With a mask it is "", meaning the folder."""
         return next(iter(self.files)) if self.mask is None else ""
 
     def with_mask(self, mask: "Plan | None") -> "Plan":

@@ -17,7 +17,7 @@ from jaxwh.envs.warehouse.floors.maps.reading import read_plan
 MAX_MAPS = 1000
 MAX_CELLS = 200_000_000  # in all
 
-_NUMBER = re.compile(r"^\d{3}-")  # that keeps a run's copies in order
+_NUMBER = re.compile(r"^\d{3}-")  # the prefix that keeps the copies in a run folder in order
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -25,9 +25,9 @@ class PlanSet:
     """Several maps. Two sets are equal if they hold equal plans in the same order."""
 
     plans: tuple[Plan, ...]
-    names: tuple[str, ...] = dataclasses.field(compare=False)  # short, for scores
+    names: tuple[str, ...] = dataclasses.field(compare=False)  # short names, used in scores
 
-    entry = ""  # what opens its `files`: the folder that they are in
+    entry = ""  # as for `Plan.entry`: the copy is opened by its folder
 
     def __str__(self) -> str:
         more = f" and {len(self.names) - 3:,} more" if len(self.names) > 3 else ""
@@ -79,7 +79,9 @@ def read_plans(source: Any) -> Plan | PlanSet:
         except InputError as error:
             if not searched:
                 raise
-            raise InputError(f"{error}; if it is no map, move it, or list the maps") from error
+            raise InputError(
+                f"{error}; if it is not a map, move it out of the folder, or list the maps"
+            ) from error
         plans.append(plan := plan.with_mask(read_plan(mask, mask=True)) if mask else plan)
         cells += plan.cells.size + (plan.mask.cells.size if plan.mask else 0)
         if cells > MAX_CELLS:
@@ -98,7 +100,7 @@ def same_floor_plan(first: Any, second: Any) -> bool:
         second: another such value.
 
     Returns:
-        Whether they are the same. None, which is no map, is the same as nothing.
+        Whether they are the same. The result is False if either is None.
     """
     if first is None or second is None:
         return False
@@ -107,7 +109,7 @@ def same_floor_plan(first: Any, second: Any) -> bool:
 
 
 def inherit_masks(source: Any, earlier: Any) -> Plan | PlanSet:
-    """Read maps, and give each one that has no keep-out mask the mask of an earlier copy of it.
+    """Read maps. A map with no keep-out mask takes the mask of the same floor in `earlier`.
 
     Args:
         source: a value of the `map` option.

@@ -1,4 +1,4 @@
-"""Open a map, in whichever format its name says."""
+"""Read a map, in the format that its file extension indicates."""
 
 import contextlib
 import dataclasses
@@ -77,7 +77,7 @@ def referenced_files(path: Any) -> list[Path]:
         folders, files = listing.walk(named) if os.path.isdir(named) else ([], [named])
         found += [named, *folders, *files]
         for file in files:
-            with contextlib.suppress(ValueError, OSError):  # reading would stop here too
+            with contextlib.suppress(ValueError, OSError):  # reading would fail at this point too
                 if _checked_suffix(file) in listing.ROS_SUFFIXES:
                     found.append(ros.image_path(file))
     return list(dict.fromkeys(Path(os.path.realpath(each)) for each in found))

@@ -1,4 +1,4 @@
-"""Choose the connected part of a map that the robot uses, and check the marks on it."""
+"""Choose the connected part of a map that the robot uses, and check its entrances and docks."""
 
 import dataclasses
 import math
@@ -12,9 +12,9 @@ from jaxwh.envs.warehouse.floors.maps.grid import Grid
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.plan import FREE, Plan
 
-_DOCK_REACH = 0.55  # m from a node, under the default `dock_radius`
-_MIN_SPAN = 2.0  # m, for a start that is not already at its dock
-# Another region is worth a warning if it has this share of the chosen one's area, or so many m^2.
+_DOCK_REACH = 0.55  # m from a dock to its node at most; less than the default `dock_radius`
+_MIN_SPAN = 2.0  # m; in a smaller region, the robot would start at its dock
+# Warn of another region if it has this fraction of the chosen region's area, or this many m^2.
 _NOTABLE_SHARE, _NOTABLE_AREA = 0.1, 25.0
 
 
@@ -34,7 +34,8 @@ class Region:
         if not len(points):
             return np.zeros(0, int)
         places, on_line = np.stack(self.grid.frame.to_grid(*points.T), -1), self.lattice.on_line
-        nearby = self.lattice.points[~on_line]  # these come first, so they keep their numbers
+        # The ordinary nodes come first, so their indices are unchanged.
+        nearby = self.lattice.points[~on_line]
         room, (gap, nodes) = self.clearance.at(places), KDTree(nearby).query(places)
         physical = (self.from_structure or self.clearance).at(places)
         shares = np.linspace(0, 1, 128)[:, None, None]  # of the way to the node
@@ -75,7 +76,7 @@ def choose_region(
     def spans(nodes: np.ndarray) -> bool:
         return True in nodes and math.hypot(*np.ptp(lattice.points[nodes], axis=0)) >= _MIN_SPAN
 
-    # Grey cells that count as free can surround a building, and be larger than it.
+    # Grey cells that count as free can surround a building and outweigh it, so discount them.
     regions = lattice.regions()
     weights = (known + 1e-3) * ~lattice.on_line
     areas = np.bincount(regions, weights, minlength=2) * lattice.spacing**2
@@ -84,7 +85,7 @@ def choose_region(
     if not spans(kept):
         raise InputError(
             "it has no aisle wide enough for the robot, which turns in a circle "
-            f"{2 * lattice.radius:.3g} m across, at {grid.cell:g} m to a cell"
+            f"{2 * lattice.radius:.3g} m across, at {grid.cell:g} m per cell"
         )
     if len(entrances):
         kept = regions == regions[whole.nodes("the entrance", entrances[:1])]
@@ -95,9 +96,9 @@ def choose_region(
             *lattice.points[(lattice.clearance * (regions == second)).argmax()]
         )
         notes.append(
-            f"the robot keeps to its largest part, of {areas[largest]:,.0f} square metres, and has "
-            f"no way to another of {areas[second]:,.0f}; to drive there instead, set "
-            f"entrance={x:.2f},{y:.2f}"
+            f"only its largest part, of {areas[largest]:,.0f} square metres, is used; the robot "
+            f"has no way to another part of {areas[second]:,.0f} square metres; to drive there "
+            f"instead, set entrance={x:.2f},{y:.2f}"
         )
     return dataclasses.replace(
         whole, lattice=lattice.part(kept), known=known[kept], notes=tuple(notes)
@@ -118,7 +119,7 @@ def outdoors_note(plan: Plan, grid: Grid, lattice: Lattice) -> tuple[str, ...]:
     ).any():
         return ()
     return (
-        "it is free all round the edge of its image, so goals are drawn there; if that is "
+        "it is free all round the edge of its image, so goals are sampled there too; if that is "
         "outdoors, paint it grey (205), set an entrance and docks, or give a keepout mask",
     )
 

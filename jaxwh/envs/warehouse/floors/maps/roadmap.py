@@ -1,8 +1,8 @@
 """Find lanes for the traffic on any floor, in NumPy, in metres in the grid's own frame.
 
-Junctions go where there is most clearance, which is where aisles cross and along their centres.
-Neighbouring junctions are joined along the lattice, and that path is cut into straight, clear
-lanes.
+Junctions are placed where the clearance is largest, which is where aisles cross and along their
+centre lines. Neighbouring junctions are joined by a path on the lattice, and that path is cut into
+straight, clear lanes.
 """
 
 import itertools
@@ -16,7 +16,8 @@ from scipy import ndimage, sparse
 from jaxwh.envs.warehouse.floors.maps.clearance import Clearance
 from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 
-_CENTRAL, _AMPLE = 0.8, 1.5  # a lane keeps this share of its path's clearance, up to so many m
+# A lane must keep this fraction of its path's clearance, which is first capped at this many m.
+_CENTRAL, _AMPLE = 0.8, 1.5
 
 
 class Roadmap(NamedTuple):
@@ -50,7 +51,7 @@ def _junctions(lattice: Lattice, gap: float) -> list[int]:
     """Choose junctions greedily by clearance, at least `gap` apart unless a wall separates them."""
     floor, half = lattice.spread(np.ones(len(lattice), bool)), round(gap / lattice.spacing)
     served, junctions = ~floor, []
-    # Rounded, so that along a straight aisle they stay in line.
+    # Round the clearances, so that the junctions in a straight aisle line up.
     order = np.argsort(-lattice.clearance.round(3), stable=True)
     for node, column, row in zip(order.tolist(), *lattice.places[order].T.tolist(), strict=True):
         if not served[row, column]:
@@ -65,8 +66,8 @@ def _junctions(lattice: Lattice, gap: float) -> list[int]:
 def _paths(lattice: Lattice, junctions: list[int], room: float) -> Iterator[list[int]]:
     """Yield the path of nodes between each pair of neighbouring junctions.
 
-    Two are neighbours if their Voronoi regions touch and no third is nearer to both. This is the
-    relative neighbourhood graph, which has few edges and is still connected.
+    Two junctions are neighbours if their Voronoi regions touch and no third junction is nearer to
+    both. This is the relative neighbourhood graph, which has few edges and is still connected.
     """
     moves = lattice.priced(1 + (2 * room / lattice.clearance) ** 2)
     cost, back, owner = sparse.csgraph.dijkstra(moves, True, junctions, True, min_only=True)
@@ -93,7 +94,7 @@ def _paths(lattice: Lattice, junctions: list[int], room: float) -> Iterator[list
 def _straightened(
     lattice: Lattice, clearance: Clearance, path: list[int], least: float
 ) -> Iterator[tuple[int, int, float]]:
-    """Straight pieces, each with its clearance, cut where the path strays most from a line."""
+    """Cut a path into straight pieces by Douglas-Peucker, and yield each with its clearance."""
     points = lattice.points[path]
     clear = clearance.along(points[0], points[-1])
     wanted = max(_CENTRAL * min(lattice.clearance[path].min(), _AMPLE), least)

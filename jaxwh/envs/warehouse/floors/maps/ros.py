@@ -35,7 +35,7 @@ def read(path: Path, mask: bool = False, graded: bool = False) -> tuple[Plan, li
     name = _text("image", keys["image"])
     if not (image := _find_image(path.parent, name)).is_file():
         raise InputError(
-            f"its image {image} does not exist; put it beside this file, or correct the line image"
+            f"its image {image} does not exist; put it beside this file, or fix the 'image' line"
         )
     if image != path.parent / name:
         notes.append(
@@ -50,17 +50,17 @@ def read(path: Path, mask: bool = False, graded: bool = False) -> tuple[Plan, li
     cells = percent[shades]
     if opaque is not None and keys["mode"] != "raw":
         cells[~opaque] = UNKNOWN
-    # A cell is solid or it is not, so one that may be occupied is unknown.
+    # A cell is either blocked or free here, so treat a partly occupied cell as unknown.
     if not graded and (partly := (cells > FREE) & (cells < OCCUPIED)).any():
         cells[partly] = UNKNOWN
         difference = (
-            "Nav2 makes them costly, and here they are not kept out of"
+            "Nav2 makes them costly, but jaxwh does not treat them as keep-out zones"
             if mask
-            else "here they block, and Nav2's costmap by default frees them"
+            else "jaxwh treats them as blocked, but by default Nav2's costmap treats them as free"
         )
         notes.append(
             f"in {keys['mode']} mode, {partly.sum():,} of its cells are from 1 to 99% occupied: "
-            f"{difference}; paint them black or white to have both agree"
+            f"{difference}; paint them black or white so that the two agree"
         )
     grey = None
     if keys["mode"] == "trinary" and percent[_UNKNOWN_SHADE] == FREE and not mask:
@@ -69,11 +69,11 @@ def read(path: Path, mask: bool = False, graded: bool = False) -> tuple[Plan, li
     if grey is not None:
         notes.append(
             f"its free_thresh makes {grey.sum():,} grey cells free, as it does in Nav2; if they "
-            "are unknown, set it to 0.196"
+            "are unknown, set free_thresh to 0.196"
         )
     changed = {"image": f"map{suffix}", "origin": list(origin)}
     copy = yaml.safe_dump(keys | changed, sort_keys=False)
-    # Unquoted, as they were: no other reader would take '0.05' for a number.
+    # Remove the quotes, since other readers would not parse '0.05' as a number.
     files = {"map.yaml": copy.replace("'", "").encode(), f"map{suffix}": image.read_bytes()}
     return Plan(cells, resolution, origin, grey, files=files), notes
 
@@ -111,21 +111,21 @@ def _origin(keys: dict[str, Any], notes: list[str]) -> Frame:
     if type(keys["origin"]) is not list or len(keys["origin"]) != 3:
         raise InputError("origin must be three numbers, as in [x, y, yaw]")
     x, y, yaw = keys["origin"]
-    # What ROS's map_saver writes for a map that was published with no orientation.
+    # ROS's map_saver writes a yaw of nan for a map that was published with no orientation.
     if _text("each of origin", yaw).lower().lstrip("+-.") == "nan":
         notes.append(f"its origin's yaw is {yaw}, which is taken for 0; write 0 there")
         yaw = "0"
     origin = Frame(*(_number("each of origin", part) for part in (x, y, yaw)))
     if origin.yaw:
         notes.append(
-            f"its origin's yaw of {origin.yaw:g} turns it here, and Nav2's costmap ignores that; "
-            "for the same coordinates as Nav2's, set it to 0"
+            f"its origin's yaw of {origin.yaw:g} rotates the map in jaxwh, but Nav2's costmap "
+            "ignores that; to get the same coordinates as Nav2, set it to 0"
         )
     return origin
 
 
 def _find_image(folder: Path, name: str) -> Path:
-    """Map savers write the path that it had on the robot, so look beside the YAML file too."""
+    """Find the image, also looking beside the YAML file, since savers write the robot's path."""
     named, beside = folder / name, folder / PureWindowsPath(name).name  # after / or a backslash
     return beside if beside.is_file() and not named.is_file() else named
 
@@ -137,7 +137,8 @@ def _percentages(keys: dict[str, Any]) -> np.ndarray:
         raise InputError(f"free_thresh ({free:g}) is above occupied_thresh ({occupied:g})")
     if (negate := SWITCHES.get(_text("negate", keys["negate"]).lower())) is None:
         raise InputError(f"negate must be 0, 1, false or true, not {keys['negate']!r}")
-    shade = np.arange(256, dtype=np.float32)  # Nav2's precision decides a shade on a threshold
+    # Use float32, as Nav2 does, so that shades exactly on a threshold get the same result.
+    shade = np.arange(256, dtype=np.float32)
     if keys["mode"] == "raw":
         return np.where(shade <= OCCUPIED, shade, UNKNOWN).astype(np.int8)
     occupancy = shade / 255 if negate else 1 - shade / 255

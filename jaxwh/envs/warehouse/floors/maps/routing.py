@@ -17,7 +17,7 @@ from jaxwh.envs.warehouse.floors.maps.lattice import Lattice
 from jaxwh.envs.warehouse.floors.maps.plan import Frame
 
 STEERING = 0.7  # m ahead on the route that `bearing` aims at
-# Near a narrow gap: m ahead, and a fraction of top speed.
+# Near a narrow gap: the look-ahead distance in m, and the fraction of top speed.
 _CAREFUL_STEERING, _CAREFUL_PACE = 0.25, 0.3
 CAREFUL_WITHIN = 1.2  # m before a narrow gap
 
@@ -98,9 +98,9 @@ class LatticeRoutes(RouteLookups):
     lattice: Lattice
     frame: Frame
     docks: np.ndarray  # [docks, 2], in the map's frame
-    to_go: np.ndarray  # float32 [docks, nodes], metres
+    to_go: np.ndarray  # float32 [docks, nodes]: the route's cost, in weighted metres
     onward: np.ndarray  # int32 [docks, nodes]: the next node, or itself at the dock
-    # Like `to_go`, for when waypoints are measured by something other than the route's cost.
+    # Used in place of `to_go` to space the waypoints, if given.
     along: np.ndarray | None = None
 
     @functools.cached_property
@@ -113,7 +113,7 @@ class LatticeRoutes(RouteLookups):
 
     @functools.cached_property
     def nearest(self) -> np.ndarray:
-        """int32 [rows, columns]: the node nearest to each place of the lattice."""
+        """int32 [rows, columns]: the node nearest to each grid position of the lattice."""
         number = self.lattice.spread(np.arange(len(self.lattice), dtype=np.int32), -1)
         where = ndimage.distance_transform_edt(number < 0, None, False, return_indices=True)
         return number[tuple(where)]
@@ -124,14 +124,14 @@ class LatticeRoutes(RouteLookups):
         for number, onward in enumerate(self.onward):
             node = self._aims(number, onward, metres)
             rows.append(np.where(onward[node] == node, len(onward) + number, node))
-        # Half the size where it can be, since each compilation copies these tables.
+        # Use 16 bits where possible, since each compilation copies these tables.
         small = len(self.lattice) + len(self.docks) <= 2**16
         return np.concatenate(rows).astype(np.uint16 if small else np.int32)
 
     def _aims(self, dock: int, onward: np.ndarray, metres: float) -> np.ndarray:
-        """Return int [nodes]: the node that is `metres` from each, by the moves `onward`."""
+        """Return int [nodes]: the node `metres` ahead of each node, following `onward`."""
         to_go = (self.to_go if self.along is None else self.along)[dock]
-        jumps, node = [onward], onward  # of 1, 2, 4... moves, to bisect with
+        jumps, node = [onward], onward  # jumps of 1, 2, 4... moves, for a binary search
         while 2 ** len(jumps) * self.lattice.spacing < metres:
             jumps.append(jumps[-1][jumps[-1]])
         for jump in reversed(jumps):

@@ -29,15 +29,15 @@ from jaxwh.envs.warehouse.types import WarehouseParams
 MAX_DOCKS = 256
 
 MAX_ROUTE_ENTRIES = 64_000_000  # docks x nodes
-# The default count per metre of the square root of the floor's area, and its upper limit.
+# The default count as a factor on the square root of the floor's area in m^2, and its maximum.
 _TRAFFIC = {"num_pedestrians": (0.4, 24), "num_forklifts": (0.1, 6)}
 
 
 class Planner(NamedTuple):
     """A global planner like Nav2's, whose cost falls off exponentially with clearance.
 
-    It spaces waypoints by plain length, whereas the default planner's come closer where the route
-    is costly.
+    It spaces waypoints by plain length, whereas the default planner's waypoints are closer together
+    where the route is costly.
     """
 
     inflation: float  # the extra cost of a metre at zero spare clearance
@@ -98,7 +98,7 @@ class Site(MappedFloor):
     def most_traffic(self) -> dict[str, int]:
         """The most traffic that fits.
 
-        Each needs two start positions, in case the robot is at one.
+        Each pedestrian or forklift needs two start positions, in case the robot is at one.
         """
         places = self.lanes.spots[1], self.forklift_lanes.junctions[1]
         return {name: count // 2 for name, count in zip(_TRAFFIC, places, strict=True)}
@@ -134,7 +134,7 @@ def build_site(
     Args:
         plan: the floor plan.
         cell: metres per cell.
-        radius: of the circle that the robot turns in, in metres.
+        radius: the radius of the circle that the robot turns in, in metres.
         entrance: start points in metres in the map's frame, in place of the plan's own marks.
         docks: goal points, likewise.
         keepout: a keep-out mask, in place of the plan's own.
@@ -180,7 +180,7 @@ def site_in(
     num_goals: int = trips.GOALS,
     planner: Planner | None = None,
 ) -> Site:
-    """Build the floor in a `space`, given its `marks`. The rest is as for `build_site`."""
+    """Build the floor in a `space`, given its `marks`. See `build_site` for the other arguments."""
     plan, keepout, grid, barred, region, walkable, clearance, bounds, for_shifts = space
     radius = region.lattice.radius
     lattice, notes = region.lattice, region.notes

@@ -29,8 +29,8 @@ _NOT_PARKED = np.array([OFFSTAGE, OFFSTAGE, 0], np.float32)
 class SiteSet(FloorSet):
     """A set of maps. An env's traffic counts apply to the busiest map.
 
-    Each other map has fewer, in proportion to its default traffic, and the rest wait far off the
-    map.
+    The other maps get fewer pedestrians and forklifts, in proportion to their default traffic. The
+    unused ones wait far off the map.
     """
 
     def __init__(self, sites: Sequence[Site], names: Sequence[str]) -> None:
@@ -98,7 +98,7 @@ class SiteSet(FloorSet):
 
     @functools.cached_property
     def _barred(self) -> Grid | None:
-        """A second atlas with the keep-out zones. Its grids have the same shapes and places."""
+        """A second atlas, with the keep-out zones blocked. It has the same layout as the first."""
         grids: list[Any] = [site.barred or site.structure for site in self._sites]
         return atlas.pack(grids).grid if self.has_keepout else None
 
@@ -110,7 +110,7 @@ class SiteSet(FloorSet):
     def _docks(self) -> np.ndarray:
         """The docks, [maps, docks, 2].
 
-        A map with fewer is padded with positions far off the map.
+        A map with fewer docks is padded with positions far off the map.
         """
         docks = np.full((len(self), max(len(x.docks) for x in self), 2), OFFSTAGE, np.float32)
         for row, site in zip(docks, self._sites, strict=True):
@@ -119,7 +119,7 @@ class SiteSet(FloorSet):
 
     @functools.cached_property
     def _networks(self) -> dict[str, Any]:
-        """All the maps' lanes, and then a place for each row of `_obstructions` to park in."""
+        """All the maps' lanes, followed by a parking lane for each row of `_obstructions`."""
         parking = parking_lanes(self._obstructions.forklift)
         return {
             "walked": join_lanes([*(site.lanes for site in self._sites), parking]),
@@ -128,7 +128,7 @@ class SiteSet(FloorSet):
 
     @functools.cached_property
     def _obstructions(self) -> Obstructions:
-        """All the maps' `Obstructions` joined. Absent ones, such as all in row 0, are far away."""
+        """All the maps' `Obstructions`, joined. Absent ones, as in row 0, are far off the map."""
         each = [site.obstructions for site in self._sites if site.obstructions is not None]
         if not each:
             return Obstructions(np.full((1, 1, 2), OFFSTAGE, np.float32), _NOT_PARKED[None], None)

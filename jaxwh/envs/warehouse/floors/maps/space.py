@@ -27,7 +27,7 @@ class Space(NamedTuple):
     barred: Grid | None  # `grid` with the keep-out zones blocked
     region: Region  # where the robot drives
     walkable: Lattice  # where the traffic's lanes may lie
-    clearance: Clearance  # from what those lanes must avoid
+    clearance: Clearance  # the distance from whatever those lanes must avoid
     bounds: Rect
     is_for_shifts: bool = False  # see `lay_networks`
 
@@ -45,7 +45,7 @@ def find_space(
     keepout: Plan | None,
     outline: Outline,
 ) -> Space:
-    """Find a plan's `Space`, given its `entrances` [n, 2]. The rest is as for `build_site`."""
+    """Find a plan's `Space`, given its `entrances` [n, 2]. See `build_site` for the rest."""
     if not (plan.cells == FREE).any():
         raise InputError("it has no free cell, and so no aisle wide enough for the robot")
     grid, keepout = Grid.of(plan, cell), keepout or plan.mask
@@ -64,7 +64,8 @@ def find_space(
         allowed = lay_lattice(barred, room, radius)
         allowed = with_passages(allowed, find_passages(allowed, room, outline))
         region = choose_region(plan, barred, room, allowed, entrances, clearance)
-        walkable = everywhere.joined_to(region.lattice.without_passages())  # traffic knows no zones
+        # The traffic ignores the keep-out zones.
+        walkable = everywhere.joined_to(region.lattice.without_passages())
     return Space(plan, keepout, grid, barred, region, walkable, clearance, bounds)
 
 

@@ -10,7 +10,8 @@ from jaxwh.envs.warehouse.floors.maps.plan import FREE, OCCUPIED, UNKNOWN
 def summarise_map(env: Any) -> dict[str, Any]:
     """Return the size, cell counts, reachable area and traffic of the map in a warehouse env.
 
-    For `WarehouseOrders`, the counts of its work take the place of the entrances and the docks.
+    For `WarehouseOrders`, counts of the stations, bays and so on replace those of the entrances and
+    the docks.
     """
     site, (rows, columns) = env.floor, env.map.cells.shape
     kinds = {"free": FREE, "occupied": OCCUPIED, "unknown": UNKNOWN}

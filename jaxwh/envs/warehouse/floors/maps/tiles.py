@@ -1,9 +1,10 @@
 """Cast rays through a grid, to the exact cell that each hits first.
 
-The grid is cut into tiles of 4 x 4 cells. Each tile is one word, with a bit for each blocked cell
-and the size of a free rectangle of tiles that has this tile in its corner. A step tests the ray
-against all sixteen cells, and if it hits none, skips to where it leaves the rectangle. A beam
-therefore takes about three steps, and the table, at one byte per cell, stays in cache.
+The grid is cut into tiles of 4 x 4 cells. Each tile is one 32-bit word. It holds a bit for each
+blocked cell, and the size of a free rectangle of tiles that has this tile in its corner. A step
+tests the ray against all sixteen cells. If the ray hits none, it skips to where it leaves the
+rectangle. A beam therefore takes about three steps, and the table, at one byte per cell, stays in
+cache.
 
 The table holds four mirrored copies of the grid, so that every ray runs up and to the right. All
 lengths here are in cells.
@@ -24,8 +25,8 @@ from jaxwh.envs.warehouse.geometry import FAR, Ray, Scalar, greater, lesser
 
 SIDE = 4
 _MAX_LEAP = 64  # tiles
-# A ray's place is one int32: 14 bits each for its column and row, 2 for its mirror, and the sign
-# once it has stopped.
+# A ray's `place` is one int32: 14 bits each for its column and row, 2 bits for the mirrored copy
+# that it is in, and the sign bit, which is set once the ray has stopped.
 _BITS = 14
 _STOPPED, _MISSED = np.int32(-(2**31)), -1
 
@@ -47,7 +48,7 @@ class Tiles(NamedTuple):
         column, row = _floor(x, 0.0, self.columns - 1.0), _floor(y, 0.0, self.rows - 1.0)
         mirror = flip_x.astype(jnp.int32) + 2 * flip_y.astype(jnp.int32)
         start = jnp.where(limit > 0, _place(column, row, mirror), _MISSED)
-        # Rounded up, or a ray that runs straight up would seem to end where it starts.
+        # Round up, or a vertical ray would seem to end where it starts.
         end = lesser((x + limit * dx) * (1 + 3e-7), self.columns - 1.0)
         place = sparse_while_loop(self._step, *compute_once((start, x, y, dy / dx, end)))
 
@@ -60,7 +61,7 @@ class Tiles(NamedTuple):
         return jnp.where(place == _MISSED, FAR, greater(lesser(enter, leave), 0.0))
 
     def _step(self, place: Array, x: Array, y: Array, slope: Array, end: Array) -> Array:
-        """From the cell at which a ray enters a tile, to the cell that it meets or enters next."""
+        """Advance a ray from its entry cell in a tile to the cell that it hits or enters next."""
         column, row, mirror = _parts(place)
         index = (mirror * (self.rows // SIDE) + (row >> 2)) * (self.columns // SIDE) + (column >> 2)
         word = in_own_kernel(
@@ -70,21 +71,22 @@ class Tiles(NamedTuple):
         edge, base = left.astype(jnp.float32), bottom.astype(jnp.float32)
 
         def height(at: Array) -> Array:
-            # The cap keeps the product and the sum from being fused. A compiler that fused only
-            # some would give a tile's edge two heights, and a ray could slip between them.
+            # The cap stops the compiler from fusing the multiply and the add. If it fused them in
+            # only some calls, a tile's edge would get two heights, and a ray could slip between
+            # them.
             return lesser((at - x) * slope, 2.0**_BITS) + y
 
-        # Each column has four bits, for its rows below the one in which the ray leaves it. The ray
-        # crosses those rows and one more, except the rows that were below it in the previous
-        # column. Each column thus starts in the row where the previous one ended, so no ray slips
-        # between two cells that share a corner.
+        # `below` has four bits per column, set for the rows below the one in which the ray leaves
+        # that column. The ray crosses those rows and one more, except for the rows that were
+        # already below it in the previous column. Each column thus starts in the row where the
+        # previous one ended, so no ray slips between two cells that share a corner.
         below = jnp.int32(-0x1111)
         for i in range(SIDE):
             below += np.int32(1 << SIDE * i) << _floor(height(edge + (i + 1)) - base, 0.0, SIDE)
         crossed = (below << 1 | 0x1111) & ~(below << SIDE)
         not_behind = ((15 << (row & 3)) & 15) * 0x1111 & (0xFFFF << SIDE * (column & 3))
         met = word & crossed & not_behind
-        bit = jax.lax.population_count((met & -met) - 1)  # the lowest is the nearest
+        bit = jax.lax.population_count((met & -met) - 1)  # the lowest set bit is the nearest cell
         hit = place & ~_place(3, 3, 0) | _place(bit >> 2, bit & 3, 0) | _STOPPED
 
         right = edge + ((word >> 14) & 255 * SIDE).astype(jnp.float32)

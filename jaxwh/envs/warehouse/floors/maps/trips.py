@@ -17,8 +17,9 @@ GOALS = 32
 MIN_ROUTE = 15.0  # m, or half the longest route if that is less
 TIME_SHARE = 0.6  # of the time limit that a route may take at top speed, as on generated floors
 
-_SLACK = 1.1  # the lattice overstates a route a little, and two sweeps may miss the longest
-_DEFAULT_REACH = 45.0  # m, under the default params
+# The lattice overstates a route's length a little, and two sweeps may miss the longest route.
+_SLACK = 1.1
+_DEFAULT_REACH = 45.0  # m, the value of `reach` with the default params
 _MAX_ROUTE = 150.0  # m, the longest route from a sampled start
 _STARTS = 1024  # for each goal
 _FEWEST = 64  # the number of shortest trips to sample from, if the time limit allows none
@@ -33,7 +34,7 @@ class Trips(NamedTuple):
     y: np.ndarray
     dock: np.ndarray
     metres: np.ndarray
-    within: np.ndarray  # [whole metres]: the number of trips to sample from, for each reach
+    within: np.ndarray  # [whole metres]: the number of trips to sample from, for each `reach`
 
     def draw(self, draw: Array, reach: Array | float) -> tuple[Array, Array, Array]:
         """Map a sample from [0, 1) to the x, y and dock of a trip at most `reach` long."""
@@ -45,7 +46,7 @@ class Trips(NamedTuple):
 class Ground(NamedTuple):
     """The properties of a lattice that routes and trips depend on. Arrays are [nodes]."""
 
-    cost: np.ndarray  # of a metre
+    cost: np.ndarray  # the cost of a metre
     roomy: np.ndarray  # bool: whether there is room to start or end there
     farthest: np.ndarray  # a lower bound on the metres to the farthest roomy node
     longest: float  # the length of the longest route
@@ -118,7 +119,7 @@ def trips_from_anywhere(routes: LatticeRoutes, ground: Ground, goals: np.ndarray
 def trips_from(routes: LatticeRoutes, points: np.ndarray, nodes: np.ndarray, every: bool) -> Trips:
     """Build trips from `points`, via their `nodes`, to each dock.
 
-    With `every`, all of them can be sampled whatever the time limit.
+    With `every`, any of the trips can be sampled, whatever the time limit.
     """
     docks = len(routes.docks)
     fewest = docks * len(nodes) if every else 1
@@ -126,7 +127,7 @@ def trips_from(routes: LatticeRoutes, points: np.ndarray, nodes: np.ndarray, eve
 
 
 def _far_enough(metres: np.ndarray, ground: Ground) -> np.ndarray:
-    """Roomy nodes at least the shortest trip away, or if there are none, nearly the farthest."""
+    """Return the roomy nodes at least `min_route` away, or else nearly the farthest ones."""
     return ground.roomy & (metres >= min(ground.min_route, 0.95 * metres[ground.roomy].max()))
 
 
