@@ -1,4 +1,4 @@
-"""The costs of a step, which `Penalties` can subtract. The task's reward has none of them."""
+"""The costs of a step. The task's reward omits them, but `Penalties` can subtract them."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.bodies import boxes, discs
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-COMFORT = 0.5  # m between outlines
+COMFORT = 0.5  # m between outlines, below which passing counts as close
 STANDING = 0.1  # m/s
 
 
@@ -20,7 +20,7 @@ class Costs(NamedTuple):
     """The costs of one robot's step, each a scalar."""
 
     time: Any  # 1 for every step
-    standing: Any  # 1 for a step at a standstill, turning or not
+    standing: Any  # 1 for a step with no forward or backward motion, even if turning
     collision: Any  # 1 for any collision
     person_hit: Any  # 1 for a collision with a pedestrian
     # The robot's speed in m/s times the sum of (1 - gap / 0.5 m)^2 over all traffic within 0.5 m.
@@ -49,7 +49,10 @@ def step_costs(
 
 
 def _gaps(robot: RobotState, chassis: Chassis, shapes: Any) -> Array:
-    """Metres from the robot to each of `shapes`. A centred footprint counts as its circle."""
+    """Return the distance from the robot to each of `shapes`, in metres.
+
+    A centred footprint is approximated by its turning circle.
+    """
     if chassis.is_centred:
         return shapes.gap(robot.x, robot.y) - chassis.radius
     body: Any = chassis.body(robot)

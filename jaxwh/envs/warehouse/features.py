@@ -10,12 +10,12 @@ from jaxwh.envs.warehouse.geometry import Disc, Ray, greater, into_frame, lesser
 from jaxwh.envs.warehouse.sensors import Lidar, Scene
 from jaxwh.envs.warehouse.types import RobotState
 
-_NEAREST = 3  # of each kind
-_NEAR = 3.0  # m at which an agent's features are at half strength
-# Radians from the heading, and from the goal's bearing, and the metres that count as open.
+_NEAREST = 3  # the number of neighbours of each kind that are described
+_NEAR = 3.0  # the distance in m at which a neighbour's features are halved
+# The directions of `free_paths`, in radians from the heading and from the goal's bearing.
 _FROM_HEADING = np.radians(np.linspace(-57.5, 57.5, 24), dtype=np.float32)
 _FROM_GOAL = np.radians(np.linspace(-90, 90, 16), dtype=np.float32)
-_OPEN = 3.0
+_OPEN = 3.0  # m; the free distance is clipped to this
 
 
 def egocentric(robot: RobotState, scene: Scene) -> Array:

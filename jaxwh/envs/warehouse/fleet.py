@@ -40,8 +40,8 @@ T = TypeVar("T")
 MAX_ROBOTS = 64
 MAX_RECOVERY = 3600.0  # s
 
-_FLOOR, _JOBS = 3, 4  # parts of a key, after the world's
-_SHIFT = 2.4  # times a single robot's time limit, which makes two minutes
+_FLOOR, _JOBS = 3, 4  # random counters, numbered after those that `World` uses
+_SHIFT = 2.4  # the time limit as a multiple of a single robot's; by default two minutes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class WarehouseFleet(DeliveryTask):
     def __post_init__(self) -> None:
         check_count("num_robots", self.num_robots, 1, MAX_ROBOTS)
         if self.layouts == "scenarios":
-            raise InputError("the scenarios are staged for one robot; use WarehouseLidar-v0")
+            raise InputError("the scenarios support only one robot; use WarehouseLidar-v0")
         super().__post_init__()
         if self.num_robots > self._start_places:
             source = self.map or f"layouts={self.layouts}"
@@ -71,7 +71,7 @@ class WarehouseFleet(DeliveryTask):
 
     @property
     def _start_places(self) -> int:
-        """The number of robots that every floor has room to start, with this traffic."""
+        """The most robots that can start on every floor, given the amount of traffic."""
         return self._tables.most_robots(self.num_pedestrians + self.num_roamers, self.num_forklifts)
 
     @property
@@ -297,7 +297,7 @@ class WarehouseFleet(DeliveryTask):
         return state.robots
 
     def _for_each(self, function: Callable[..., T], state: FleetState, *more: Any) -> T:
-        """`function(robot, scene, *more)`, mapped over the robots and the first axis of `more`."""
+        """Map `function(robot, scene, *more)` over the robots and the first axis of `more`."""
         floor, bodies = self.floors.at(state.layout), self.chassis.body(state.robots)
         sizes = bodies[len(bodies) - len(self.chassis.halves) :]
 
@@ -311,7 +311,7 @@ class WarehouseFleet(DeliveryTask):
 
 
 def others_of(tree: T) -> T:
-    """From arrays [robots], each robot's view [robots, robots - 1], without its own entry."""
+    """Turn arrays [robots] into [robots, robots - 1], where row i omits robot i's entry."""
 
     def without_own(values: Array) -> Array:
         earlier = np.arange(len(values) - 1) < np.arange(len(values))[:, None]

@@ -64,7 +64,7 @@ class Disc(NamedTuple):
 
     def cast(self, ray: Ray) -> Array:
         """Return the distance to the disc along a ray with a unit direction, or `FAR`."""
-        # From the offset across the ray, since |centre|^2 - along^2 cancels badly in float32.
+        # Use the offset across the ray, since |centre|^2 - along^2 cancels badly in float32.
         along, across = into_frame(self.x - ray.x, self.y - ray.y, ray.dx, ray.dy)
         square = self.radius**2 - across * across
         half_chord = jnp.sqrt(greater(square, 0.0))
@@ -76,11 +76,11 @@ class Disc(NamedTuple):
         return (body.x - self.x) ** 2 + (body.y - self.y) ** 2 <= (self.radius + body.radius) ** 2
 
     def extents(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> tuple[Scalar, Scalar]:
-        """How far it reaches from its centre along the direction (cos, sin), and across it."""
+        """Return the half-extents along the direction (cos, sin) and perpendicular to it."""
         return self.radius, self.radius
 
     def gap(self, x: Scalar, y: Scalar) -> Array:
-        """How far a point is from its outline; negative within."""
+        """Return the distance from a point to the outline, which is negative inside."""
         return jnp.sqrt((x - self.x) ** 2 + (y - self.y) ** 2) - self.radius
 
     def grown(self, by: Scalar) -> "Disc":
@@ -88,7 +88,7 @@ class Disc(NamedTuple):
 
 
 class Rect(NamedTuple):
-    """A rectangle along the axes, by its centre and half its sides."""
+    """An axis-aligned rectangle, given by its centre and half its side lengths."""
 
     x: Scalar
     y: Scalar
@@ -96,7 +96,10 @@ class Rect(NamedTuple):
     half_y: Scalar
 
     def span(self, ray: Ray) -> tuple[Array, Array]:
-        """Where the ray's line enters and leaves (the slab test). It misses if enter > leave."""
+        """Return the t at which the ray's line enters and leaves; enter > leave is a miss.
+
+        This is the slab test.
+        """
         per_x, per_y = reciprocal(ray.dx), reciprocal(ray.dy)
         mid_x, mid_y = (self.x - ray.x) * per_x, (self.y - ray.y) * per_y
         half_x, half_y = self.half_x * jnp.abs(per_x), self.half_y * jnp.abs(per_y)
@@ -115,7 +118,7 @@ class Rect(NamedTuple):
         return squared_gap(*self.gaps(x, y))
 
     def gaps(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
-        """How far a point lies outside it along x, and along y; negative within."""
+        """Return how far a point lies outside the rectangle along x and y; negative inside."""
         return jnp.abs(x - self.x) - self.half_x, jnp.abs(y - self.y) - self.half_y
 
     def grown(self, by: Scalar) -> "Rect":
@@ -151,7 +154,7 @@ class OrientedBox(NamedTuple):
         return self.squared_distance(body.x, body.y) <= body.radius**2
 
     def extents(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> tuple[Scalar, Scalar]:
-        """Return how far it reaches from its centre along (cos, sin), and across that."""
+        """Return the half-extents along the direction (cos, sin) and perpendicular to it."""
         lengthwise, crosswise = map(jnp.abs, into_frame(self.cos, self.sin, cos, sin))
         return (
             lengthwise * self.half_length + crosswise * self.half_width,
@@ -190,7 +193,7 @@ class OrientedBox(NamedTuple):
         return Rect(0.0, 0.0, self.half_length, self.half_width)
 
     def _overlaps(self, other: "OrientedBox") -> Array:
-        """Whether they overlap when projected on to each of this one's axes."""
+        """Whether the two boxes overlap when projected onto each of this box's axes."""
         gap_ahead, gap_aside = self._upright().gaps(*self.locate(other.x, other.y))
         along, across = other.extents(self.cos, self.sin)
         return (gap_ahead <= along) & (gap_aside <= across)
@@ -201,8 +204,8 @@ class _Side(NamedTuple):
 
     cos: Scalar  # of that normal, in the polygon's frame
     sin: Scalar
-    offset: Scalar  # along the normal
-    start: Scalar  # across it
+    offset: Scalar  # the side's position along the normal
+    start: Scalar  # the positions of its ends, perpendicular to the normal
     end: Scalar
 
     def beyond(self, x: Scalar, y: Scalar) -> Array:
@@ -210,7 +213,7 @@ class _Side(NamedTuple):
         return x * self.cos + y * self.sin - self.offset
 
     def past_ends(self, x: Scalar, y: Scalar) -> Array:
-        """How far a point lies along the line from the nearer end; 0 between the ends."""
+        """Return a point's signed distance past the side's nearer end, or 0 between the ends."""
         along = y * self.cos - x * self.sin
         return along - lesser(greater(along, self.start), self.end)
 
@@ -259,14 +262,14 @@ class Polygon(NamedTuple):
         return touching
 
     def bounds(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> OrientedBox:
-        """Return the smallest box around it whose length lies along (cos, sin)."""
+        """Return the polygon's smallest bounding box whose length lies along (cos, sin)."""
         (back, front), (right, left) = self._spans(cos, sin)
         dx, dy = into_frame((front + back) / 2, (left + right) / 2, cos, -sin)
         halves = (front - back) / 2, (left - right) / 2
         return OrientedBox(self.x + dx, self.y + dy, cos, sin, *halves)
 
     def extents(self, cos: Scalar = 1.0, sin: Scalar = 0.0) -> tuple[Scalar, Scalar]:
-        """Return the farthest that it reaches from (x, y) along ±(cos, sin), and across that."""
+        """Return the largest extents from (x, y), along ±(cos, sin) and perpendicular to it."""
         along, across = (greater(high, -low) for low, high in self._spans(cos, sin))
         return along, across
 
@@ -319,18 +322,18 @@ class Polygon(NamedTuple):
         return [(functools.reduce(lesser, x), functools.reduce(greater, x)) for x in offsets]
 
     def _overlaps(self, other: "Polygon") -> Array:
-        """Whether the other polygon has a vertex within each of this one's sides."""
-        # These are arrays, since unrolling every pair of a side and a vertex compiles too slowly.
+        """Whether no side of this polygon has all of `other` outside it."""
+        # Use arrays, because unrolling every pair of a side and a vertex compiles too slowly.
         x, y = _stacked([self.locate(*corner) for corner in other.corners()])
         sides = _Side(*(field[..., None] for field in _stacked(self._sides())))
         return (sides.beyond(x[..., None, :], y[..., None, :]) <= 0).any(-1).all(-1)
 
 
-Body = Disc | OrientedBox | Polygon  # of a robot
+Body = Disc | OrientedBox | Polygon  # the shapes that a robot's footprint can have
 
 
 def symmetric(body: Body, cos: Scalar = 1.0, sin: Scalar = 0.0) -> Disc | OrientedBox:
-    """Return a shape whose centre and `extents` span just what `body` does along (cos, sin)."""
+    """Return a centrally symmetric shape that spans the same as `body` along (cos, sin)."""
     return body.bounds(cos, sin) if isinstance(body, Polygon) else body
 
 
@@ -353,7 +356,7 @@ def cast_all(shapes: Iterable[Any], ray: Ray, limit: Scalar) -> Array:
 
 def touches_any(shapes: Iterable[Any], body: Body) -> Array:
     """Return whether `body` touches any of `shapes`, which are all of one kind."""
-    if isinstance(body, Polygon) and (shapes := list(shapes)):  # too long a test to unroll
+    if isinstance(body, Polygon) and (shapes := list(shapes)):  # too much code to unroll
         return type(shapes[0])(*_stacked(shapes)).touches(as_column(body)).any(-1)
     touched = jnp.zeros(jnp.shape(body.x), bool)
     for shape in shapes:
@@ -369,7 +372,7 @@ def squared_gap(gap_x: Array, gap_y: Array) -> Array:
 
 def reciprocal(value: Array) -> Array:
     """Return `1 / value`, kept finite at zero."""
-    # Finite even for a ray along an axis, where infinities would turn the slab test into NaN.
+    # For an axis-aligned ray, an infinity would make the slab test NaN.
     return 1 / jnp.where(jnp.abs(value) < 1e-12, 1e-12, value)
 
 

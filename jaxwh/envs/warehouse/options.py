@@ -26,8 +26,8 @@ from jaxwh.envs.warehouse.world.chassis import Chassis
 MAX_WAYPOINT = 20.0  # m
 MAX_PEDESTRIANS = MAX_ROAMERS = 64
 MAX_GROUP_SIZE = 8
-MAX_FORKLIFTS = 7  # each needs a junction to start at, and a moving one holds two
-# At this speed a step is 0.3 m long, so the traffic can pass through nothing, even head-on.
+MAX_FORKLIFTS = 7  # each starts at its own junction, and a moving one reserves two
+# At this speed a step is 0.3 m long, so the traffic cannot tunnel through anything, even head-on.
 MAX_SPEED = round(ROBOT_RADIUS / DT, 6)
 
 MAP_OPTIONS = "map", "cell_size", "entrance", "docks", "keepout"
@@ -82,7 +82,10 @@ class WarehouseOptions(Environment):
             object.__setattr__(self, "num_beams", self.robot_model.lidar.num_beams)
         check_count("num_beams", self.num_beams, 1, MAX_BEAMS)
         if isinstance(self.waypoint, bool):
-            raise InputError("waypoint is how many metres ahead it lies, such as 1.2; 0 is none")
+            raise InputError(
+                "waypoint must say how many metres along the route the goal lies, such as 1.2, "
+                "or be 0 for the dock"
+            )
         check_number("waypoint", self.waypoint, 0, MAX_WAYPOINT)
         if not isinstance(self.keepout_in_scan, bool):
             raise InputError(f"keepout_in_scan must be True or False, not {self.keepout_in_scan!r}")
@@ -105,7 +108,9 @@ class WarehouseOptions(Environment):
                 raise InputError("the scenarios do not support roamers; set num_roamers=0")
             cast = scenarios.MIN_PEDESTRIANS, scenarios.MIN_FORKLIFTS
             if self.num_pedestrians < cast[0] or self.num_forklifts < cast[1]:
-                raise InputError(f"the scenarios need {cast[0]} pedestrians and {cast[1]} forklift")
+                raise InputError(
+                    f"the scenarios need at least {cast[0]} pedestrians and {cast[1]} forklift"
+                )
 
     def _part_options(self) -> dict[str, Any]:
         generator = naming.as_object(self.generator, FloorGenerator, "generator")
@@ -169,7 +174,7 @@ class WarehouseOptions(Environment):
 
         if self.map is None:
             seeds = layouts.BUILDINGS[self.layouts]
-            # For a disc, this shares its cache entry with a call that gives only the radius.
+            # A disc passes no outline, so that it shares a cache entry with radius-only calls.
             return building_set(seeds, radius, outline) if outline else building_set(seeds, radius)
         return floor_set(
             *(getattr(self, name) for name in MAP_OPTIONS), radius, bool(self.agent_shape), outline

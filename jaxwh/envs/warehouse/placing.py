@@ -14,9 +14,10 @@ from jaxwh.envs.warehouse.geometry import FAR, Disc, lesser
 from jaxwh.envs.warehouse.types import Forklifts, Pedestrians, RobotState
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, scatter
 
-# The metres between a robot's turning circle and each kind of obstacle for ground to be clear.
+# The clearance, in m, that a start position needs between the robot's turning circle and each kind
+# of obstacle.
 _FROM_ROBOTS, _FROM_PEOPLE, _FROM_FORKLIFTS = 0.5, 0.75, 2.0
-_LEAST_TRIP = 1.0  # m beyond the dock's radius
+_LEAST_TRIP = 1.0  # the shortest trip, in m beyond the dock's radius
 
 
 def first_poses(
@@ -29,7 +30,8 @@ def first_poses(
 ) -> RobotState:
     """Give each robot its own start position.
 
-    It is on clear ground, or if too few positions are clear, at least touches nobody.
+    The positions keep the full clearance from the traffic. If too few have that, they only avoid
+    touching it.
     """
     x, y = lookup(tables.x, layout), lookup(tables.y, layout)
     from_people, from_trucks = _gaps(x, y, people, trucks, tables.floors[0].radius)
@@ -57,7 +59,10 @@ def return_poses(
     people: Pedestrians,
     trucks: Forklifts,
 ) -> tuple[RobotState, Array]:
-    """Sample a pose for each robot, and return whether it is `due` back and the pose is free."""
+    """Sample a pose for each robot, and return the poses and which robots come back.
+
+    A robot comes back if it is `due` and its pose is free.
+    """
     draws, turn = random.uniform_pair(key, jnp.arange(len(due)))
     place = (draws * lookup(tables.places, layout)).astype(jnp.int32)
     radius = tables.floors[0].radius
@@ -73,7 +78,10 @@ def return_poses(
 def next_stations(
     key: random.Words, robots: RobotState, tables: FleetFloors, layout: Array, params: Any
 ) -> Array:
-    """Sample int32 [robots] stations uniformly, except one that the robot is at or next to."""
+    """Sample each robot's next station uniformly, skipping one that it is at or next to.
+
+    The result is int32 [robots].
+    """
     first, other = random.uniform_pair(key, jnp.arange(len(robots.x)))
     count = lookup(tables.stations, layout)
     station = compute_once((first * count).astype(jnp.int32))

@@ -54,7 +54,7 @@ class RewardTerm:
 
 @dataclasses.dataclass(frozen=True)
 class Delivery(RewardTerm):
-    """The task's own reward: for a collision, a delivery, or else a step."""
+    """The task's reward: `collision_reward`, `delivery_reward`, or otherwise `step_reward`."""
 
     def reward(self, step: RobotStep, params: Any) -> Array:
         reward = jnp.where(step.delivered, params.delivery_reward, params.step_reward)

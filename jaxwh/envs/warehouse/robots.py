@@ -106,11 +106,13 @@ class Robot:
         lidars = self.lidar.scanners if self.lidars is None else self.lidars
         if not isinstance(lidars, list | tuple) or not all(isinstance(x, Lidar) for x in lidars):
             raise InputError(f"lidars must be a list of jaxwh.Lidar, not {lidars!r:.60}")
-        # `dataclasses.replace` passes on the merged scan, which is no second choice of lidar.
+        # `dataclasses.replace` passes the merged scan as `lidar`, which is not a conflict.
         if self.lidars and self.lidar != Lidar() and not isinstance(self.lidar, MergedLidar):
             raise InputError("give lidar or lidars, not both")
         if not 1 <= len(lidars) <= MAX_LIDARS:
-            raise InputError(f"lidars must list from 1 to {MAX_LIDARS}, not {len(lidars):,}")
+            raise InputError(
+                f"the number of lidars must be from 1 to {MAX_LIDARS}, not {len(lidars):,}"
+            )
         for lidar in lidars:
             self._check_lidar(lidar)
         several = len(lidars) > 1
@@ -136,8 +138,8 @@ class Robot:
         kinds = bool(sides) + (self.radius is not None) + (self.footprint is not None)
         if len(sides) == 1 or kinds > 1:
             raise InputError(
-                "a footprint has either a radius, or a length and a width, or the vertices of a "
-                "polygon under footprint"
+                "give either a radius, or a length and a width, or a polygon as "
+                "footprint: [[x, y], ...]"
             )
         if not kinds:
             self._default(radius=ROBOT_RADIUS)
@@ -250,7 +252,7 @@ class Robot:
 
 
 DEFAULT_ROBOT = Robot(name="default")
-# docs/robots.md gives the source of each figure.
+# docs/robots.md gives the source of each value.
 NAMED = {
     "default": DEFAULT_ROBOT,
     "turtlebot4": Robot(

@@ -62,7 +62,7 @@ class WarehouseRules(SettingRules):
         return unused
 
     def completed(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """Another copy of a map from a folder gets the keep-out mask that it had there."""
+        """A new copy of a map that came from a folder keeps that map's keep-out mask."""
         if changes.get("map") is None or self.env.map is None or "keepout" in changes:
             return dict(changes)
         from jaxwh.envs.warehouse.floors.maps.plan_set import inherit_masks  # imports Pillow
@@ -72,8 +72,8 @@ class WarehouseRules(SettingRules):
     def still_applying(
         self, settings: Mapping[str, Any], changes: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """Another map, generator or set of layouts replaces the floor and all that is on it."""
-        if changes.get("work"):  # whose stations take the place of the docks
+        """A new map, generator or set of layouts drops the settings that describe the old floor."""
+        if changes.get("work"):  # the work file's stations replace the docks
             settings = {name: x for name, x in settings.items() if name != "docks"}
         if not {"map", "layouts", "generator"} & changes.keys():
             return dict(settings)
@@ -95,11 +95,11 @@ class WarehouseRules(SettingRules):
         replaced = *MAP_OPTIONS, "layouts", *self.local_params
         kept = {name: x for name, x in settings.items() if name not in replaced}
         if changes.get("map") is not None or changes.get("layouts") not in (None, *layouts.SEEDS):
-            kept |= {"generator": None, "layouts": "train"}  # whatever a subclass has by default
+            kept |= {"generator": None, "layouts": "train"}  # override a subclass's defaults
         return kept
 
     def _is_own_map(self, source: Any) -> bool:
-        """Whether it is this env's map, or another version of it that the same zones apply to."""
+        """Whether `source` is this env's map, or a version that its keep-out zones still fit."""
         from jaxwh.envs.warehouse.floors.maps import matching, plan, plan_set  # slow to import
 
         old, new = self.env.map, plan_set.read_plans(source)
@@ -121,7 +121,7 @@ class WarehouseRules(SettingRules):
         return "cmd_vel" if self.env.chassis.takes_cmd_vel else "wheel speeds"
 
     def observation_adapter(self, trained_on: Any, params: Any, ranges: Mapping[str, Any]) -> Any:
-        """A policy that was trained with a `lidar_visible_angle` takes another lidar's scan."""
+        """Resample this lidar's scan for a policy that was trained with `lidar_visible_angle`."""
         visible, known = visible_angles(params, ranges), trained_on.scanner
         actual = self.env.scanner
         same = np.array_equal(known.angles, actual.angles)

@@ -31,7 +31,7 @@ from jaxwh.envs.warehouse.world.spawning import spawn_traffic
 MAX_SIDE = 1024  # pixels
 MAX_FOV = 3.0  # rad; a pinhole camera's field of view must be below pi
 
-_TRIP = 3  # the counter of the reset's sample for the floor and the dock
+_TRIP = 3  # the random counter with which a reset samples the floor and the dock
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the delivery tasks share, for one robot or many: the sensors, the spaces and the reward."""
+"""The sensors, spaces and reward that the single-robot and fleet delivery tasks share."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -77,7 +77,7 @@ class DeliveryTask(WarehouseOptions):
 
     def observation_features(self, obs: dict[str, Array]) -> Array:
         if "lidar" not in obs:
-            raise InputError("the warehouse's features are of the scan, and the lidar is off")
+            raise InputError("the warehouse's observation features need the scan; set lidar=True")
         return features.free_paths(obs, self.scanner, self.chassis.radius)
 
     def _draw_layout(self, uniform: Array, params: WarehouseParams) -> Array:
@@ -95,7 +95,9 @@ class DeliveryTask(WarehouseOptions):
         extras = {term.name: jnp.float32(term.reward(step, params)) for term in self.extra_rewards}
         for name, value in extras.items():
             if value.ndim:
-                raise InputError(f"the reward term {name} must give one number, not {value.shape}")
+                raise InputError(
+                    f"the reward term {name} must return a scalar, not shape {value.shape}"
+                )
         reward = sum(extras.values(), Delivery().reward(step, params))
         return reward, {"delivered": delivered, "collided": collided, "hit": hit, **extras}
 
@@ -115,7 +117,7 @@ class DeliveryTask(WarehouseOptions):
 
 
 def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:
-    """The sensors' entries, by sorted key."""
+    """Merge the sensors' entries into one dict with sorted keys."""
     names = sorted(name for part in parts for name in part)
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two sensors give {twice[0]!r}; give one of them another key")
@@ -123,9 +125,11 @@ def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _checked(sensor: Sensor, reading: dict[str, Any], params: Any) -> dict[str, Array]:
-    """A user's sensor's entries in the dtypes of its spaces, whose shapes they must have."""
+    """Check a custom sensor's reading against its spaces' shapes, and cast it to their dtypes."""
     declared = sensor.spaces(params)
     shapes = {name: tuple(space.shape) for name, space in declared.items()}
     if (given := jax.tree.map(jnp.shape, reading)) != shapes:
-        raise InputError(f"{type(sensor).__name__}.read gives {given}, and its spaces say {shapes}")
+        raise InputError(
+            f"{type(sensor).__name__}.read returns the shapes {given}, but its spaces say {shapes}"
+        )
     return {name: jnp.asarray(reading[name], space.dtype) for name, space in declared.items()}

@@ -72,23 +72,23 @@ class Pedestrians(Node):
 
     x: Array  # [P]
     y: Array  # [P]
-    heading: Array  # [P] they face along their lane, and step sideways without turning
+    heading: Array  # [P] along the lane; pedestrians step sideways without turning
     vx: Array  # [P] m/s over the last step
     vy: Array  # [P]
     lane: Array  # [P] int32, the lane being walked
-    side: Array  # [P] where they like to walk, in metres left of the lane's centre line
+    side: Array  # [P] preferred position, in metres left of the lane's centre line
     pace: Array  # [P] walking speed as a fraction of `params.pedestrian_speed`
     paused: Array  # [P] bool
 
 
 class Legs(Node):
-    """The straight legs that N roamers are walking, and their groups."""
+    """The current leg (a straight stretch of walking) and the group of each of N roamers."""
 
     x: Array  # [N] where the leg ends
     y: Array  # [N]
-    seconds: Array  # [N] of walking, until they mean to be there
-    leader: Array  # [N] int32, the first roamer of their group; their own number if they are alone
-    offset_x: Array  # [N] their place in the group, in metres from the leader
+    seconds: Array  # [N] seconds of walking left until the planned end of the leg
+    leader: Array  # [N] int32, the index of the group's first roamer; a lone roamer's own index
+    offset_x: Array  # [N] the roamer's place in the group, in metres from the leader
     offset_y: Array  # [N]
 
 
@@ -211,7 +211,7 @@ class WarehouseParams(EnvParams):
 
     def __post_init__(self) -> None:
         if isinstance(weights := self.layout_weights, list | tuple):  # make it a single pytree leaf
-            with contextlib.suppress(TypeError, ValueError):  # which `check_params` explains
+            with contextlib.suppress(TypeError, ValueError):  # `check_params` reports bad weights
                 object.__setattr__(self, "layout_weights", np.array(weights, np.float32))
 
 

@@ -80,7 +80,7 @@ class Steering:
 
 
 def read_state(obs: dict[str, Any], reader: str) -> Any:
-    """The bare state in an observation of `WithState`."""
+    """Rebuild the unwrapped env's state from an observation of `WithState`."""
     if "state" not in obs:
         raise ValueError(f"the {reader} needs the state: use jaxwh.wrappers.WithState(env)")
     fields = obs["state"]
@@ -89,7 +89,7 @@ def read_state(obs: dict[str, Any], reader: str) -> Any:
     kind, robots = (FleetState, "robots") if "robots" in fields else (WarehouseState, "robot")
     parts = {robots: RobotState, "pedestrians": Pedestrians, "forklifts": Forklifts}
 
-    def own(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:  # without a subclass's
+    def own(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:  # drops a subclass's fields
         return {field.name: fields[field.name] for field in dataclasses.fields(kind)}
 
     read = {name: part(**own(part, fields[name])) for name, part in parts.items()}

@@ -23,8 +23,8 @@ _TURNS = 0, -0.2, 0.2, -0.45, 0.45, -0.8, 0.8, -1.4, 1.4, -2.2, 2.2, 3.1  # rad 
 _MOVING = [(turn, pace) for pace in (1, 0.35) for turn in _TURNS]
 _OFFSETS, _PACES = np.array([*_MOVING, (0, 0)], np.float32).T
 _TIMES, _DT = 8, 0.2
-_TOUCH_COST, _CROWDING_COST = 12.0, 0.6  # in m of route, for each predicted time
-# M ahead within which a forklift blocks, and the cost per m of detour.
+_TOUCH_COST, _CROWDING_COST = 12.0, 0.6  # per predicted time step, in metres of route
+# The distance ahead, in m, within which a forklift blocks the route, and the cost per m of detour.
 _BLOCKING, _SIDESTEP_COST = 4.0, 2.0
 
 
@@ -43,9 +43,7 @@ def full_state_planner(env: Any, params: WarehouseParams | None = None) -> Any:
         A function `(key, obs) -> action` [2].
     """
     if env.agent_shape:
-        raise InputError(
-            "the full-state planner knows of no other robots; a fleet has orca_planner"
-        )
+        raise InputError("the full-state planner drives one robot; for a fleet, use orca_planner")
     bare, steering = env.unwrapped, Steering.of(env, params)
 
     def policy(key: Array, obs: dict[str, Any]) -> Array:
@@ -98,12 +96,12 @@ def _from_traffic(paths: Paths, state: WarehouseState, floor: Floor) -> Array:
     people, trucks, t = state.pedestrians, state.forklifts, paths.seconds
     gap = jnp.full_like(paths.x, 1e3)
     for x, y, vx, vy in zip(people.x, people.y, people.vx, people.vy, strict=True):
-        for ahead in (t, lesser(t, 0.2)):  # they may walk on, or stop
+        for ahead in (t, lesser(t, 0.2)):  # a pedestrian may keep walking, or stop
             apart = jnp.sqrt((x + vx * ahead - paths.x) ** 2 + (y + vy * ahead - paths.y) ** 2)
             gap = lesser(gap, apart - PEDESTRIAN_RADIUS)
     turning = trucks.heading != lookup(floor.forklift_lanes.heading, trucks.lane)
     for box, speed, turns in zip(each(boxes(trucks)), trucks.speed, turning, strict=True):
-        # Cover all the ground between where it would stop and where it would be if it kept going.
+        # Cover everywhere the forklift could be, whether it stops or keeps going.
         near, far = speed * lesser(t, 0.5), speed * t
         middle = (near + far) / 2
         swept = box._replace(
@@ -116,7 +114,7 @@ def _from_traffic(paths: Paths, state: WarehouseState, floor: Floor) -> Array:
     gap -= floor.radius
     touch = lesser(greater((0.12 - gap) / 0.12, 0.0), 2.0)
     crowding = greater(1 - gap / 0.6, 0.0) ** 2
-    # Traffic stops for a robot that stands still.
+    # Risk grows with speed, because the traffic stops for a robot that stands still.
     blame = 0.25 + paths.speed
     return (_TOUCH_COST * touch * _urgency(paths) + _CROWDING_COST * crowding) * blame
 

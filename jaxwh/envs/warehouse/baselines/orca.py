@@ -34,11 +34,11 @@ class Tuning(NamedTuple):
     # Metres added to the robot's radius, since wheels cannot follow every change of velocity.
     margin: float = 0.14
     fixed_margin: float = 0.08
-    keep_right: float = 0.03  # rad, which breaks the symmetry of a head-on meeting
+    keep_right: float = 0.03  # a bias in rad, which breaks the symmetry of a head-on meeting
 
 
 _NEIGHBOURS, _SECTORS, _RAYS, _SIGHT = 6, 8, 64, 3.0
-_BACKING_OFF = 0.5  # s in which to get out of another's margin
+_BACKING_OFF = 0.5  # the time allowed for leaving another body's margin, in s
 _FIXED_WEIGHT = 10.0  # the weight of a static obstacle's constraint, when not all can be met
 _RING = np.exp(2j * np.pi * np.arange(16) / 16)
 _FALLBACKS = np.concatenate([[0], _RING / 3, _RING])
@@ -56,7 +56,7 @@ class Movers(NamedTuple):
 
 
 class HalfPlanes(NamedTuple):
-    """The velocities v with normal . v >= least. Each field is [n], and normals are unit."""
+    """The velocities v with normal . v >= least. Each field is [n]. Normals have length 1."""
 
     nx: Array
     ny: Array
@@ -135,8 +135,8 @@ def nearest_allowed(
 ) -> tuple[Array, Array]:
     """Return the velocity nearest to (x, y) within the limits and the top speed.
 
-    If there is none, it returns one that violates the limits little. The answer is (x, y) itself,
-    its projection on to an edge, or a corner, so trying all of those needs no loop.
+    If there is none, it returns the candidate that violates the limits least. The optimum is (x, y)
+    itself, its projection onto an edge, or a corner, so all candidates are tried without a loop.
     """
     nx, ny, least = compute_once(limits)
     i, j = np.triu_indices(len(nx), 1)
@@ -174,7 +174,7 @@ def _movers(state: Any, radius: float) -> Movers:
 
 
 def _from_fixtures(robot: RobotState, floor: Floor, radius: float, horizon: float) -> HalfPlanes:
-    """Return constraints that avoid each sector's nearest static point for the horizon."""
+    """Return a half-plane for each sector, which avoids its nearest static obstacle."""
     angles = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False, dtype=np.float32)
     ray = Ray(robot.x, robot.y, jnp.cos(angles), jnp.sin(angles))
     structure = floor.barred or floor.structure

@@ -15,9 +15,9 @@ _DIRECTIONS = np.linspace(-np.pi, np.pi, 48, endpoint=False, dtype=np.float32)
 _MANOEUVRES = [(turn, pace) for pace in (1, 0.5, 0) for turn in (0, -0.3, 0.3, -0.7, 0.7)]
 _OFFSETS, _PACES = np.array(_MANOEUVRES, np.float32).T
 _TIMES, _DT = 5, 0.2
-_BERTH = 0.2  # m either side of the robot that a direction needs to count as open
-_COMFORT, _TOUCH = 0.5, 0.08  # m of clearance below which a path costs a little, and a lot
-_TURNING = 0.6  # m that a radian of turning is worth, so that it does not dither between two ways
+_BERTH = 0.2  # the clearance on each side, in m, that a direction needs to count as open
+_COMFORT, _TOUCH = 0.5, 0.08  # m of clearance below which each penalty starts
+_TURNING = 0.6  # the cost of turning, in m per rad, which prevents dithering between two gaps
 
 
 def reactive_planner(env: Any, params: WarehouseParams | None = None) -> Any:

@@ -1,4 +1,4 @@
-"""A robot as a few numbers, which may be traced, so that one program serves every robot."""
+"""A robot as a few numbers that may be traced, so that one compiled program serves any robot."""
 
 import math
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from jaxwh.envs.warehouse.types import WarehouseParams
 from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-GRIP = 4.0  # m/s^2: the most braking to count on, whatever the motors allow
+GRIP = 4.0  # m/s^2: the highest deceleration to rely on, whatever the motors allow
 
 Pair = tuple[Scalar, Scalar]
 
 
 class RobotModel(NamedTuple):
-    """A rectangle with rounded corners that encloses the footprint, the limits, and the lidar.
+    """A robot's limits, its lidar, and a rounded rectangle that encloses its footprint.
 
     Lengths are in metres from the point that the robot turns about. The other units are those of
     `Robot`.
@@ -51,7 +51,7 @@ class RobotModel(NamedTuple):
 
     @property
     def radius(self) -> Array:
-        """The radius of the circle that the robot turns in."""
+        """The radius of the robot's turning circle."""
         along, across = greater(self.front, self.back) - self.corner, self.half_width - self.corner
         return jnp.sqrt(along * along + across * across) + self.corner
 
@@ -62,7 +62,7 @@ class RobotModel(NamedTuple):
         return along * along + across * across
 
     def gap(self, x: Scalar, y: Scalar) -> Array:
-        """Return the metres from the outline to points in the robot's frame; at most 0 inside."""
+        """Return the distance from the outline to points in the robot's frame; at most 0 inside."""
         return jnp.sqrt(self.core_square(x, y)) - self.corner
 
     def ramp(self, start: Pair, aim: Pair, seconds: Scalar) -> tuple[Pair, Pair]:
@@ -70,7 +70,7 @@ class RobotModel(NamedTuple):
 
         Args:
             start: the forward speed in m/s and the turn rate in rad/s.
-            aim: the commanded ones.
+            aim: the commanded speed and turn rate.
             seconds: how long the command is held.
 
         Returns:
@@ -84,7 +84,7 @@ class RobotModel(NamedTuple):
         return self._as_velocity(*reached), self._as_velocity(*covered)
 
     def braking_seconds(self, velocity: Pair) -> Array:
-        """Return the time that it takes to stand still from a forward speed and a turn rate."""
+        """Return the time needed to stop from `velocity`, a forward speed and a turn rate."""
         pairs = zip(self._limited(velocity), self._rates, strict=True)
         return greater(*(jnp.abs(speed) / rate for speed, rate in pairs))
 
@@ -94,7 +94,7 @@ class RobotModel(NamedTuple):
         return self.acceleration, second
 
     def _limited(self, velocity: Pair) -> Pair:
-        """The two speeds whose accelerations are limited: the wheels', or the velocity itself."""
+        """Return the two acceleration-limited speeds: the wheel speeds, or `velocity` itself."""
         forward, turn = velocity
         rim = turn * self.half_track
         return forward - rim, jnp.where(self.half_track > 0, forward + rim, turn)
@@ -111,7 +111,7 @@ def _rounded_box(chassis: Chassis) -> tuple[float, float, float, float]:
         return chassis.radius, chassis.radius, chassis.radius, chassis.radius
     x, y = np.array(chassis.outline).T
     front, back, half_width = x.max(), -x.min(), abs(y).max()
-    # A vertex that is a and b inside two sides is on the corner of radius a + b + sqrt(2ab).
+    # A vertex at distances a and b from two sides lies on a corner of radius a + b + sqrt(2ab).
     a, b = np.minimum(front - x, back + x), half_width - abs(y)
     corner = min((a + b + math.sqrt(2) * np.sqrt(a * b)).min(), half_width, (front + back) / 2)
     return float(front), float(back), float(half_width), float(corner)

@@ -35,7 +35,7 @@ def standard_scan(around: Surroundings, limit: Scalar) -> Array:
     ranges = jnp.where(around.ranges < limit - 1e-3, lesser(around.ranges, RANGE), RANGE)
     ranges = in_own_kernel(jnp.where(around.measured, ranges, FAR))
     apart = off_axis(around.angles - _STANDARD.angles[:, None])
-    # A sector that holds no direction takes the nearest one.
+    # A sector that contains none of the scan's directions uses the nearest one.
     inside = apart <= np.maximum(apart.min(1, keepdims=True), SECTOR / 2) + 1e-6
     members = [np.resize(np.flatnonzero(row), inside.sum(1).max()) for row in inside]
     nearest = ranges[np.array(members, np.int32).T].min(0)
@@ -48,7 +48,7 @@ def end_points(ranges: Array, model: RobotModel) -> tuple[Array, Array]:
 
 
 def polar(x: Array, y: Array, model: RobotModel) -> tuple[Array, Array]:
-    """Return the range, and the fractional number of the beam, of points in the robot's frame."""
+    """Return the range and the fractional beam index of points in the robot's frame."""
     x, y = x - model.lidar_x, y - model.lidar_y
     return jnp.sqrt(x * x + y * y), (arctan2(y, x) + math.pi) * (1 / SECTOR)
 
@@ -64,5 +64,5 @@ def least_over_beams(values: Array) -> Array:
 
 
 def beam_numbers(beams: Array) -> Array:
-    """Return int32 indices from 0 to 63 for whole numbers of beams that are at least -64."""
+    """Wrap whole beam numbers, which must be at least -64, to int32 indices from 0 to 63."""
     return (greater(beams, -BEAMS) + BEAMS).astype(jnp.int32) & (BEAMS - 1)

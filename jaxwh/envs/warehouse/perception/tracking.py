@@ -1,4 +1,4 @@
-"""Follow the surroundings from scan to scan: the robot's own motion, and that of each return."""
+"""Estimate the robot's own motion, and each lidar return's velocity, from successive scans."""
 
 import functools
 from pathlib import Path
@@ -17,18 +17,20 @@ from jaxwh.envs.warehouse.perception.model import Pair, RobotModel
 from jaxwh.envs.warehouse.perception.scan import BEAMS, COS, RANGE, SECTOR, SIN
 
 PERIOD = 0.2  # s between scans
-LAGS = 3  # earlier scans that are kept
-# From `jaxwh.navigation.fit_velocities`. Every run with `aids.any_robot` was trained on its output.
+LAGS = 3  # the number of earlier scans that are kept
+# `jaxwh.navigation.fit_velocities` fitted these weights. Every run with `aids.any_robot` was
+# trained on the velocities that they give.
 WEIGHTS_FILE = Path(__file__).with_name("velocities.npz")
 
-_WINDOW = np.arange(-3, 5, dtype=np.int32)  # the beams that are read around a direction
+_WINDOW = np.arange(-3, 5, dtype=np.int32)  # the offsets of the beams read around a direction
 # The corrections to the heading that are tried, as fractions of its uncertainty.
 _TRIALS = np.array([-1, -0.5, 0, 0.5, 1], np.float32)
 _LATENCY, _SLIP = 0.1, 0.025  # s and rad: the sources of that uncertainty
 _MISMATCH = 0.15  # m beyond which a return counts as not matching an earlier scan at all
-# A standing robot's returns fall exactly on the earlier beams, where rounding would decide.
+# A stationary robot's returns fall exactly on the earlier beams. This offset, in beams, keeps
+# rounding error from deciding which beam they belong to.
 _TIE_BREAK = 0.013
-_SAME_OBJECT = 0.3  # m of range between neighbouring beams
+_SAME_OBJECT = 0.3  # neighbouring beams whose ranges differ by less, in m, hit the same object
 
 Weights = dict[str, Array]
 
@@ -41,7 +43,7 @@ class Pose(NamedTuple):
     heading: Scalar
 
     def outward(self, x: Scalar, y: Scalar) -> tuple[Array, Array]:
-        """Convert points from this pose's own frame into the other."""
+        """Convert points from this pose's own frame into the frame that the pose is given in."""
         sin, cos = sincos(self.heading)
         dx, dy = into_frame(x, y, cos, -sin)
         return self.x + dx, self.y + dy
@@ -56,7 +58,7 @@ class History(NamedTuple):
     """The latest scans, and where the robot has moved since."""
 
     scans: Array  # [LAGS, 64], the newest first
-    poses: Pose  # each field [LAGS]: the robot at the newest scan, in its frame at each scan
+    poses: Pose  # each field [LAGS]: the robot's newest pose, in the frame of each scan
     velocity: Pair  # its forward speed and turn rate at the newest scan
 
     @classmethod
@@ -67,17 +69,20 @@ class History(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Each return of a scan beside the scans before it, as the velocity network reads them."""
+    """The velocity network's input, which compares each return with the earlier scans."""
 
-    # [64, 8 * (LAGS + 1)]: how much farther than the return each scan's eight nearest beams reach
+    # [64, 8 * (LAGS + 1)]: for each scan, the ranges of the eight beams nearest to the return,
+    # minus the return's range, squashed into (-1, 1)
     depths: Array
-    context: Array  # [8, 64]: the return's range, and where it falls between those beams
+    # [8, 64]: two features of the return's range, and for each earlier scan, where the return falls
+    # between two beams and how much its range differs
+    context: Array
 
 
 def odometry(before: Pair, after: Pair, model: RobotModel, seconds: float) -> Pose:
     """Estimate a robot's motion between two readings of its velocity that are `seconds` apart."""
     reached, covered = model.ramp(before, after, seconds)
-    # A change that was faster than the limits allow has its excess spread over the whole time.
+    # If the velocity changed faster than the limits allow, spread the excess over the whole time.
     travel, turn = (
         x + (a - b) * seconds / 2 for x, a, b in zip(covered, after, reached, strict=True)
     )
@@ -132,8 +137,8 @@ def compare(
 def _matched(motion: Pose, doubt: Array, previous: Array, scan: Array, model: RobotModel) -> Pose:
     """Correct the heading of `motion` by scan matching, within about `doubt` radians.
 
-    Two readings of the turn rate do not say when it changed, and an error of one beam would make
-    every slanting wall seem to move.
+    Two readings of the turn rate do not show when it changed between them. A heading error of one
+    beam would make every oblique wall seem to move.
     """
     ranges, beams = compute_once(
         scans.polar(*motion.outward(*scans.end_points(scan, model)), model)
@@ -154,11 +159,11 @@ def _matched(motion: Pose, doubt: Array, previous: Array, scan: Array, model: Ro
 def velocities(weights: Weights, comparison: Comparison, scan: Array) -> tuple[Array, Array]:
     """Estimate the velocity over the ground of whatever each beam has hit.
 
-    One small network reads each beam in turn. It was fitted by regression to the simulator's true
-    velocities, which takes a minute, whereas a policy learns the same from rewards very slowly.
+    The same small network is applied to every beam. Fitting it to the simulator's true velocities
+    by regression takes a minute, whereas a policy learns the same from rewards very slowly.
 
     Args:
-        weights: the network's, such as `shipped_weights()`.
+        weights: the network's weights, such as `shipped_weights()`.
         comparison: from `compare`.
         scan: [64], the scan that was compared.
 
@@ -191,7 +196,7 @@ def shipped_weights() -> Weights:
 
 
 def remembered(x: Array, y: Array, motion: Pose, model: RobotModel) -> tuple[Array, Array]:
-    """Carry points over a motion of the robot, and keep the nearest one in each sector.
+    """Transform points into the robot's new frame, and keep the nearest one in each sector.
 
     Args:
         x: [64], metres ahead of the robot before it moved.
@@ -209,7 +214,7 @@ def remembered(x: Array, y: Array, motion: Pose, model: RobotModel) -> tuple[Arr
     numbers = np.arange(BEAMS, dtype=np.float32)
     ranges = jnp.where(sector[:, None] == numbers, ranges[:, None], FAR)
     nearest = scans.least_over_beams(ranges)
-    # It keeps the points themselves. Rounding them to the sectors' centres would add up over time.
+    # Keep the exact points, because errors from snapping them to sector centres would accumulate.
     source = scans.least_over_beams(jnp.where(ranges == nearest, numbers[:, None], FAR))
     x, y = (in_own_kernel(part)[source.astype(jnp.int32)] for part in (x, y))
     return select(nearest < RANGE, (x, y), scans.end_points(jnp.full(BEAMS, RANGE), model))

@@ -33,11 +33,13 @@ def as_robot(source: Any) -> Robot | None:
     if source is None or isinstance(source, Robot):
         return source
     if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a robot is a name, a .yaml file or a jaxwh.Robot, not {source!r}")
+        raise InputError(f"robot must be a name, a .yaml file or a jaxwh.Robot, not {source!r}")
     path = Path(os.path.expanduser(source))
     if path.suffix.lower() not in (".yaml", ".yml"):
         if (name := os.fspath(source)).lower() not in NAMED:
-            raise InputError(f"{unknown_name('robot', name, NAMED)} A file's name ends in .yaml")
+            raise InputError(
+                f"{unknown_name('robot', name, NAMED)} A robot file's name must end in .yaml"
+            )
         return NAMED[name.lower()]
     try:
         document = _load(path)
@@ -69,12 +71,13 @@ def _load(path: Path) -> Any:
 
 
 def _base(path: Path, name: str) -> Robot:
-    """The robot of the Nav2 parameter file that the robot file at `path` names as its `base`."""
+    """Read the Nav2 parameter file `name`, which is the `base` of the robot file at `path`."""
     try:
         if not name.isprintable():
-            raise InputError("it is not a file's name")
+            raise InputError("it must be a file name with only printable characters")
         folder = Path(os.path.realpath(path)).parent
-        # A run folder from elsewhere holds a robot file, which must not read files outside it.
+        # A robot file may come from an untrusted run folder, so its base must not be a file outside
+        # the robot file's folder.
         if not (file := Path(os.path.realpath(folder / name))).is_relative_to(folder):
             raise InputError("it must be in the robot file's folder, or in a folder below that")
         if not (parameters := ros_parameters.entries(_load(file))):
@@ -105,7 +108,7 @@ def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
 
 def _lidars(entries: Any) -> list[Lidar]:
     if not isinstance(entries, list) or isinstance(entries, Pairs):
-        raise InputError("lidars must be a list, with a dash before each lidar's figures")
+        raise InputError("lidars must be a list, with a dash before each lidar")
     lidars = []
     for number, entry in enumerate(entries, 1):
         try:

@@ -17,8 +17,8 @@ NOT_GIVEN = "wheel_track", "lidar"  # the fields of a robot that no Nav2 file de
 _COSTMAPS = "local_costmap", "global_costmap"
 _SERVER, _SMOOTHER = "controller_server", "velocity_smoother"
 
-# For each kind of controller, the keys that limit each of a robot's figures, and the controller's
-# default for each. A key with None limits nothing unless the file gives it.
+# For each kind of controller and each field of `Robot`, the keys that limit the field, with the
+# controller's defaults. A key whose default is None applies only if the file gives it.
 _CONTROLLERS: dict[str, dict[str, dict[str, float | None]]] = {
     "mppi": {
         "top_speed": {"vx_max": 0.5},
@@ -55,22 +55,22 @@ _CONTROLLERS: dict[str, dict[str, dict[str, float | None]]] = {
     },
 }
 _RENAMED = {"desired_linear_vel": "max_linear_vel"}
-# The controllers that reverse at their top speed, if each of these switches is changed from its
-# default.
+# These controllers reverse, at their top speed, only if every listed switch is changed from the
+# default given here.
 _REVERSING = {
     "purepursuit": {"allow_reversing": False},
     "graceful": {"allow_backward": False, "initial_rotation": True},
 }
 _NOT_SIMULATED = "only a robot that can turn on the spot is simulated"
-# The figures that the first and the last entry of each of the smoother's lists limit, and Nav2's
-# defaults for those entries.
+# For each of the smoother's lists, the fields of `Robot` that its first and last entries limit,
+# with Nav2's defaults for those entries.
 _SMOOTHER_LISTS = {
     "max_velocity": {"top_speed": 0.5, "top_turn_rate": 2.5},
     "min_velocity": {"reverse_speed": 0.5, "top_turn_rate": 2.5},
     "max_accel": {"acceleration": 2.5, "turn_acceleration": 3.2},
     "max_decel": {"acceleration": 2.5, "turn_acceleration": 3.2},
 }
-# For a figure that no key limits: the tighter of the defaults of MPPI and of the smoother.
+# The values for fields that no key limits: the tighter of MPPI's and the smoother's defaults.
 _DEFAULTS = {
     "reverse_speed": 0.35,
     "top_turn_rate": 1.9,
@@ -93,8 +93,8 @@ def nav2_robot(found: list[Entry], name: str) -> Robot:
         name: the robot's name.
 
     Returns:
-        A robot that takes `cmd_vel` and has the default lidar. Its `sources` name the key behind
-        each figure. Where several keys limit a figure, it is the tightest of them.
+        A robot that takes `cmd_vel` and has the default lidar. Its `sources` name the key that each
+        value came from. If several keys limit the same value, the tightest limit is used.
     """
     spaces = by_namespace(found, (*_COSTMAPS, _SERVER, _SMOOTHER))
     robots = {space: _robot(nodes, name) for space, nodes in spaces.items()}
@@ -113,7 +113,7 @@ def _robot(nodes: dict[str, Parameters], name: str) -> Robot:
         if given := [limit for limit in limits if limit.name == figure]:
             figures.append(tightest := min(given, key=lambda limit: limit.value))
             if not tightest.value and figure != "reverse_speed":
-                raise InputError(f"{tightest.source} is 0, which leaves the robot no {figure}")
+                raise InputError(f"{tightest.source} is 0, but {figure} must be positive")
         elif figure in _DEFAULTS:
             figures.append(_Figure(figure, _DEFAULTS[figure], "not in the file; Nav2's default"))
         else:
@@ -157,7 +157,8 @@ def _controller_limits(server: Parameters) -> list[_Figure]:
     if not isinstance(listed, list) or not all(isinstance(each, str) for each in listed):
         raise InputError(f"{_SERVER}.controller_plugins must be a list of names")
     prefix = "FollowPath" if "FollowPath" in listed else listed[0]
-    # A rotation shim names the controller that it wraps, and since Lyrical also nests its keys.
+    # A rotation shim names the controller that it wraps. Since ROS 2 Lyrical, that controller's
+    # keys are nested under `primary_controller`.
     if f"{prefix}.primary_controller.plugin" in server:
         prefix += ".primary_controller"
     own = {k[len(prefix) + 1 :]: x for k, x in server.items() if k.startswith(f"{prefix}.")}
@@ -187,7 +188,7 @@ def _given_limits(kind: str, own: Parameters, prefix: str) -> Iterator[_Figure]:
     for figure, keys in _CONTROLLERS[kind].items():
         for key in filter(own.__contains__, keys):
             value = _number(own[key], source := f"{prefix}.{key}")
-            if key == "max_vel_x_backwards":  # a speed, where the others give a least velocity
+            if key == "max_vel_x_backwards":  # this is a speed; other keys give a minimum velocity
                 value = -value
             if key != "max_speed_xy" or value > 0:
                 yield _limit(figure, value, source)
@@ -216,7 +217,7 @@ def _smoother_limits(smoother: Parameters) -> Iterator[_Figure]:
 
 
 def _limit(figure: str, value: float, source: str) -> _Figure:
-    """Limits count by their size, except that a positive least speed forbids reversing."""
+    """Use a limit's magnitude, except that a positive minimum velocity forbids reversing."""
     return _Figure(figure, abs(min(value, 0) if figure == "reverse_speed" else value), source)
 
 

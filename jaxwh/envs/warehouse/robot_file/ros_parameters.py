@@ -10,7 +10,7 @@ MARKER = "ros__parameters"
 MAX_ENTRIES, _MAX_DEPTH = 20_000, 32  # YAML's aliases can make a small file expand without end
 _WILDCARDS = "*", "**"
 
-Parameters = dict[str, Any]  # of one node, by dotted name
+Parameters = dict[str, Any]  # one node's parameters, by dotted name
 
 
 class Entry(NamedTuple):
@@ -39,8 +39,8 @@ def entries(document: Any) -> list[Entry]:
 def by_namespace(found: list[Entry], nodes: Collection[str]) -> dict[str, dict[str, Parameters]]:
     """Collect the parameters of some nodes, for each namespace in which the file names one.
 
-    An entry with no namespace applies in all of them, as it does when a launch file adds the
-    namespace. The more specific entry overrides the other.
+    An entry with no namespace applies in every namespace, as it does when a launch file adds the
+    namespace. A more specific entry overrides a less specific one.
 
     Args:
         found: the file's entries.

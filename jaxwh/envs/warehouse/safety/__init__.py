@@ -1,8 +1,8 @@
-"""A protective stop: the robot moves only onto ground that its scan has measured as free.
+"""A protective stop: the robot moves only into space that its scan has measured as free.
 
 A command passes only if the robot could follow it until the next decision, and then brake to a
-standstill, without leaving that ground. Braking is therefore always safe, because it continues
-a motion that an earlier decision has checked.
+standstill, without leaving that space. Braking is therefore always safe, because it continues a
+motion that an earlier decision has checked.
 """
 
 import math
@@ -63,13 +63,13 @@ def stop_one_robot(
 
 
 def needs_slowing(policy: Any) -> bool:
-    """Return whether `policy` leaves it to the stop to slow down near people."""
+    """Return whether the stop must slow down near people, because `policy` itself does not."""
     portable = find_portable(policy)
     return portable is None or not portable.slows_near_people
 
 
 class _Stopping(struct.PyTreeNode):
-    """`policy`, guarded by `field`. Its memory holds the field's, if that has any."""
+    """`policy`, guarded by `field`. The recurrent state includes the field's, if it has one."""
 
     policy: MemoryPolicy
     field: ProtectiveField = struct.field(pytree_node=False)
@@ -77,7 +77,7 @@ class _Stopping(struct.PyTreeNode):
 
     @property
     def is_costly(self) -> bool:
-        """Whether an action repeat should skip it between decisions."""
+        """Whether an action repeat should skip calling this policy between decisions."""
         return getattr(self.policy, "is_costly", False)
 
     def init(self, key: Array) -> Any:

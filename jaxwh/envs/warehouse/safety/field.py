@@ -1,4 +1,4 @@
-"""The protective field: the ground that a robot covers before it can stand still."""
+"""The protective field: the area that a robot sweeps before it can come to a stop."""
 
 import dataclasses
 import functools
@@ -30,9 +30,10 @@ _ROUNDING, _FAR = 1e-5, 1e3  # m
 _STANDING = 0.02  # m/s
 _GENTLE = 1.0  # m: the radius of the tightest curve that counts as nearly straight
 _LONGEST_BRAKING = 60.0  # s
-_VIEW_EDGE = math.radians(8)  # by which a real scan may fall short of the declared field of view
-# What is tried in turn, as factors on the command's speed and turn rate: the command, two slower
-# ones on the same curve, its turn alone, and for a body that cannot always turn, no turn.
+_VIEW_EDGE = math.radians(8)  # how far a real scan may fall short of the declared field of view
+# The candidate commands in order of preference, as factors on the speed and the turn rate: the
+# command itself, two slower ones on the same curve, its turn alone, and driving straight. The last
+# is only for a footprint with corners, which cannot always turn.
 _ALTERNATIVES = np.array([(1, 1), (0.5, 0.5), (0.2, 0.2), (0, 1), (0.5, 0)], np.float32)
 
 
@@ -66,7 +67,10 @@ def outline_ranges(chassis: Chassis, lidar: Lidar, angles: np.ndarray) -> Array:
 
 
 def _gap_to_ray(chassis: Chassis, ray: Ray) -> Array:
-    """Metres from a body with corners to a ray in its own frame; negative if the ray enters it."""
+    """Return the distance from a footprint with corners to a ray in the robot's frame.
+
+    It is in metres, and negative if the ray enters the footprint.
+    """
     gap = chassis.footprint.gap(ray.x, ray.y)
     for x, y in chassis.outline:
         along, across = into_frame(x - ray.x, y - ray.y, ray.dx, ray.dy)
@@ -87,14 +91,14 @@ class _Poses(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ProtectiveField:
-    """Checks the ground that a robot covers before it can stand still. Make one with `of`."""
+    """Checks the area that a robot sweeps before it can come to a stop. Create one with `of`."""
 
     chassis: Chassis
     lidar: Lidar
     params: WarehouseParams  # not traced, since they set the number of steps to predict
     margin: float  # m
-    held_steps: int  # from one decision to the next
-    braking_steps: int  # from top speed to a standstill
+    held_steps: int  # env steps from one decision to the next
+    braking_steps: int  # env steps from top speed to a standstill
     slow_down: bool
 
     @classmethod
@@ -113,10 +117,11 @@ class ProtectiveField:
         if any(np.ndim(x) for x in vars(params.replace(layout_weights=None)).values()):
             raise InputError("a protective stop needs params that all parallel environments share")
         seen = getattr(env.observation_space(params), "spaces", {})
-        seen = seen["obs"].spaces if "obs" in seen else seen  # as under `WithState`
+        seen = seen["obs"].spaces if "obs" in seen else seen  # `WithState` nests the observation
         if seen.get("lidar") != bare.observation_space(params).spaces["lidar"]:
             raise InputError(
-                "a protective stop needs the scan as the warehouse gives it, in metres"
+                "a protective stop needs the unmodified lidar scan, in metres, and a wrapper "
+                "has changed or removed it"
             )
         period = DT * env.steps_per_action if period is None else period
         check_number("period", period, 0, _LONGEST_BRAKING, above=True)
@@ -136,7 +141,7 @@ class ProtectiveField:
 
     @property
     def memory_size(self) -> int:
-        """The length of the memory: the commands on their way to the wheels, and the `Watch`'s."""
+        """The length of the memory, which holds the delayed commands and the `Watch`'s memory."""
         return 3 * self.params.action_delay + self._watch.size
 
     @functools.cached_property
@@ -163,7 +168,8 @@ class ProtectiveField:
         chassis, params = self.chassis, self.params
         speed, turn = drive.velocity(wheels[0], wheels[1], params)
         speed = jnp.where(jnp.abs(speed) < _STANDING, 0.0, speed)  # real odometry is never zero
-        # Each row is an action and a flag. Where none is recorded, the robot keeps its velocity.
+        # Each row of the queue is a delayed action, and a flag that is set once one is recorded.
+        # For an empty row, assume that the robot keeps its velocity.
         queue, watched = jnp.split(memory, [3 * params.action_delay])
         pending = [
             jnp.where(row[2] > 0, row[:2], drive.as_action(speed, turn, chassis, params))
@@ -183,14 +189,14 @@ class ProtectiveField:
         now = drive.wheel_speeds(speed, turn, params)
         safe = self._stays_clear(around, sight.remembered, self._predict(now, pending, options))
 
-        # A robot that is going faster than an alternative brakes fully instead.
+        # Skip an alternative that is slower than the robot now is, so that it brakes fully instead.
         usable = safe & (jnp.abs(speed) <= jnp.abs(speeds) + _STANDING / 2)
-        # Going straight stands in only for a gentle curve, or it would lead the robot astray.
+        # Driving straight may replace only a gentle curve, or it would take the robot off course.
         usable &= (factors[:, 1] > 0) | (jnp.abs(wanted[1]) * _GENTLE <= jnp.abs(wanted[0]))
         chosen = jnp.zeros(2, jnp.float32)
         for index in reversed(range(1, len(factors))):
             chosen = jnp.where(usable[index], options[:, index], chosen)
-        # An action that is not a number stays one, and does not pass for a stop.
+        # Pass a NaN or infinite action through, so that it is not hidden behind a stop.
         chosen = jnp.where(safe[0] | ~jnp.isfinite(action).all(), action, chosen)
         valid = jnp.clip(chosen, space.low, space.high)
         if queue.size:
@@ -200,10 +206,11 @@ class ProtectiveField:
         return chosen, jnp.concatenate([queue, self._watch.memory(sight, (speed, turn), commands)])
 
     def _predict(self, now: tuple[Array, Array], pending: list[Array], options: Array) -> _Poses:
-        """The poses [2, options, steps] on the way to a standstill, for each action [2, options].
+        """Predict the poses [2, options, steps] up to a standstill, for the actions [2, options].
 
-        The first prediction is the simulator's own motion. The second is a real robot's: its
-        speed changes smoothly, its grip is limited, and it rolls on for the margin.
+        The first of the two predictions is the simulator's own motion. The second models a real
+        robot, whose speed changes smoothly and whose grip is limited, and adds the margin to its
+        travel.
         """
         chassis, params, count = self.chassis, self.params, options.shape[1]
         limits = {
@@ -231,7 +238,7 @@ class ProtectiveField:
         travel, turned = (
             DT * (x[..., 1:] + lag * (x[..., :-1] - x[..., 1:])) for x in (speed, turn)
         )
-        # A robot that is beyond its top speed has not stopped by the last step.
+        # A robot above its top speed is still moving at the last step, so add its braking distance.
         braking = drive.accelerations(chassis, gripping)[0]
         extra = max(self.margin, 2 * _SLACK) + speed[..., -1:] ** 2 / (2 * braking)
         going = (left[-2] + right[-2])[..., -1:]
@@ -247,7 +254,7 @@ class ProtectiveField:
         return _Poses(x, y, *sincos(heading)[::-1])
 
     def _stays_clear(self, around: Surroundings, remembered: Array | None, poses: _Poses) -> Array:
-        """bool [options]: whether the robot stays on measured, free ground in all the poses."""
+        """Return bool [options]: whether all the poses are in space that is measured as free."""
         chassis, lidar, angles = self.chassis, self.lidar, around.angles
         outline, hidden = outline_ranges(chassis, lidar, angles), self._out_of_view(angles)
         if len(lidar.scanners) > 1:
@@ -256,16 +263,18 @@ class ProtectiveField:
         def clears(body: Chassis, unmeasured: Array, around: Surroundings = around) -> Array:
             ranges, spread = jnp.where(around.measured, around.ranges, _FAR), around.spread
             if not body.is_disc:
-                # Its corners fit between two rays, where only the nearer range is known to be free.
+                # The robot's corners fit between two rays, where only the nearer range is known to
+                # be free.
                 ranges = lesser(ranges, lesser(jnp.roll(ranges, 1), jnp.roll(ranges, -1)))
-                # A polygon's may be sharp enough to pass between them, and needs the whole spread.
+                # A polygon's corner may be sharp enough to pass between the rays, so it needs the
+                # whole spread.
                 spread = spread if body.vertices else spread / 2
             free = jnp.where(around.measured, greater(ranges, outline), unmeasured)
             # An obstacle's corner can lie between two rays too, so the allowance grows with range.
             allowance = greater(spread * free + _SLACK, _SIDE_MARGIN)
             allowances = jnp.stack([allowance, jnp.full_like(allowance, _SIDE_MARGIN)])
             allowances = jnp.where(around.measured, allowances, 0.0)[:, None, None]
-            # Something that is already too near forbids only a move that closes on it.
+            # An obstacle that is already too near forbids only moves that approach it.
             present = self._gaps(body, angles, free, _Poses(0.0, 0.0, 1.0, 0.0))
             free, least = compute_once((free, lesser(present - _ROUNDING, allowances)))
             gaps = self._gaps(body, angles, free, _Poses(*(x[..., None] for x in poses)))
@@ -273,8 +282,9 @@ class ProtectiveField:
 
         if not chassis.is_disc and not hidden.any():
             return clears(chassis, outline)
-        # A body with corners swings them through the part that its lidar never sees. Its turning
-        # circle must not advance into that part, and what is already inside is remembered.
+        # When a footprint with corners turns, the corners swing through the lidar's blind zone. So
+        # the turning circle must not advance into that zone, and the corners must clear the
+        # remembered obstacles that are already inside the circle.
         circle, kept_clear = Chassis((chassis.radius,)), self._kept_clear(angles, hidden)
         if remembered is not None:
             in_view = around._replace(ranges=jnp.full_like(around.ranges, _FAR))
@@ -283,12 +293,16 @@ class ProtectiveField:
             both = around._replace(ranges=ranges, measured=around.measured | known)
             unmeasured = jnp.where(hidden, kept_clear, outline)
             return clears(circle, kept_clear, in_view) & clears(chassis, unmeasured, both)
-        # Otherwise it keeps the whole circle clear, so that nothing fixed gets in there unseen.
+        # With no remembered obstacles, keep the whole turning circle clear, so that no static
+        # obstacle can enter it unseen.
         safe = clears(circle, kept_clear)
         return safe if chassis.is_disc else safe & clears(chassis, outline + _FAR * hidden)
 
     def _kept_clear(self, angles: np.ndarray, hidden: np.ndarray) -> Array:
-        """[n]: metres across the turning circle, and in `hidden` directions also the flanks."""
+        """Return [n]: the distance from the lidar that must be kept clear, in metres.
+
+        It reaches the edge of the turning circle, and in `hidden` directions also covers `_flanks`.
+        """
         circle = outline_ranges(Chassis((self.chassis.radius,)), self.lidar, angles)
         flanks = np.max([self._flanks(angles, each.x) for each in self.lidar.scanners], 0)
         return greater(circle, hidden * flanks) + _SLACK
@@ -296,9 +310,9 @@ class ProtectiveField:
     def _with_blind_spots(
         self, around: Surroundings, hidden: np.ndarray
     ) -> tuple[Surroundings, np.ndarray]:
-        """Allow for the ground between merged lidars that none of them sees.
+        """Mark the blind spots between merged lidars as unmeasured and hidden.
 
-        A merged scan's range does not show such ground as free, although it lies beyond it.
+        A merged scan's range can extend past a blind spot, so it does not prove that spot free.
         """
         lidar, angles = self.lidar, around.angles
         with jax.ensure_compile_time_eval():
@@ -315,7 +329,7 @@ class ProtectiveField:
         if not body.is_disc:
             start = into_frame(free * dx - x, free * dy - y, pose.cos, pose.sin)
             return _gap_to_ray(body, Ray(*start, *into_frame(dx, dy, pose.cos, pose.sin)))
-        # The ray's nearest point to a disc is its nearest point to the centre.
+        # The point of a ray that is nearest to a disc is the one nearest to the disc's centre.
         along = greater(x * dx + y * dy, free)
         return body.footprint.gap(along * dx - x, along * dy - y)
 
@@ -328,13 +342,14 @@ class ProtectiveField:
         return hidden
 
     def _flanks(self, angles: np.ndarray, x: float) -> np.ndarray:
-        """[n]: metres across the strip between the axle and a lidar that is `x` metres ahead of it.
+        """Return [n]: the distance to the edge of the strip between the axle and a lidar.
 
-        The robot drives onto this ground just after its lidar has passed over it.
+        The lidar is `x` metres ahead of the axle, and the distances are in metres. The robot drives
+        onto this strip just after the lidar has passed over it.
         """
         dx, dy = np.cos(angles), np.sin(angles)
         to_side = (self.chassis.radius - self.lidar.y * np.sign(dy)) / np.maximum(abs(dy), 1e-9)
         to_end = abs(x) / np.maximum(abs(dx), 1e-9)
-        # The scan starts at the lidar's end of the strip, or if it is merged, at the axle's.
+        # A single lidar's rays start at its end of the strip, and a merged scan's at the axle.
         inwards = dx * (2 * self.lidar.x - x) < 1e-6
         return np.where(inwards, np.minimum(to_side, to_end), 0).astype(np.float32)

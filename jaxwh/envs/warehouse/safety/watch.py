@@ -1,4 +1,4 @@
-"""What the protective stop needs earlier scans for: people, and obstacles that are out of view."""
+"""Track moving people and out-of-view obstacles from scan to scan, for the protective stop."""
 
 import dataclasses
 import functools
@@ -25,21 +25,21 @@ _NEIGHBOURHOOD = 1.3 * scans.SECTOR  # rad around a direction, in which an obsta
 
 class _People(NamedTuple):
     history: History
-    calls: Array  # since the history was last added to
+    calls: Array  # the number of calls since a scan was last added to the history
     speed_limit: Array
 
 
 class _Obstacles(NamedTuple):
     x: Array  # [64], the nearest in each sector, in the robot's frame
     y: Array
-    motion: Pose  # that the robot is expected to make until the next decision
-    velocity: Pair  # that it is expected to have then
+    motion: Pose  # the robot's expected motion until the next decision
+    velocity: Pair  # its expected velocity at the next decision
 
 
 class Sight(NamedTuple):
-    """The result of one look. A part that the `Watch` does not keep is None."""
+    """The result of `Watch.look`. A field is None if the `Watch` does not track it."""
 
-    speed_limit: Any  # m/s forward that the slow-down field allows
+    speed_limit: Any  # the forward speed that the slow-down field allows, in m/s
     remembered: Array | None  # for each direction of the scan, metres to the nearest known obstacle
     people: _People | None
     points: tuple[Array, Array] | None
@@ -47,7 +47,7 @@ class Sight(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Watch:
-    """Follows a robot's surroundings. Its memory is one float32 vector, of zeros at the start."""
+    """Tracks a robot's surroundings. Its memory is one float32 vector, which starts as zeros."""
 
     model: RobotModel
     period: float  # s between decisions
@@ -83,9 +83,9 @@ class Watch:
         """Return the memory for the next decision.
 
         Args:
-            sight: this decision's.
+            sight: the result of `look` for this decision.
             velocity: the robot's forward speed in m/s and turn rate in rad/s.
-            commands: the one that reaches the wheels on each coming step. The last is then held.
+            commands: the command that reaches the wheels on each coming step. The last one repeats.
         """
         if not self.size:
             return jnp.zeros(0, jnp.float32)
@@ -104,7 +104,7 @@ class Watch:
         return zero, people, obstacles if self.remembers else None
 
     def _tracked(self, before: _People, scan: Array, velocity: Pair) -> _People:
-        """Compare scans that are about as far apart as the velocity network expects."""
+        """Update the speed limit near people, at about the period that the network expects."""
         calls = max(round(tracking.PERIOD / self.period), 1)
         seconds = calls * self.period
         history, _, comparison = tracking.compare(
@@ -120,7 +120,7 @@ class Watch:
         self, before: _Obstacles, begun: Array, scan: Array, velocity: Pair
     ) -> tuple[Array, Array]:
         """The nearest obstacle in each sector, from the scan or else from memory."""
-        # Whatever the velocity differs by from the expected one is taken to have built up evenly.
+        # Assume that any difference from the expected velocity built up linearly over the period.
         ahead, turn = (
             (a - b) * self.period / 2 for a, b in zip(velocity, before.velocity, strict=True)
         )

@@ -26,13 +26,13 @@ class Scene(NamedTuple):
         dock: the int32 index of this robot's dock, which is at `floor.dock(dock)`.
         last_action: the robot's latest action, [2].
         robots: in a fleet, the other robots' footprints, with arrays [robots - 1]. Otherwise None.
-        sees_keepout: whether `cast` takes the floor's keep-out zones for walls.
+        sees_keepout: whether `cast` treats the floor's keep-out zones as walls.
     """
 
     floor: Floor
     pedestrians: Pedestrians
     forklifts: Forklifts
-    dock: Array  # [] int32: the one that this robot is bound for, at `floor.dock(dock)`
+    dock: Array  # [] int32
     last_action: Array  # [2]
     robots: Body | None = None  # in a fleet, the others' footprints; their arrays are [robots - 1]
     sees_keepout: bool = False  # not traced

@@ -1,7 +1,7 @@
-"""The camera, and its colours.
+"""The camera sensor and its shading.
 
-A column's colours are shaded once and packed into one integer each. A pixel then only selects among
-them, with no table to look up and no work for each channel.
+Each column's colours are shaded once, and packed into one integer each. A pixel then only selects
+among them, with no table lookup and no per-channel work.
 """
 
 import dataclasses
@@ -29,10 +29,12 @@ WOOD, LOAD = (95, 60, 30), (150, 90, 220)
 LEGS, VEST, HEAD = (110, 15, 45), (245, 45, 105), (255, 165, 150)
 BODY, CAGE = (255, 195, 0), (120, 100, 0)
 
-_DOOR_REACH, _DOOR_HEIGHT = 1.45, 3.6  # m from a dock's centre, and up: it shows above a rack
+# A door's extent from its dock's centre, and its height, in m. It is tall enough to show above a
+# rack.
+_DOOR_REACH, _DOOR_HEIGHT = 1.45, 3.6
 _SHELF, _UPRIGHT, _FRAME = 0.95, 1.4, 0.15  # m between shelves and uprights, and their thickness
 _HALF_LIGHT = 50.0  # m at which things look half as bright
-_SIDE_SHADE = 0.8  # of a face that looks north or south, so that corners show
+_SIDE_SHADE = 0.8  # the brightness of a face that looks north or south, so that corners show
 _PROBE = 0.004  # m
 _MOST_DOCKS = 4  # each costs a pass over the image, so with more only the robot's own is painted
 
@@ -87,7 +89,7 @@ def photograph(scene: Scene, columns: Columns, lens: Lens, params: CameraParams)
     )
 
 
-_STRIPE_STARTS = {  # m up, for each colour after a kind's first
+_STRIPE_STARTS = {  # for each kind, the heights in m at which its later colours start
     "wall": (_DOOR_HEIGHT,),
     "rack": (),
     "forklift": (1.2,),
@@ -118,7 +120,7 @@ def _stripes(scene: Scene, columns: Columns, params: CameraParams) -> dict[str, 
         elif kind == "rack":
             colours = [_either(_on_frame(x + y, _UPRIGHT), STEEL, CARTON), STEEL]
         elif kind == "forklift":
-            front = jnp.zeros(x.shape, bool)  # its mast, which tells which way it will go
+            front = jnp.zeros(x.shape, bool)  # the mast, which shows which way a forklift faces
             for box in each(compute_once(boxes(scene.forklifts))):
                 on_it = box.squared_distance(x, y) < _PROBE**2
                 front |= on_it & (box.locate(x, y)[0] > box.half_length - _FRAME)
@@ -128,7 +130,7 @@ def _stripes(scene: Scene, columns: Columns, params: CameraParams) -> dict[str, 
 
 
 def _chord(dock: Disc, ray: Ray) -> tuple[Array, Array]:
-    """How far along each ray the dock lies, and the square of half its length there."""
+    """Return the distance along each ray to its chord of the dock, and the half-chord squared."""
     along, across = into_frame(dock.x - ray.x, dock.y - ray.y, ray.dx, ray.dy)
     return along, dock.radius**2 - across**2
 
@@ -136,7 +138,7 @@ def _chord(dock: Disc, ray: Ray) -> tuple[Array, Array]:
 def _ground(
     chords: list[tuple[Array, Array]], colours: list[Colour], lens: Lens, params: CameraParams
 ) -> Array:
-    """Packed [height, width]: the ceiling, and the floor with its docks."""
+    """Return the packed colours [height, width] of the ceiling, the floor and the docks."""
     below, light = lens.rise < 0, _light(lens.background, params)
     pixels = compute_once(_packed(_either(below, FLOOR, CEILING), light))
     metres = np.where(below, lens.background, -1e3) / lens.ahead  # from the robot, on the floor
@@ -171,6 +173,6 @@ def _either(condition: Scalar, first: Colour, second: Colour) -> Colour:
 
 
 def _packed(colour: Colour, light: Array) -> Array:
-    """int32, with red in the lowest byte."""
+    """Shade a colour, and pack it into an int32 with red in the lowest byte."""
     red, green, blue = (lesser(greater(c * light, 0.0), 255.0).astype(jnp.int32) for c in colour)
     return red | green << 8 | blue << 16

@@ -17,7 +17,7 @@ from jaxwh.envs.warehouse.sensors.lidar import Lidar
 from jaxwh.envs.warehouse.types import RobotState
 
 MAX_LIDARS = 8
-_RAYS_PER_SECTOR = 2  # at least, so that few sectors fall between two rays
+_RAYS_PER_SECTOR = 2  # the minimum, so that few sectors fall between two rays
 _ROUNDING = 0.005  # rad
 
 
@@ -37,7 +37,7 @@ class MergedLidar(Lidar):
 
     @classmethod
     def of(cls, parts: Sequence[Lidar]) -> "MergedLidar":
-        """Merge `parts` into a scan with as many beams as the finest, and the shortest range."""
+        """Merge `parts` into a scan with the largest of their beam counts and shortest range."""
         beams, metres = max(x.num_beams for x in parts), min(x.max_range for x in parts)
         return cls(beams, max_range=metres, parts=tuple(parts))
 
@@ -64,7 +64,7 @@ class MergedLidar(Lidar):
     def _returns(
         self, part: Lidar, robot: RobotState, scene: Scene, params: Any
     ) -> tuple[Array, Array]:
-        """For each ray of one lidar, the sector that it ends in, and the range that it gives."""
+        """Return the merged scan's sector and range for each ray of one lidar."""
         least = math.ceil(_RAYS_PER_SECTOR * part.fov / self.sector)
         count = max(part.num_beams * part.rays_per_beam, least)
         angles = part.yaw + part.fov * ((np.arange(count) + 0.5) / count - 0.5)
@@ -75,7 +75,7 @@ class MergedLidar(Lidar):
         place = jnp.arctan2(y, x) / self.sector + (self.num_beams + 1) / 2
         metres = lesser(jnp.sqrt(x * x + y * y), params.lidar_range)
         metres = jnp.where(ranges < params.lidar_range, metres, params.lidar_range)
-        # What is too near to measure may be touching the robot.
+        # An obstacle that is too near to measure may be touching the robot.
         metres = jnp.where(ranges < part.min_range, 0.0, metres)
         return compute_once((place.astype(jnp.int32) % self.num_beams, metres))
 

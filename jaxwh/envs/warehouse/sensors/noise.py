@@ -1,7 +1,7 @@
 """Sensor noise.
 
-Each kind is behind a `cond`. With shared params that is a real branch, so a noise-free sensor
-generates no random numbers.
+Each kind of noise is inside a `cond`, except the lidar's on an accelerator. If all environments
+share their params, `vmap` keeps that branch, so a noise-free sensor generates no random numbers.
 """
 
 import math

@@ -31,7 +31,7 @@ class Lens(NamedTuple):
     fov: float  # rad, from side to side
 
     def slopes(self, count: int) -> np.ndarray:
-        """float32 [count]: metres up, or to the left, for each metre ahead, at pixels' centres."""
+        """Return float32 [count]: the slope, up or to the left, of each pixel centre's ray."""
         pixel = 2 * math.tan(self.fov / 2) / self.width
         return (((count - 1) / 2 - np.arange(count)) * pixel).astype(np.float32)
 
@@ -42,7 +42,7 @@ class Lens(NamedTuple):
 
     @property
     def ahead(self) -> np.ndarray:
-        """float32 [width]: the depth that each metre along a column's ray makes."""
+        """float32 [width]: the depth along the optical axis per metre along each column's ray."""
         return 1 / np.hypot(1, self.slopes(self.width))
 
     @property
@@ -56,7 +56,7 @@ class Columns(NamedTuple):
     """The ray of each column of pixels, and its nearest hit of each kind."""
 
     ray: Ray  # with a unit direction; [width]
-    metres: dict[str, Array]  # [width], along it to the nearest of each kind in the world
+    metres: dict[str, Array]  # [width], the distance along the ray to the nearest hit of each kind
 
 
 def look(robot: RobotState, scene: Scene, lens: Lens) -> Columns:
@@ -79,9 +79,10 @@ def look(robot: RobotState, scene: Scene, lens: Lens) -> Columns:
 
 
 def layers(columns: Columns, lens: Lens) -> Iterable[tuple[str, Array, Array, Array]]:
-    """Yield each kind, where it hides the earlier kinds, the height seen on it, and the depth.
+    """Yield each kind of object, its visibility mask, the height of each hit, and the depth so far.
 
-    The arrays are [height, width]. Painting the kinds in this order makes the image.
+    The arrays are [height, width]. The mask is true where the kind hides all the earlier kinds, so
+    painting the kinds in this order makes the image.
     """
     depth: Any = lens.background
     for kind, metres in columns.metres.items():

@@ -52,8 +52,8 @@ class Goal(Sensor):
         waypoint: how far along the route the goal lies, in metres. With 0 it is the dock.
     """
 
-    farthest: float  # m that it can be
-    waypoint: float = 0.0  # m along the route that it lies; with 0 it is the dock
+    farthest: float  # m
+    waypoint: float = 0.0  # m
 
     def spaces(self, params: Any) -> dict[str, Space]:
         low, high = jnp.array([[-1, -1, 0], [1, 1, self.farthest]], jnp.float32)

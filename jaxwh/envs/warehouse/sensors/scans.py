@@ -14,31 +14,31 @@ from jaxwh.core.errors import InputError
 from jaxwh.core.trig import wrap_angle
 from jaxwh.envs.warehouse.sensors.lidar import Lidar
 
-# A policy needs a ray within the first angle of every direction, or within half a sector if that
-# is more, and a measurement within the second.
+# A scan covers a direction if it has a ray within `_TO_A_RAY` of it, and a valid measurement within
+# `_TO_A_RANGE`. Each limit is at least half a sector.
 _TO_A_RAY, _TO_A_RANGE = math.radians(8), math.radians(45)
 _FAR = 1e30
-_NEAR = 1.0  # m: a merged scan may lack a direction in which it has a blind spot beyond this
+_NEAR = 1.0  # m; a merged scan need not cover a direction that has a blind spot beyond this range
 _FINE = Lidar(num_beams=180)  # the sectors in which the protective stop reads a real scan
 _DROPOUT = math.radians(6)  # the widest gap between measurements that counts as a dropout
 _MOST_SPREAD = 0.25  # rad; with more, a coarse lidar would keep the robot far from everything
-_BLIND_STEP = math.radians(10)  # between the directions that stand for a lidar's blind side
+_BLIND_STEP = math.radians(10)  # the spacing of the directions added on a lidar's blind side
 
 
 class Sectors(NamedTuple):
     """A scan in the sectors of a policy's lidar."""
 
-    nearest: Array  # [num_beams]: metres to the nearest return in each
-    covered: Array  # bool []: whether the scan covers all that the policy needs
+    nearest: Array  # [num_beams]: the distance to the nearest return in each sector, in m
+    covered: Array  # bool []: whether the scan covers every direction that the policy needs
 
 
 class Surroundings(NamedTuple):
-    """How far the ground is known to be free, in directions all round the lidar."""
+    """The distance that is known to be free, in directions all around the lidar."""
 
     angles: np.ndarray  # [n]: radians from the robot's heading
     ranges: Array  # [n]: metres from the lidar, with 0 for something too near to measure
     measured: Array  # bool [n]: where this is false, nothing is known and the range means nothing
-    spread: Any  # radians by which an obstacle may extend beyond the direction that shows it
+    spread: Any  # how far an obstacle may extend beyond the direction that detects it, in rad
 
 
 def sectors(
@@ -52,11 +52,12 @@ def sectors(
 
     Args:
         ranges: [rays], in metres.
-        angles: [rays], in radians in the lidar's own frame, in any order and any turn.
+        angles: [rays], in radians in the lidar's own frame, in any order, and not necessarily
+            wrapped.
         lidar: the lidar that the policy was trained with.
         limit: its range, in metres.
-        visible: two angles, centred on the robot's heading. The scan must cover the first. Beyond
-            that, what it misses reads `limit`, as everything does beyond the second.
+        visible: two angles, centred on the robot's heading. The scan must cover the first. Outside
+            the first, a sector that the scan misses reads `limit`. Outside the second, all do.
 
     Returns:
         The range in each sector, and whether the scan covers enough.
@@ -92,7 +93,7 @@ def sectors(
 
 
 def surroundings(ranges: Array, angles: Array, lidar: Lidar, limit: float) -> Surroundings:
-    """Find the ground that a real scan has measured as free.
+    """Find the space that a real scan has measured as free.
 
     A gap between measurements is bridged if it is at most 6 degrees wide, or one ray of a coarser
     scan. Any wider gap is unmeasured, whether it holds NaN, zeros or no rays at all.
@@ -100,8 +101,8 @@ def surroundings(ranges: Array, angles: Array, lidar: Lidar, limit: float) -> Su
     Args:
         ranges: [rays], in metres, with the special values that `sectors` describes.
         angles: [rays], in radians in the lidar's own frame.
-        lidar: the robot's lidar, for its yaw.
-        limit: the metres up to which a ray with no return has measured free ground.
+        lidar: the robot's lidar, for its yaw and its sector width.
+        limit: the distance, in metres, that counts as free along a ray with no return.
 
     Returns:
         The free range in each of 180 directions.
@@ -115,7 +116,7 @@ def surroundings(ranges: Array, angles: Array, lidar: Lidar, limit: float) -> Su
 
 
 def as_surroundings(scan: Array, lidar: Lidar, params: Any) -> Surroundings:
-    """Find the ground that the simulator's scan has measured as free.
+    """Find the space that the simulator's scan has measured as free.
 
     Args:
         scan: [num_beams], the observation `lidar`.
@@ -128,7 +129,7 @@ def as_surroundings(scan: Array, lidar: Lidar, params: Any) -> Surroundings:
     count = math.ceil((math.tau - lidar.fov) / _BLIND_STEP)
     blind = np.linspace(lidar.fov / 2, math.tau - lidar.fov / 2, count + bool(count)) + lidar.yaw
     measured = 2 * off_axis(lidar.angles) <= params.lidar_visible_angle + 0.01
-    # What is too near to measure may be touching.
+    # An obstacle that is too near to measure may be touching the robot.
     scan = jnp.where(scan > lidar.min_range + 1e-6, jnp.minimum(scan, params.lidar_range), 0.0)
     return Surroundings(
         np.append(lidar.angles, blind),
@@ -140,14 +141,14 @@ def as_surroundings(scan: Array, lidar: Lidar, params: Any) -> Surroundings:
 
 @dataclasses.dataclass(frozen=True)
 class Resampling:
-    """Converts an observation by the lidar `actual` into one by the lidar `wanted`."""
+    """Converts an observation from the lidar `actual` into what the lidar `wanted` would give."""
 
     actual: Lidar
     wanted: Lidar
     limit: float  # m
     visible: tuple[float, float]  # as for `sectors`
 
-    reconciled_settings = ("the lidar's fov",)  # of an env's `observation_settings`
+    reconciled_settings = ("the lidar's fov",)  # entries of `observation_meaning` that may differ
 
     def __post_init__(self) -> None:
         with jax.ensure_compile_time_eval():
@@ -196,17 +197,19 @@ def _nearest(ranges: Array, angles: Array, lidar: Lidar, limit: float) -> Array:
     count, place = lidar.num_beams, (wrap_angle(angles) + lidar.fov / 2) / lidar.sector
     if lidar.fov == math.tau:
         sector = jnp.floor(place + 0.5) % count
-    else:  # with the rays on its very edges
+    else:  # shrink slightly, so that rays exactly on the edge of the field of view are included
         sector = jnp.floor((place - count / 2) * (1 - 1e-5) + count / 2)
-    # Masks over all the rays are sums and products, which onnxruntime does faster than selects.
+    # Mask with sums and products, which onnxruntime runs faster than selects.
     elsewhere = sector != np.arange(count, dtype=np.float32)[:, None]
     nearest = (metres + _FAR * elsewhere.astype(jnp.float32)).min(1)
     return jnp.where(nearest < _FAR, nearest, jnp.inf)
 
 
 def _filled(nearest: Array, lidar: Lidar) -> tuple[Array, Array]:
-    """Each infinite entry as the lesser of the next finite ones either way, and how many sectors
-    those two are apart."""
+    """Fill each infinite entry with the smaller of the nearest finite entries on either side.
+
+    Also return how many sectors apart those two entries are.
+    """
     count, unknown = len(nearest), _FAR * (nearest == jnp.inf).astype(jnp.float32)
     index = jnp.arange(count, dtype=jnp.float32)
     ranges, steps = [], []

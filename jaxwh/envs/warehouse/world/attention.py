@@ -15,7 +15,7 @@ _STRIDE, _FIRST, _SECOND = np.array([0x9E3779B9, 0x85EBCA6B, 0xC2B2AE35], np.uin
 
 
 def attentive(people: Pedestrians, params: WarehouseParams) -> Array:
-    """Return bool [people]: who gives way to robots. The others are `inattentive_share` of all.
+    """Return bool [people]: who gives way to robots. A fraction `inattentive_share` does not.
 
     Each person's uniform sample is a hash of their index and the bits of their pace, which is
     random and stays the same through an episode. It therefore needs no field in the state, and
@@ -36,9 +36,10 @@ def neighbours(
     floor: Floor,
     params: WarehouseParams,
 ) -> list[spacing.Neighbour]:
-    """Return `spacing.neighbours`, with the robots far from anyone who is not `heeding` [people].
+    """Return `spacing.neighbours`, but hide the robots from people who are not `heeding`.
 
-    The list has one entry for each robot, then one for each person, and then the forklifts'.
+    `heeding` is bool [people]. The list has one entry for each robot, then one for each person, and
+    then two for each forklift.
     """
     everyone = list(spacing.neighbours(people, robots, forklifts, floor.forklift_lanes, params))
     count = jnp.size(robots.x)

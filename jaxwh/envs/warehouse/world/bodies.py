@@ -1,4 +1,4 @@
-"""The shapes of the robots and the traffic, and how the traffic is scattered."""
+"""The shapes of the robots and the traffic, and the sampling of distinct start positions."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar

@@ -20,7 +20,7 @@ class Chassis:
         halves: a disc's radius, or half the length and half the width of the footprint, in metres.
         takes_cmd_vel: whether the action is a velocity. If not, it is the wheel speeds.
         centre: the middle of that length and width, in the robot's frame. A disc's is the origin.
-        vertices: those of a convex polygon, counter-clockwise and measured from `centre`. A disc
+        vertices: a convex polygon's vertices, counter-clockwise and measured from `centre`. A disc
             and a rectangle have none.
     """
 
@@ -46,7 +46,7 @@ class Chassis:
 
     @property
     def is_centred(self) -> bool:
-        """Whether it is a disc, or a rectangle that turns about its middle."""
+        """Whether the footprint is a disc, or a rectangle that turns about its centre."""
         return not (self.vertices or any(self.centre))
 
     @property
@@ -60,12 +60,12 @@ class Chassis:
 
     @property
     def radius(self) -> float:
-        """The radius of the circle that the robot turns in, in metres."""
+        """The radius of the robot's turning circle, in metres."""
         return max(math.hypot(*corner) for corner in self.outline or [self.halves])
 
     @property
     def footprint(self) -> Body:
-        """In the robot's own frame: x ahead, y to the left."""
+        """The footprint in the robot's own frame, with x ahead and y to the left."""
         if self.is_disc:
             return Disc(0.0, 0.0, *self.halves)
         return self._shape(*self.centre, 1.0, 0.0)

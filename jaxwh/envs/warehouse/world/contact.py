@@ -32,7 +32,7 @@ def with_fixtures(
 
 
 def with_robots(robots: RobotState, hit: Array, chassis: Chassis) -> Array:
-    """`hit` [robots], with `Hit.ROBOT` for each that touches another."""
+    """Return `hit` [robots], set to `Hit.ROBOT` for each robot that touches another."""
     touching = as_column(row := chassis.body(robots)).touches(row)
     return jnp.where((touching & ~jnp.eye(len(hit), dtype=bool)).any(1), int(Hit.ROBOT), hit)
 

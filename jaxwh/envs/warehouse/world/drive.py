@@ -15,18 +15,18 @@ from jaxwh.envs.warehouse.world.chassis import DEFAULT_CHASSIS, Chassis
 
 
 def speed(robot: RobotState) -> Array:
-    """Metres a second along the heading; negative in reverse."""
+    """Return the speed along the heading in m/s, which is negative in reverse."""
     return (robot.left_speed + robot.right_speed) / 2
 
 
 def outline_speed(robot: RobotState, chassis: Chassis, params: WarehouseParams) -> Array:
-    """Return the highest m/s at which the outline can hit something. A turning disc adds none."""
+    """Return the outline's highest possible impact speed, in m/s. A disc's turning adds none."""
     forward, turn = map(abs, velocity(robot.left_speed, robot.right_speed, params))
     return forward if chassis.is_disc else forward + turn * chassis.radius
 
 
 def velocity(left: Scalar, right: Scalar, params: WarehouseParams) -> tuple[Array, Array]:
-    """The m/s forward and the rad/s to the left that two wheel speeds make."""
+    """Convert wheel speeds to a forward speed in m/s and a turn rate in rad/s to the left."""
     return (left + right) / 2, (right - left) / params.wheel_track
 
 
@@ -49,7 +49,7 @@ def spawn(key: random.Words, entrance: Rect) -> RobotState:
 
 
 def delay(action: Array, ring: Array, time: Array, steps: int) -> tuple[Array, Array]:
-    """Return the action from `steps` ago, and the `ring` buffer [2, length] with this one added."""
+    """Return the action from `steps` ago, and the `ring` buffer [2, length] with `action` added."""
     length = ring.shape[1]
     due = jnp.where(steps > 0, jnp.asarray(ring)[:, (time - steps) % length], action)
     return due, jnp.where(jnp.arange(length) == time % length, action[:, None], ring)
@@ -70,7 +70,7 @@ def action_space(chassis: Chassis, params: WarehouseParams) -> spaces.Box:
 
 
 def as_cmd_vel(action: Array, chassis: Chassis, params: WarehouseParams) -> tuple[Array, Array]:
-    """The m/s and rad/s that a valid action asks for."""
+    """Convert a valid action to the forward speed in m/s and turn rate in rad/s it commands."""
     if chassis.takes_cmd_vel:
         return action[0], action[1]
     return velocity(*_asked_of_wheels(action, params), params)
@@ -97,7 +97,7 @@ def accelerated(
     chassis: Chassis,
     params: WarehouseParams,
 ) -> tuple[Array, Array]:
-    """Return the left and right wheel speeds after `seconds` under an action, from those `now`."""
+    """Return the left and right wheel speeds after `seconds` of `action`, starting from `now`."""
 
     def approach(speeds: Any, wanted: Any, limits: Any) -> Iterator[Array]:
         for speed, aim, limit in zip(speeds, wanted, limits, strict=True):
@@ -112,7 +112,7 @@ def accelerated(
 
 def _asked_of_wheels(action: Array, params: WarehouseParams) -> tuple[Array, Array]:
     left, right = action[0] * params.top_speed, action[1] * params.top_speed
-    # Too fast a reverse slows both wheels in proportion, which keeps the curve that was asked for.
+    # To enforce the reverse speed limit, scale both wheels alike, which preserves the curvature.
     backwards = -(left + right) / 2
     scale = _ratio_or_one(params.reverse_speed, backwards, backwards > params.reverse_speed)
     return left * scale, right * scale
@@ -125,7 +125,7 @@ def drive(
     grip: tuple[Scalar, Scalar] = (1.0, 1.0),
     chassis: Chassis = DEFAULT_CHASSIS,
 ) -> RobotState:
-    """One step: the wheels move towards the speeds asked for, then hold them along an exact arc."""
+    """Advance one step: accelerate the wheels towards the action, then follow an exact arc."""
     left, right = accelerated((robot.left_speed, robot.right_speed), action, DT, chassis, params)
 
     # An arc's chord points half-way through the turn and is shorter than the arc by sinc. Unlike

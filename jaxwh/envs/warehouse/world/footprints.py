@@ -46,8 +46,8 @@ def as_points(footprint: Any) -> Points:
     for (a, b), (c, d) in itertools.combinations(_sides(points), 2):
         if b != c and d != a and segments_meet(a, b, c, d):
             raise InputError(
-                f"the footprint crosses itself: the side from {list(a)} to {list(b)} meets that "
-                f"from {list(c)} to {list(d)}. List the vertices in order around the outline"
+                f"the footprint crosses itself: the side from {list(a)} to {list(b)} meets the "
+                f"side from {list(c)} to {list(d)}. List the vertices in order around the outline"
             )
     if not contains(convex_hull(points), (0.0, 0.0)):
         raise InputError(
@@ -75,17 +75,17 @@ def contains(hull: Points, point: Point) -> bool:
 
 
 def depth(hull: Points, point: Point) -> float:
-    """Return the metres by which `point` is inside the convex polygon `hull`; negative outside."""
+    """Return how far `point` is inside the convex polygon `hull`, in metres; negative outside."""
     return min(_cross(a, b, point) / math.dist(a, b) for a, b in _sides(hull))
 
 
 def least_width(hull: Points) -> float:
-    """Return the metres across the convex polygon `hull`, in its narrowest direction."""
+    """Return the width of the convex polygon `hull` in its narrowest direction, in metres."""
     return min(max(_cross(a, b, c) for c in hull) / math.dist(a, b) for a, b in _sides(hull))
 
 
 def _not_text(row: Any) -> Any:
-    if isinstance(row, str):  # whose two characters would otherwise pass for a point
+    if isinstance(row, str):  # a two-character string would otherwise unpack as a point
         raise TypeError
     return row
 
@@ -100,5 +100,5 @@ def _cross(a: Point, b: Point, c: Point) -> float:
 
 
 def segments_meet(a: Point, b: Point, c: Point, d: Point) -> bool:
-    """Whether the segment from `a` to `b` crosses that from `c` to `d`."""
+    """Whether the segment from `a` to `b` crosses the segment from `c` to `d`."""
     return _cross(a, b, c) * _cross(a, b, d) < 0 and _cross(c, d, a) * _cross(c, d, b) < 0

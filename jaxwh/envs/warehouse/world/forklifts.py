@@ -3,8 +3,8 @@
 They never collide with each other, because each reserves the junctions that it is between and the
 next one. For people and the robot they can only brake, and only if they see them.
 
-On a map the robot may stand on a lane, so a forklift that is held up there soon turns back. If it
-has no room to turn, it first reverses.
+On a map, the robot may stand on a lane, so a blocked forklift soon turns back. If it has no room to
+turn, it first reverses.
 """
 
 import math
@@ -34,11 +34,11 @@ from jaxwh.envs.warehouse.world import drive
 from jaxwh.envs.warehouse.world.bodies import as_column, boxes, discs, each, for_each_robot, scatter
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-_ARRIVED = 0.005  # m from a junction that counts as at it
-SIDE_GAP = 0.02  # m: what is nearer than this to its path or its sweep is in the way
-_STOP_GAP = 0.5  # m by which it aims to stop short of an obstacle
-_FORESIGHT = 1.0  # s for which it expects the robot to hold its course
-_PATIENCE = 4.0  # s, on average, for which it waits on a map before turning back
+_ARRIVED = 0.005  # a forklift within this many metres of a junction has arrived
+SIDE_GAP = 0.02  # m; anything this near to a forklift's path or turning circle blocks it
+_STOP_GAP = 0.5  # how far short of an obstacle a forklift aims to stop, in m
+_FORESIGHT = 1.0  # how long a forklift expects the robot to hold its course, in s
+_PATIENCE = 4.0  # the mean time that a blocked forklift on a map waits before turning back, in s
 _REVERSE_SPEED = 0.6  # m/s
 
 
@@ -92,7 +92,7 @@ def move(
     waiting = (to_go < _ARRIVED) & (trucks.speed == 0)
     next_lane = compute_once(_book(key, time, trucks, waiting, lanes))
 
-    # Turn on the spot until it points along the lane.
+    # Turn on the spot until the forklift points along its lane.
     aim = lookup(lanes.heading, lane)
     aligned = trucks.heading == aim
     error = wrap_angle(aim - trucks.heading)
@@ -109,14 +109,14 @@ def move(
     heading = wrap_angle(trucks.heading + jnp.sign(error) * turn)
     heading = jnp.where(jnp.abs(error) <= turn + 1e-5, aim, heading)
 
-    # Drive as fast as still allows a stop at the junction, or at the next one if it has reserved
-    # the lane straight ahead.
+    # Drive at the highest speed that allows a stop at the junction ahead, or at the one after it if
+    # the lane straight ahead is reserved.
     onward = jnp.where(next_lane < 0, lane, next_lane)
     straight = (next_lane >= 0) & (lookup(lanes.heading, onward) == aim)
     road = greater(to_go + jnp.where(straight, lookup(lanes.length, onward), 0.0), 0.0)
     room = lesser(jnp.where(road < _ARRIVED, 0.0, road), greater(clear_run, 0.0))
     brake = params.forklift_braking * DT
-    # Shedding `brake` every step from speed v covers v^2 / (2 braking) + v DT / 2.
+    # Slowing by `brake` on every step from speed v covers v^2 / (2 braking) + v DT / 2.
     safe = jnp.sqrt(brake**2 / 4 + 2 * params.forklift_braking * room) - brake / 2
     wanted = jnp.where(driving & (room > 0), lesser(safe, top_speed), 0.0)
     faster = last_speed + params.forklift_acceleration * DT
@@ -151,7 +151,7 @@ def _turned_back(key: random.Words, trucks: Forklifts, held_up: Array, lanes: La
 
 
 def _crowded(trucks: Forklifts, robots: Body, people: Pedestrians) -> Array:
-    """Whether a robot or a person is within each forklift's sweep."""
+    """Whether a robot or a person is within each forklift's turning circle."""
     sweep = Disc(trucks.x[:, None], trucks.y[:, None], FORKLIFT_SWEEP + SIDE_GAP)
     return sweep.touches(robots).any(1) | sweep.touches(discs(people)).any(1)
 
@@ -159,8 +159,8 @@ def _crowded(trucks: Forklifts, robots: Body, people: Pedestrians) -> Array:
 def _book(key: random.Words, time: Array, trucks: Forklifts, waiting: Array, lanes: Lanes) -> Array:
     """Return `next_lane` after one forklift has tried to reserve a random exit of its junction.
 
-    The forklifts take turns by time step, so no two can reserve the same junction at once. One that
-    has had to stop without a reservation may also turn back.
+    The forklifts take turns by time step, so no two can reserve the same junction at once. A
+    forklift that has had to stop without a reservation may also turn back.
     """
     count = len(trucks.lane)
     draw, _ = random.uniform_pair(key, 0)
@@ -186,13 +186,13 @@ def _look(
     people: Pedestrians,
     floor: Floor,
 ) -> Array:
-    """Return the metres that each forklift can drive before it should have stopped.
+    """Return the distance that each forklift can drive before it must be stopped, in metres.
 
-    One that must turn first gets a positive number only if nobody is within its sweep.
+    For a forklift that must turn first, it is positive only if its turning circle is clear.
     """
 
     def run_to(box: OrientedBox, aligned: Array, body: Body, drift: Array | float = 0.0) -> Array:
-        """For a body that is about to move `drift` to the forklift's left."""
+        """Return the clear distance to a body that will move `drift` metres to the box's left."""
         span = symmetric(body, box.cos, box.sin)
         (ahead, left), (along, across) = box.locate(span.x, span.y), span.extents(box.cos, box.sin)
         path = box.half_width + across + SIDE_GAP
@@ -215,15 +215,16 @@ def _look(
             run = compute_once(run)
             seen = in_sight(floor.structure, box.x, box.y, robot.x, robot.y, run < FAR)
         else:
-            for index, one in enumerate(each(box)):  # one by one, each vectorises over envs
+            # Cast one forklift at a time, so that each cast vectorises over the envs.
+            for index, one in enumerate(each(box)):
                 sees = compute_once(in_sight(floor.structure, one.x, one.y, robot.x, robot.y))
                 seen |= sees & (jnp.arange(len(seen)) == index)
         return jnp.where(seen, run, FAR)
 
     clear_run = for_each_robot(run_to_robot, robots)
     clear_run = clear_run.min(0) if jnp.ndim(robots.x) else clear_run
-    # Anyone in its path is in plain view. People are the inner axis, which is long enough to
-    # vectorise where the forklifts' is not.
+    # A person in a forklift's path is always visible. People are the inner axis, because that axis
+    # is long enough to vectorise and the forklifts' is not.
     for run in in_own_kernel(run_to(as_column(box), aligned[:, None], discs(people))).T:
         clear_run = lesser(clear_run, run)
     return clear_run

@@ -1,7 +1,7 @@
-"""Choose the straight legs that roamers walk.
+"""Plan the roamers' legs, which are the straight stretches that they walk.
 
-A leg lasts seconds, so only one is planned on each step, for the roamer who needs it most. The cost
-is then the same eight rays however large the crowd is. A leader plans for the whole group.
+A leg lasts several seconds, so each step plans only one, for the roamer with the least time left.
+Planning therefore costs eight rays however large the crowd is. A leader plans for the whole group.
 """
 
 import math
@@ -27,23 +27,24 @@ from jaxwh.envs.warehouse.types import (
 )
 from jaxwh.envs.warehouse.world import drive
 
-NOTICE = 0.3  # s before the end of a leg at which the next one is due
+NOTICE = 0.3  # the next leg is planned this many seconds before the current one ends
 
-_SECONDS = 2.0, 8.0  # of a leg that nothing cuts short
+_SECONDS = 2.0, 8.0  # the range of a leg's duration, unless an obstacle cuts it short
 _LEAST_SECONDS = 0.6
-# The directions that are tried lie within these radians of the one that is wished for. Each is
-# scored by its free metres, up to `_ENOUGH`, times its weight.
+# One candidate direction is sampled within each of these angles, in rad, of the preferred
+# direction. Its score is its weight times its free distance, which is capped at `_ENOUGH` metres.
 _SPREADS = np.array([0.15, 0.8, 1.7, math.pi], np.float32)
 _WEIGHTS = np.array([1.0, 0.8, 0.65, 0.5], np.float32)
 _ENOUGH = 3.0
-_SHORT_OF_FIXTURES = PEDESTRIAN_RADIUS + 0.15  # m from their centre at the end of a leg
+# A leg ends with the roamer's centre this many metres short of a static obstacle.
+_SHORT_OF_FIXTURES = PEDESTRIAN_RADIUS + 0.15
 _TOGETHER = 3.0  # m from a leader within which a member of the group takes the leader's leg
 _LOST = 6.0  # m from a leader beyond which a member no longer tries to catch up
-_LEAST_APPROACH = 3.0  # m. No leg is aimed at a nearer robot, so nobody chases one
-# The share of the legs aimed at a robot that merge into its course. Without them, few people would
-# walk the same way as the robot, to overtake it or be overtaken.
+_LEAST_APPROACH = 3.0  # m; no leg is aimed at a robot nearer than this, so nobody chases one
+# Of the legs that are aimed at a robot, the fraction that merge into its course. Without them, few
+# people would walk the same way as the robot, to overtake it or be overtaken.
 _JOINING = 0.4
-_MERGE = 4.0  # m along the course within which they reach it
+_MERGE = 4.0  # the distance along the robot's course, in m, over which a roamer merges into it
 
 
 def renew(
@@ -57,7 +58,7 @@ def renew(
     """Give a new leg to the roamer with the least time left, if one is due.
 
     Args:
-        key: a random key, whose counters below the number of roamers are left to the caller.
+        key: a random key. Counters below the number of roamers are reserved for the caller.
         people: the roamers' states.
         legs: their legs.
         robots: the robots' states, with each field [robots], or scalar for a single robot.
@@ -134,7 +135,7 @@ def _way_to_meet(person: Pedestrians, speed: Array, robot: RobotState) -> tuple[
 
 
 def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor: Floor) -> Array:
-    """Return [n] how far a person at (x, y) has clear sight from both shoulders along (cos, sin).
+    """Return [n]: the free distance along (cos, sin) from both shoulders of a person at (x, y).
 
     The directions are [n], and the other arrays broadcast. The result is at most `limit`.
     """
@@ -147,7 +148,7 @@ def free_metres(x: Array, y: Array, cos: Array, sin: Array, limit: Array, floor:
 def _most_open(
     person: Pedestrians, headings: Array, metres: Array, floor: Floor
 ) -> tuple[Array, Array]:
-    """Return the best of `headings`, and how far along it is free, up to `metres`."""
+    """Return the best of `headings`, and the free distance along it, up to `metres`."""
     sin, cos = sincos(headings)
     limit = jnp.where(metres > 0, metres + _SHORT_OF_FIXTURES, 0.0)
     free = free_metres(person.x, person.y, cos, sin, limit, floor)

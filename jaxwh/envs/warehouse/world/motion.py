@@ -84,7 +84,7 @@ class World(NamedTuple):
             time: the int32 number of steps so far.
             floor: the floor that they are on.
             params: the warehouse's params.
-            chassis: anything with the method `body` of a `Chassis`.
+            chassis: a `Chassis`, or any object with the same `body` method.
 
         Returns:
             The people and the forklifts 50 ms later.

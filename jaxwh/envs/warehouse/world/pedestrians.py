@@ -1,7 +1,7 @@
 """Pedestrians walk the lanes, pause, turn at random, and give way to what they notice.
 
-They reason in their lane's frame, and only ever move forward along it or sideways within its
-reach. That is what keeps them out of the racks.
+Each pedestrian moves in their lane's frame: only forward along the lane, or sideways within its
+`reach`. This keeps them out of the racks.
 """
 
 from collections.abc import Sequence
@@ -36,12 +36,12 @@ from jaxwh.envs.warehouse.world import attention, spacing
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each, scatter
 
 _PACE_SPREAD = 0.25
-_PATIENCE = 3.0  # s, on average, for which they wait before turning back
+_PATIENCE = 3.0  # the mean time that a blocked pedestrian waits before turning back, in s
 _SIDESTEP = 0.5  # sideways speed, as a share of walking speed
 _ELBOW_ROOM = 0.05  # m kept clear to the side
 _STOP_GAP = 0.35  # m kept clear ahead
-_LOOK_AHEAD = 2.5  # m at which they start to step aside
-_LOOK_BEHIND = 1.0  # m behind them within which they still notice the robot
+_LOOK_AHEAD = 2.5  # the distance at which a pedestrian starts to step aside, in m
+_LOOK_BEHIND = 1.0  # how far behind a pedestrian a robot is still noticed, in m
 _ROUNDING = 0.005  # m
 
 
@@ -53,7 +53,7 @@ class _Obstacle(NamedTuple):
     half_ahead: Array | float
     half_left: Array | float
     noticed: Array | bool = True
-    heard_behind: float = 0.0  # m behind them at which it still makes them step aside
+    heard_behind: float = 0.0  # the gap in m within which a pedestrian dodges it even from behind
 
 
 def spawn(
@@ -98,7 +98,10 @@ def walk(
     params: WarehouseParams,
     roamers: Sequence[spacing.Neighbour] = (),
 ) -> Pedestrians:
-    """One step for every pedestrian who follows lanes. They only keep from touching `roamers`."""
+    """Advance every pedestrian who follows lanes by one step.
+
+    They avoid touching `roamers`, but do not otherwise give way to them.
+    """
     lanes, lane = floor.lanes, people.lane
     cos, sin, reach = lookup(lanes.cos, lane), lookup(lanes.sin, lane), lookup(lanes.reach, lane)
     along, left = into_frame(
@@ -115,7 +118,7 @@ def walk(
         *_give_way(obstacles, left, reach)
     )
     stride = people.pace * params.pedestrian_speed * DT
-    # At most to the junction's far side, however fast the params make them.
+    # Do not step past the junction's far side, however high the walking speed is.
     to_go, end_reach = lookup(lanes.length, lane) - along, lookup(lanes.end_reach, lane)
     forward = jnp.where(paused | blocked, 0.0, lesser(stride, to_go + end_reach))
     wish = jnp.where(paused, left, people.side)
@@ -198,7 +201,10 @@ def _obstacles(
     floor: Floor,
     params: WarehouseParams,
 ) -> list[_Obstacle]:
-    """The robots that are seen, the other pedestrians, and the forklifts, which are heard."""
+    """Return the obstacles: robots if they are seen, other pedestrians, and forklifts.
+
+    Forklifts are heard, so they are noticed without a line of sight.
+    """
 
     def of_body(body: Body) -> _Obstacle:
         body = symmetric(body, cos, sin)
@@ -220,7 +226,7 @@ def _obstacles(
         obstacles.append(of_body(other)._replace(noticed=agent != index))
 
     for index, box in enumerate(each(boxes(forklifts))):
-        # Also the ground it needs to stop in: half the braking distance either side of a centre.
+        # Extend the box by the forklift's braking distance. `extra` is half of that distance.
         extra = forklifts.speed[index] ** 2 / (4 * params.forklift_braking)
         shift = extra * jnp.sign(forklifts.speed[index]) if floor.mapped else extra
         x, y = box.x + shift * box.cos, box.y + shift * box.sin
@@ -230,7 +236,7 @@ def _obstacles(
 
 
 def _pallet(lanes: Lanes, lane: Array, along: Array, left: Array) -> _Obstacle:
-    """The one in each pedestrian's own aisle: no other is within their reach."""
+    """Return the pallet in each pedestrian's own aisle. No other pallet is within their reach."""
     return _Obstacle(
         in_own_kernel(lookup(lanes.pallet_along, lane)) - along,
         in_own_kernel(lookup(lanes.pallet_left, lane)) - left,
@@ -249,7 +255,7 @@ def _give_way(obstacles: list[_Obstacle], left: Array, reach: Array) -> tuple[Ar
         gap_aside = jnp.abs(obstacle.left) - obstacle.half_left
         in_line = obstacle.noticed & (gap_aside < _ELBOW_ROOM)
         in_front, on_left = obstacle.ahead > 0, obstacle.left > 0
-        # Someone who is already well inside an obstacle's ground walks on, to get out of it.
+        # A pedestrian who is already well inside an obstacle's rectangle walks on, to leave it.
         blocked |= in_line & in_front & (gap_ahead < _STOP_GAP) & (gap_ahead > -PEDESTRIAN_RADIUS)
         beside = obstacle.noticed & (gap_ahead < 0) & (jnp.abs(gap_aside) < 2 * _ELBOW_ROOM)
         no_left, no_right = no_left | (beside & on_left), no_right | (beside & ~on_left)

@@ -1,7 +1,7 @@
 """Place the roamers at the start of an episode.
 
-Each has a few tries at a place that is clear of everything else. The place must be a straight walk
-from a lane, so that nobody starts in a pocket that is cut off from the rest of the floor.
+Each roamer gets a few attempts to sample a clear position. The position must be reachable in a
+straight line from a lane, so that nobody starts in a pocket cut off from the rest of the floor.
 """
 
 import math
@@ -31,15 +31,18 @@ from jaxwh.envs.warehouse.world import legs, roaming, spawning
 from jaxwh.envs.warehouse.world.bodies import discs
 
 Point = tuple[Array, Array]
-_Places = tuple[Array, Array, Array]  # each one's x and y, and whether that is a valid place
+_Places = tuple[Array, Array, Array]  # each roamer's x and y, and whether that position is valid
 
-# The most metres from a lane, on each try. The first suit open floor, and the last narrow aisles.
+# The maximum distance from a lane on each attempt, in m. The early attempts suit open floor, and
+# the late ones suit narrow aisles.
 _TRIES = np.array([12.0, 8.0, 4.0, 2.0, 0.6], np.float32)
-_BESIDE_TRIP = 4.0, 4.0  # m in x and y by which their places scatter around the robot's trip
-_BEHIND = 0.2  # the share of that trip's length by which they also spread back past its start
+_BESIDE_TRIP = 4.0, 4.0  # the spread of start positions around the robot's trip, in m in x and y
+_BEHIND = 0.2  # positions also extend behind the trip's start, by this fraction of its length
 _SPACING = 0.7  # m between neighbours in a group
-_AROUND_LEADER = 1.2  # m in x and y, for a member whose place in the formation is taken
-_FIRST_LEG = 1.5  # s at most, after which they plan their own
+# A member whose place in the formation is taken tries within this many metres of the leader, in x
+# and y.
+_AROUND_LEADER = 1.2
+_FIRST_LEG = 1.5  # the longest time before a roamer's first leg is replanned, in s
 
 
 def add_roamers(
@@ -60,8 +63,8 @@ def add_roamers(
         trucks: the forklifts.
         floor: the floor that they are on.
         params: the warehouse's params.
-        trip: the robot's start and its dock, as (x, y). Roamers start clear of the first, and
-            mostly near the line between them. A fleet gives None, and is placed afterwards.
+        trip: the robot's start and its dock, each as (x, y). Roamers start away from the robot, and
+            mostly near the line to the dock. It is None for a fleet, which is placed afterwards.
 
     Returns:
         All the people.
@@ -134,7 +137,7 @@ def _formation(count: int) -> np.ndarray:
 
 
 def _leaders(group: Array, placed: Array) -> Array:
-    """Return the first placed member of each one's group, or their own number if there is none."""
+    """Return the index of each roamer's first placed group member, or else the roamer's own."""
     members = (group == group[:, None]) & placed
     own = np.arange(len(group), dtype=np.int32)
     return compute_once(jnp.where(members.any(1), jnp.argmax(members, 1).astype(jnp.int32), own))

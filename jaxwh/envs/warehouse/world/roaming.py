@@ -1,8 +1,8 @@
 """Roamers: people who cross the floor in any direction, alone or in groups.
 
-Each walks towards the target of their current leg (see `legs`), and steps aside for whoever is in
-the way. Two checks on every step, and not the plan, are what keep them from walking into anything:
-`spacing.safe_step` for everyone else, and a test of the new position against the fixed obstacles.
+Each roamer walks towards the end of their current leg (see `legs`), and steps aside for anyone in
+the way. The planned leg does not prevent collisions. Two checks on every step do:
+`spacing.safe_step` for moving bodies, and a test of the new position against the static obstacles.
 """
 
 import dataclasses
@@ -38,13 +38,13 @@ from jaxwh.envs.warehouse.world import attention, legs, pedestrians, spacing
 
 PACES = 0.3, 1.8  # the slowest and the fastest, as fractions of `pedestrian_speed`
 
-_HURRY = 1.25  # times their pace, at most, to catch up with their group
-_RESPONSE = 0.2  # s: the time constant with which their velocity follows their wish
-_LOOK_AHEAD = 2.0  # m at which they start to step aside
-_LOOK_AT_COMPANION = 0.62  # m, likewise, for a member of their own group
+_HURRY = 1.25  # the most that a roamer multiplies their pace by to catch up with their group
+_RESPONSE = 0.2  # the time constant with which the velocity follows the desired velocity, in s
+_LOOK_AHEAD = 2.0  # the distance at which a roamer starts to step aside, in m
+_LOOK_AT_COMPANION = 0.62  # the same, for a member of the roamer's own group
 _ELBOW_ROOM = 0.08  # m kept clear to the side, beyond what `spacing` demands
 _SIDESTEP = 0.8, 0.6  # the forward and sideways parts of a unit step aside
-_IMPATIENCE = 6.0  # a leg's time runs out so many times faster while they are held up
+_IMPATIENCE = 6.0  # a leg's time runs out this many times faster while the roamer is blocked
 _FROM_FIXTURES = 0.02  # m
 
 
@@ -66,7 +66,7 @@ def move(
     """One step for everyone in a crowd.
 
     Args:
-        keys: for the pedestrians who follow lanes, and for the roamers.
+        keys: one random key for the pedestrians who follow lanes, and one for the roamers.
         crowd: their states.
         robots: the robots' states, with each field [robots], or scalar for a single robot.
         bodies: the robots' footprints.
@@ -103,7 +103,7 @@ def touches_fixtures(x: Array, y: Array, floor: Floor) -> Array:
 def _part(
     crowd: Crowd, others: Sequence[spacing.Neighbour], part: slice
 ) -> tuple[Pedestrians, list[spacing.Neighbour]]:
-    """Some of a crowd's people, and their view of `others`."""
+    """Return the slice `part` of a crowd's people, and the same slice of each of `others`."""
     people = Pedestrians(*(getattr(crowd, x.name)[part] for x in dataclasses.fields(Pedestrians)))
     return people, jax.tree.map(lambda x: x[part] if jnp.ndim(x) else x, list(others))
 
@@ -117,7 +117,10 @@ def _walk(
     floor: Floor,
     params: WarehouseParams,
 ) -> tuple[Pedestrians, Legs]:
-    """One step along each roamer's leg. They notice each of `others` within its `looks` metres."""
+    """Advance each roamer one step along their leg.
+
+    `looks` holds the distance, in metres, within which each of `others` is noticed.
+    """
     mood, _ = random.coarse_uniforms(key, leg.leader, 2)  # so a group pauses together
     paused = pedestrians.pausing(people.paused, mood, params)
     dx, dy = leg.x - people.x, leg.y - people.y
@@ -136,7 +139,7 @@ def _walk(
     forward, sideways, held_up = spacing.safe_step(forward, sideways, cos, sin, others)
     dx, dy = compute_once(into_frame(forward, sideways, cos, -sin))
 
-    present = people.pace > 0  # the others wait off the floor, and must never need a leg
+    present = people.pace > 0  # roamers with no pace are off the floor, and must never need a leg
     barred = compute_once(touches_fixtures(people.x + dx, people.y + dy, floor) & present)
     dx, dy = jnp.where(barred, 0.0, dx), jnp.where(barred, 0.0, dy)
     seconds = leg.seconds - jnp.where(paused, 0.0, jnp.where(held_up, _IMPATIENCE * DT, DT))
@@ -156,5 +159,5 @@ def _side_to_pass(
         in_line = jnp.abs(left) < other.nearest + _ELBOW_ROOM
         urgent = in_line & (ahead > 0) & (ahead < nearest) & (ahead < look)
         nearest, offset = jnp.where(urgent, ahead, nearest), jnp.where(urgent, left, offset)
-    # They keep right of something that is dead ahead, so two who meet choose compatible sides.
+    # Keep right of an obstacle that is dead ahead, so that two roamers who meet pass each other.
     return jnp.where(nearest < _LOOK_AHEAD, jnp.where(offset > -_ELBOW_ROOM, -1.0, 1.0), 0.0)

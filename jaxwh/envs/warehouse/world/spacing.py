@@ -33,12 +33,12 @@ from jaxwh.envs.warehouse.types import (
 from jaxwh.envs.warehouse.world.bodies import boxes, discs, each
 from jaxwh.envs.warehouse.world.forklifts import SIDE_GAP
 
-_MARGIN = 0.03  # m that is never used
+_MARGIN = 0.03  # the gap that is always kept, in m
 _CLEAR_OF_SWEEP = FORKLIFT_SWEEP + PEDESTRIAN_RADIUS + SIDE_GAP
 
 
 class Neighbour(NamedTuple):
-    """For each pedestrian, the offset to a point, and how near to it their centre may come."""
+    """Each pedestrian's offset to a point, and the minimum distance from their centre to it."""
 
     dx: Array
     dy: Array
@@ -65,12 +65,12 @@ def neighbours(
     turning = forklifts.heading != lookup(lanes.heading, forklifts.lane)
     for box, speed, turns in zip(each(boxes(forklifts)), forklifts.speed, turning, strict=True):
         yield Neighbour(*_way_to(box, people), nearest)
-        # Pedestrians also keep off the ground that the forklift needs to stop or turn in.
+        # Pedestrians also stay out of the area that the forklift needs to stop or turn in.
         half = speed * (jnp.abs(speed) / (4 * params.forklift_braking) + DT)
         x, y = box.x + half * box.cos, box.y + half * box.sin
         ground = box._replace(x=x, y=y, half_length=box.half_length + jnp.abs(half))
         dx, dy = _way_to(ground, people)
-        # Whoever is within its sweep already keeps it from turning, and must be free to leave.
+        # A pedestrian inside the turning circle already blocks the turn, and must be free to leave.
         outside = (box.x - people.x) ** 2 + (box.y - people.y) ** 2 > _CLEAR_OF_SWEEP**2
         sweeps = turns & (speed == 0) & outside
         yield Neighbour(
@@ -83,7 +83,7 @@ def neighbours(
 def safe_step(
     forward: Array, sideways: Array, cos: Array, sin: Array, others: Iterable[Neighbour]
 ) -> tuple[Array, Array, Array]:
-    """The step if it is safe, or else one part of it that is, or none.
+    """Keep a step if it is safe, or else only its safe sideways or forward part, or neither.
 
     Returns:
         Metres forward along (cos, sin), metres to the left, and whether the step was cut short.
@@ -91,7 +91,7 @@ def safe_step(
     whole = aside = onward = jnp.ones(forward.shape, bool)
     for dx, dy, nearest in others:
         ahead, left = into_frame(dx, dy, cos, sin)
-        # At most the distance times half the gap, and with no square root.
+        # This is a lower bound on the distance times half the gap, and needs no square root.
         allowed = greater(dx * dx + dy * dy - nearest**2, 0.0) / 4
         whole &= forward * ahead + sideways * left <= allowed
         aside &= sideways * left <= allowed

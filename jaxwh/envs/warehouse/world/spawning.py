@@ -23,7 +23,8 @@ from jaxwh.envs.warehouse.world.bodies import as_column, boxes, discs, for_each_
 
 Agents = TypeVar("Agents", Pedestrians, Forklifts)
 
-ELBOW_ROOM = 2.2  # m from the circle that any robot turns in
+# the distance that traffic starts from a robot's turning circle, in m, where it can
+ELBOW_ROOM = 2.2
 
 
 def spawn_traffic(
@@ -36,8 +37,8 @@ def spawn_traffic(
 ) -> tuple[Pedestrians, Forklifts]:
     """Sample the traffic's initial states.
 
-    `keys` and `counts` are for the pedestrians and the forklifts. For a fleet `robots` is None,
-    because they are placed afterwards.
+    `keys` and `counts` are for the pedestrians and the forklifts. For a fleet, `robots` is None,
+    because the robots are placed afterwards.
     """
     tries, walkers, drivers = 2 if floor.mapped else 1, None, None
     if roles is not None:
@@ -57,7 +58,10 @@ def spawn_traffic(
 
 
 def _turns(count: int, present: Array, tries: int) -> tuple[Array, Array]:
-    """For `scatter`, when only the first of `count` agents, with `tries` each, are `present`."""
+    """Return the `turns` of `scatter` for `count` agents with `tries` attempts each.
+
+    Only the first `present` agents take part.
+    """
     attempt, agent = np.divmod(np.arange(tries * count, dtype=np.int32), np.int32(max(count, 1)))
     return jnp.where(agent < present, agent + attempt * present, 0), jnp.maximum(tries * present, 1)
 
@@ -65,7 +69,7 @@ def _turns(count: int, present: Array, tries: int) -> tuple[Array, Array]:
 def _staged(
     people: Pedestrians, trucks: Forklifts, roles: TrafficRoles, floor: Floor
 ) -> tuple[Pedestrians, Forklifts]:
-    """Put the traffic that does not move in the robot's way, or else far off the floor."""
+    """Place the stationary traffic in the robot's way, or far off the floor if it has no place."""
     walks = jnp.arange(len(people.x)) < roles.walking
     drives = jnp.arange(len(trucks.x)) < roles.driving
     offstage = jnp.full((len(walks), 2), OFFSTAGE, jnp.float32)

@@ -33,7 +33,7 @@ from jaxwh.envs.warehouse.world import drive
 _FILTER = np.array([-21, 14, 39, 54, 59, 54, 39, 14, -21], np.float32) / 231
 _HISTORY = len(_FILTER) // 2
 _MOST_REACH = 127  # cells, so that sums of two squared distances fit in an int16
-_AT_ONCE = 256  # episodes on an accelerator
+_AT_ONCE = 256  # the number of episodes that an accelerator plans in one batch
 
 
 def mppi_planner(
@@ -54,7 +54,7 @@ def mppi_planner(
         A recurrent policy, whose action is [2].
     """
     if agent_shape(env):
-        raise InputError("the MPPI planner drives one robot; a fleet has orca_planner")
+        raise InputError("the MPPI planner drives one robot; for a fleet, use orca_planner")
     settings = MPPISettings() if settings is None else settings
     settings.check()
     model = _Model.of(env, env.default_params if params is None else params, settings)
@@ -72,8 +72,8 @@ def smoothed(controls: Array, history: Array) -> Array:
 
 
 class _Memory(NamedTuple):
-    steps: Array  # of the env, since the episode began
-    first_rows: Array  # int32 [2], in the table of noise
+    steps: Array  # env steps since the episode began
+    first_rows: Array  # int32 [2], where this episode starts in the noise table
     controls: Array  # [2, time_steps]: m/s and rad/s, from the next decision on
     history: Array  # [2, _HISTORY]: the latest commands, the oldest first
     marks: Marks
@@ -81,24 +81,24 @@ class _Memory(NamedTuple):
 
 
 class _Inputs(NamedTuple):
-    """All that the controller is told."""
+    """Everything that the controller reads from the state and the observation."""
 
     robot: RobotState
     scan: Array
-    layout: Array  # only to ask for the route
+    layout: Array  # used only to plan the route
     dock: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Model:
-    """What is fixed when the controller is compiled."""
+    """The values that are static when the controller is compiled."""
 
     floors: FloorSet
     motion: Motion
     costmap: Costmap
     discs: tuple[Disc, ...]
-    held_steps: int  # of the env, from one decision to the next
-    horizon: float  # m that a trajectory covers at top speed
+    held_steps: int  # env steps from one decision to the next
+    horizon: float  # the length of a trajectory at top speed, in m
     path_points: int
     plan_points: int
 
@@ -132,7 +132,7 @@ class _Model:
 
 
 class _Controller(struct.PyTreeNode):
-    """The policy. Its weights are traced, so one compiled program serves a search over them."""
+    """The MPPI policy. The critics' weights are traced, so tuning them needs no recompilation."""
 
     settings: MPPISettings
     noise: Array  # [2, time_steps, batch_size], standard normal
@@ -207,10 +207,10 @@ class _Controller(struct.PyTreeNode):
 
 
 def _in_turn(function: Callable[..., _Memory]) -> Callable[..., _Memory]:
-    """Make `vmap` run `function` for one episode after another, or a few at once on an accelerator.
+    """Make `vmap` run `function` sequentially over episodes, or in batches on an accelerator.
 
-    The memory in use then does not grow with the number of episodes. On a CPU one episode's samples
-    also fit in the cache, and a branch that is not taken costs nothing.
+    Memory use then does not grow with the number of episodes. On a CPU, one episode's samples also
+    fit in the cache, and a branch that is not taken costs nothing.
     """
     wrapped = jax.custom_batching.custom_vmap(function)
 

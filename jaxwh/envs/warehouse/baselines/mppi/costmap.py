@@ -19,13 +19,13 @@ from jaxwh.envs.warehouse.sensors.scans import off_axis
 from jaxwh.envs.warehouse.types import RobotState
 from jaxwh.envs.warehouse.world.chassis import Chassis
 
-_BEARINGS = 512  # the directions in which cells are cleared
+_BEARINGS = 512  # the number of directions in which cells are cleared
 _KEPT = 1.5  # cells in front of a return that are not cleared, to allow for rounding
-_OVERHANG = 0.08  # m by which a disc may stick out of the footprint that it helps to cover
+_OVERHANG = 0.08  # how far a covering disc may stick out of the footprint, in m
 
 
 class Marks(NamedTuple):
-    """The cells in which an obstacle has been seen, in a square along the map's axes."""
+    """The cells in which an obstacle has been seen, in a square aligned with the map's axes."""
 
     occupied: Array  # bool [side, side], indexed by x and then y
     centre: Array  # int32 [2]: the middle cell, counted from the map's origin
@@ -55,13 +55,13 @@ class Clearance(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Costmap:
-    """The shape of a costmap, and the lidar that feeds it. Unseen ground counts as free."""
+    """The shape of a costmap, and the lidar that feeds it. Unseen cells count as free."""
 
     lidar: Lidar
     resolution: float  # m
     half: int  # half the side in cells, and the index of the cell that holds the lidar
-    reach: int  # cells up to which distances are exact; greater ones read as this
-    most_shift: int  # cells that the lidar can move between two updates
+    reach: int  # distances are exact up to this many cells, and clipped to it
+    most_shift: int  # the most cells that the lidar can move between two updates
 
     def empty(self) -> Marks:
         """Return a costmap with no marks."""
@@ -106,10 +106,10 @@ class Costmap:
         return Clearance(metres, x, y, self.resolution)
 
     def _free(self, scan: Array, heading: Array, params: Any) -> Array:
-        """Return [_BEARINGS]: the metres that are free in each direction of the map's frame.
+        """Return [_BEARINGS]: the free distance in metres, in each direction of the map's frame.
 
-        Between two beams that is the shorter of their ranges. Clearing only along the beams of so
-        coarse a scan would leave a trail of marks behind everything that moves.
+        A direction between two beams gets the shorter of their ranges. The scan is coarse, so
+        clearing only along its beams would leave a trail of marks behind everything that moves.
         """
         lidar = self.lidar
         seen = lidar.covers(lidar.angles, lidar.max_range)
@@ -122,7 +122,7 @@ class Costmap:
 
     @functools.cached_property
     def _polar(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's direction from the middle, as an index, and its distance in cells."""
+        """Each cell's bearing index from the middle cell, and its distance in cells."""
         x, y = np.indices((2 * self.half,) * 2) - self.half
         bearing = np.rint(np.arctan2(y, x) * _BEARINGS / math.tau) % _BEARINGS
         return bearing.astype(np.int32), np.hypot(x, y).astype(np.float32)
@@ -147,7 +147,8 @@ def covering_discs(chassis: Chassis) -> tuple[Disc, ...]:
     radii = np.where(depths >= 0, depths + _OVERHANG, -1.0)
     covers = abs(centres[:, None] - outline) <= radii[:, None]
     bare = abs(outline) > discs[0].radius + 0.01
-    while bare.any():  # the farthest bare point first, by the disc that covers the most with it
+    # Greedily cover the farthest uncovered point, with the disc that covers the most new points.
+    while bare.any():
         farthest = np.argmax(abs(outline) * bare)
         best = np.argmax((covers & bare).sum(1) * covers[:, farthest])
         radius = abs(outline - centres[best])[covers[best] & bare].max()

@@ -22,19 +22,22 @@ from jaxwh.envs.warehouse.baselines.mppi.settings import MPPISettings
 from jaxwh.envs.warehouse.floors.lanes import lookup
 from jaxwh.envs.warehouse.geometry import FAR, Disc, greater, into_frame, lesser
 
-# These are Nav2's values. Costs are on its scale, on which a marked cell has 254.
+# The constants in this group are Nav2's. Costs use its scale, on which a marked cell costs 254.
 _MOST_INFLATED, _LETHAL, _CRITICAL, _COLLISION = 252.0, 254.0, 300.0, 1e6
-_CHECK_SECONDS = 0.1  # between the poses that are looked up in the costmap
-_NEAR_GOAL, _AT_GOAL = 1.0, 0.5  # m within which inflation, and then the path's shape, is ignored
+_CHECK_SECONDS = 0.1  # the time between the poses that are looked up in the costmap
+# The distances to the goal, in m, within which critics are switched off: inflation at the first,
+# and PathAlign, PathAngle and PreferForward at the second.
+_NEAR_GOAL, _AT_GOAL = 1.0, 0.5
 _ALIGN_FROM, _FOLLOW_OFFSET, _ANGLE_OFFSET = 20, 5, 4  # path points
-_MOST_BLOCKED = 0.05  # the share of the path above which PathAlign gives way to the obstacles
+_MOST_BLOCKED = 0.05  # PathAlign is off if more than this fraction of the path is blocked
 _MOST_ANGLE = 1.0  # rad off the path, above which PathAngle applies
 
-_QUICK_STOP = 0.6  # s
-_SEARCH_STEP = 4  # path points between those that are tried as the nearest to a trajectory's end
-_BLOCKED = np.int32(-(2**31))  # in place of a packed path point
+_QUICK_STOP = 0.6  # the longest braking time that counts as a quick stop, in s
+# the stride, in path points, of the search for the point nearest to a trajectory's end
+_SEARCH_STEP = 4
+_BLOCKED = np.int32(-(2**31))  # replaces a packed path point that is blocked
 
-# Given a step's number, the sampled speeds, the sampled turn rates and their control cost.
+# Maps a step's index to the sampled speeds, the sampled turn rates and their control cost.
 Sampler = Callable[[Array], tuple[Array, Array, Array]]
 
 
@@ -48,15 +51,15 @@ class _Rollouts(NamedTuple):
     cos: Array
     sin: Array
     driven: Array  # m
-    cost: Array  # of the controls, and from the Constraint, PreferForward and Goal critics
+    cost: Array  # the control cost, plus the Constraint, PreferForward and Goal critics
 
 
 class _Sums(NamedTuple):
-    """What has been looked up along each trajectory so far, each [samples]."""
+    """The running totals of the costmap and path lookups. Each field is [samples]."""
 
     inflation: Array
-    room: Array  # the least distance to spare, which is negative after a collision
-    off_path: Array  # m, summed over the poses whose path point is free
+    room: Array  # the minimum clearance so far, which is negative after a collision
+    off_path: Array  # the distance from the path in m, summed over poses whose path point is free
     on_free: Array  # the number of those poses
 
 
@@ -83,7 +86,7 @@ class Critics:
         """
         settings, (sin, cos) = self.settings, sincos(heading)
         free = self.clearance.at(self.clearance.cell(self.path.x, self.path.y)) > self._inscribed
-        # A robot that is already too near to something may move, but not any nearer.
+        # A robot that is already too near to an obstacle may move, but not towards it.
         radii = [
             lesser(disc.radius + settings.footprint_padding, self.clearance.at(cell))
             for disc, cell in zip(self.discs, self._cells(0.0, 0.0, cos, sin), strict=True)
@@ -140,7 +143,7 @@ class Critics:
             now = now._replace(cost=now.cost + to_goal * distance)
             place = lesser(now.driven / SPACING + 0.5, len(points) - 1.0).astype(jnp.int32)
             now, place = compute_once((now, place))
-            # With the cells as further outputs, that kernel would not be vectorised.
+            # If the kernel above also output the cells, XLA would not vectorise it.
             cells = map(in_own_kernel, self._cells(now.x, now.y, now.cos, now.sin))
             metres = [in_own_kernel(clearance.at(cell)) for cell in cells]
             point, room = in_own_kernel(lookup(points, place)), sums.room

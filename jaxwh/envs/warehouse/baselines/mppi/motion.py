@@ -18,7 +18,7 @@ class Motion:
 
     chassis: Chassis
     params: WarehouseParams
-    dt: float  # s in a step
+    dt: float  # the length of a step, in s
 
     @property
     def braking(self) -> Scalar:
@@ -31,12 +31,12 @@ class Motion:
         return dataclasses.replace(self, params=self.params.replace(top_speed=top))
 
     def changes(self, speed: Array, turn: Array) -> tuple[Array, Array]:
-        """Limit wanted changes of the speed and the turn rate to what one step allows for each."""
+        """Clip changes of the speed and the turn rate to what is possible in one step."""
         linear, angular = drive.accelerations(self.chassis, self.params)
         return _within(speed, linear * self.dt), _within(turn, angular * self.dt)
 
     def excess(self, speed: Array, turn: Array) -> Array:
-        """Return the m/s by which the robot, or a wheel if those are limited, is too fast."""
+        """Return the excess over the speed limits in m/s. With wheel actions, each wheel counts."""
         fastest = speed if self.chassis.takes_cmd_vel else self._at_wheel(speed, turn)
         backwards = -speed - self.params.reverse_speed
         return greater(greater(fastest - self.params.top_speed, backwards), 0.0)
@@ -64,7 +64,7 @@ class Motion:
         return drive.wheel_speeds(jnp.abs(speed), jnp.abs(turn), self.params)[1]
 
     def _shared(self, speed: Array, turn: Array, limit: Scalar) -> Array:
-        """Scale both down alike, until neither wheel exceeds `limit`."""
+        """Scale `speed` and `turn` down by one factor, so that neither wheel exceeds `limit`."""
         scale = limit / greater(self._at_wheel(speed, turn), greater(limit, 1e-9))
         return jnp.stack([speed * scale, turn * scale])
 

@@ -13,19 +13,19 @@ from jaxwh.envs.warehouse.floors.floor import Floor
 from jaxwh.envs.warehouse.types import RobotState
 
 STRIDE = 0.2  # m between the points of a plan
-SPACING = 0.05  # m between those of a pruned path, as on Nav2's usual global costmap
+SPACING = 0.05  # m between the points of a pruned path, as on Nav2's usual global costmap
 
 
 class Path(NamedTuple):
     """The part of a plan that is just ahead, in metres from the robot along the map's axes."""
 
-    x: Array  # [points], `SPACING` apart; those beyond the end repeat the last
+    x: Array  # [points], `SPACING` apart, and padded with the last point
     y: Array
     to_go: Array  # m to the goal, or infinity if the plan ends before it
 
 
 def plan(floor: Floor, dock: Array, robot: RobotState, points: int) -> Array:
-    """Return [points, 2]: the route from the robot, `STRIDE` apart. It stays at the dock."""
+    """Return [points, 2]: the route from the robot, `STRIDE` apart and padded with the dock."""
     goal = jnp.stack(floor.dock(dock))
 
     def stride(at: Array, _: None) -> tuple[Array, Array]:
@@ -37,7 +37,7 @@ def plan(floor: Floor, dock: Array, robot: RobotState, points: int) -> Array:
 
 
 def pruned(route: Array, robot: RobotState, metres: float, points: int) -> Path:
-    """Return up to `metres` of a `plan`, from where it is nearest to the robot, as `points`."""
+    """Resample up to `metres` of a `plan` into `points` points, starting nearest to the robot."""
     route = route - jnp.stack([robot.x, robot.y])
     starts, steps = route[:-1], route[1:] - route[:-1]
     squares = (steps**2).sum(1)

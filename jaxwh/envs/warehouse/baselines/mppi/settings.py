@@ -15,7 +15,8 @@ class MPPISettings(struct.PyTreeNode):
     """The settings of `mppi_planner`, as a frozen dataclass.
 
     Nav2's sample configuration is for a robot with a radius of 0.22 m and a top speed of 0.5 m/s.
-    Its value is given in brackets wherever the default here, tuned on the `train` layouts, differs.
+    The defaults here are tuned on the `train` layouts. Where Nav2's value differs, it is given in
+    parentheses.
 
     Attributes:
         batch_size: the number of sampled trajectories (2,000, but 1,000 if left unset).
