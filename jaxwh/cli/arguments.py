@@ -11,6 +11,7 @@ from jaxwh.config.parse import whole_number
 from jaxwh.core.errors import InputError, unknown_name
 
 _RUN = "a run folder, pretrained:navigator or baseline:NAME"
+_ENV = "an id from `jaxwh list`, module:Class, or another suite's id such as gymnax:ID"
 
 
 class _Single(argparse.Action):
@@ -58,7 +59,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
 
     bench = command("bench", "Measure an environment's steps per second.")
-    bench.add_argument("env_id", metavar="ENV")
+    bench.add_argument("env_id", metavar="ENV", help=_ENV)
     _count(
         bench,
         "--num-envs",
@@ -75,7 +76,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     sweep = command(
         "sweep", "Train many runs at once, over seeds, settings, algorithms and environments."
     )
-    train.add_argument("env_id", metavar="ENV")
+    train.add_argument("env_id", metavar="ENV", help=_ENV)
     purpose = (
         "the environments to train on; several of them, or --over algo=A,B, make a study, which "
         "trains every algorithm on every environment"
@@ -110,7 +111,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
 
     reproduce = command("reproduce", "Train a run again, and compare the weights bit for bit.")
-    reproduce.add_argument("folder", type=Path, metavar="DIR")
+    reproduce.add_argument("folder", type=Path, metavar="DIR", help="the run folder")
 
     evaluate = command("eval", "Score a run on fresh episodes.")
     compare = command(
@@ -239,7 +240,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         "render",
         "Render an episode of a run, or of an environment under a scripted or random policy.",
     )
-    render.add_argument("source", metavar="RUN|ENV")
+    render.add_argument("source", metavar="RUN|ENV", help=f"{_RUN}; or an environment")
     _count(
         render,
         "--episode",
@@ -257,7 +258,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     check = command(
         "check", "Check an environment, such as my_module:MyEnv, for implementation errors."
     )
-    check.add_argument("env_id", metavar="ENV")
+    check.add_argument("env_id", metavar="ENV", help=_ENV)
 
     plan = command("map", "Show how a floor plan is interpreted.")
     plan.add_argument(

@@ -27,7 +27,7 @@ _GROUPS = *ALGORITHMS, "aids"  # sections that a settings file may leave empty
 _MAPPINGS = {"aids.randomize": "LOW..HIGH", "aids.penalties": "WEIGHT", "aids.mix": "VALUE"}
 _COST_LIMITS = ".cost_limits"  # also a mapping; it follows a learner's prefix, as in `ppo.`
 _MAY_BE_EMPTY = "aids.log_info", "aids.reciprocal"  # besides the mappings
-_FILES = "map", "keepout", "init_from"  # paths, which are relative to the settings file
+_FILES = "map", "keepout", "work", "init_from"  # paths, which are relative to the settings file
 
 
 def split_assignments(words: Iterable[str]) -> Texts:

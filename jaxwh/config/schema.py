@@ -80,7 +80,7 @@ def unused_settings(config: RunConfig) -> dict[str, str]:
             "the first and the final shaping weights are equal",
         ),
     }
-    hooked, randomized = _hooked_params(config, learner.hook), "aids.randomize draws it"
+    hooked, randomized = _hooked_params(config, learner.hook), "aids.randomize samples it"
     overridden = [*aids.randomize, *(f"the hook's {x}" for x in hooked & aids.randomize.keys())]
     return {
         **_unused_by_all(config.env(), config.mixed_env, learner.env),

@@ -152,8 +152,8 @@ def as_text(value: Any, base: type, kind: str) -> str | None:
     for original, copy in zip(objects, as_objects(text, base, kind), strict=True):
         if original != copy or _attributes(original) != _attributes(copy):
             raise InputError(
-                f"a run cannot record the {kind} {type(original).__name__}, as its fields do not "
-                "build it again; make it a frozen dataclass with no __init__ of its own"
+                f"a run cannot record the {kind} {type(original).__name__}, as it cannot be "
+                "rebuilt from its fields; make it a frozen dataclass with no __init__ of its own"
             )
     return text or None
 

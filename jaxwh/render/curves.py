@@ -22,7 +22,7 @@ def save_learning_curve(
     evaluated, a second row has the greedy policy's scores, with any held-out ones dashed.
     """
     rates = sorted(name for name in endings if rows and name in rows[0])
-    panels = {"Return": ["mean_return"], "Episode length": ["mean_length"], "Endings": rates}
+    panels = {"Return": ["mean_return"], "Episode length": ["mean_length"], "Outcomes": rates}
     greedy, held_out = (evaluated(rows, "mean_return", x) for x in (False, True))
     figure = Figure(figsize=(12, 7.2 if greedy else 3.6), layout="constrained")
     parts: Any = figure.subfigures(2) if greedy else [figure]

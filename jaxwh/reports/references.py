@@ -58,7 +58,7 @@ def measured_reference(trial: Trial, returns: Sequence[float]) -> Reference:
             if -math.inf < low < high:
                 return Reference(low, high, low_source, high_source)
     low = min(returns, default=0.0)
-    return Reference(low, low + 1, "every run", "one more")
+    return Reference(low, low + 1, "every run", "low + 1")
 
 
 def given_references(given: Given, env_ids: Sequence[str]) -> dict[str, Reference]:

@@ -249,7 +249,9 @@ def _check_complete(methods: Methods, envs: Sequence[str], score: str) -> None:
             )
         if len(counts := {len(same): env_id for env_id, same in by_env.items()}) > 1:
             listed = " and ".join(f"{count} on {env_id}" for count, env_id in counts.items())
-            raise InputError(f"{name} needs as many seeds on every env, and has {listed}")
+            raise InputError(
+                f"{name} needs the same number of seeds on every env, but has {listed}"
+            )
         if lacking := [env_id for env_id, same in by_env.items() if score not in same[0].scores]:
             raise InputError(
                 f"{name} has no held-out scores on {lacking[0]}; repeat its jaxwh sweep command "

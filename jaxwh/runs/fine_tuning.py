@@ -90,7 +90,7 @@ def first_arrays(config: RunConfig) -> tuple[Arrays, list[str]]:
     for name in (*OBSERVATION_AIDS, *network, "encoder"):
         if (old := _meaning(then, name)) != _meaning(config, name) and name in then.flat():
             raise InputError(
-                f"cannot start from {source}: it was fitted with {name}={old!r}; keep that value"
+                f"cannot start from {source}: it was trained with {name}={old!r}; keep that value"
             )
     # Reinitialise the whole part, since its other layers were trained with the one that changed.
     afresh = {*misfits, *config.init_from.reinitialized}
@@ -103,7 +103,7 @@ def check(config: RunConfig) -> None:
     if config.init_from and (afresh := first_arrays(config)[1]):
         warnings.warn(
             f"the actor of {config.init_from.path} is copied in full, but these parts no longer "
-            f"fit and start afresh: {'; '.join(afresh)}",
+            f"fit and are reinitialised: {'; '.join(afresh)}",
             stacklevel=2,
         )
 

@@ -32,7 +32,8 @@ CURVE_FILE = "learning_curve.png"
 LOCK_FILE = ".lock"
 
 _INITIAL = checkpoint.INITIAL_FILE
-_SETTING_UP = {LOCK_FILE, "map", "robot", _INITIAL, _INITIAL + PARTIAL, RUN_FILE + PARTIAL}
+_COPIES = "map", "robot", "work"  # the folders that hold copies of a run's input files
+_SETTING_UP = {LOCK_FILE, *_COPIES, _INITIAL, _INITIAL + PARTIAL, RUN_FILE + PARTIAL}
 _LOGS = {metrics.METRICS_FILE, loggers.BOARD_FOLDER, loggers.CSV_FILE, loggers.WANDB_FOLDER}
 _BEFORE_TRAINING = _SETTING_UP | _LOGS | {RUN_FILE}
 # Glob patterns for the paths that training writes, which must not be links. `checkpoints` itself

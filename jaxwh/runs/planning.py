@@ -250,7 +250,7 @@ def _extended(config: RunConfig, path: Path, total_steps: int) -> RunConfig:
     if longer.trainer()[0].num_updates <= learner.num_updates:
         least = (learner.num_updates + 1) * learner.steps_per_update
         raise InputError(
-            f"cannot extend {path} to {total_steps:,} steps: that is the new total, and one more "
-            f"update makes it {least:,}"
+            f"cannot extend {path} to {total_steps:,} steps: the new total must be at least "
+            f"{least:,}, which allows one more update"
         )
     return longer

@@ -102,7 +102,7 @@ class RunWriter(contextlib.ExitStack):
             return update
         if faults:
             raise InputError(
-                f"{faults[max(faults)]}, and none before it is whole; restore one from a copy, or "
+                f"{faults[max(faults)]}, and no earlier one is intact; restore one from a copy, or "
                 "train into another folder"
             )
         return 0

@@ -67,7 +67,7 @@ def local():
         (local(), "define the class at the top level"),
         (Holding(lambda: 1), "its field value holds a function"),
         (Holding(np.zeros(2)), "its field value holds a ndarray"),
-        (Hiding(4), "its fields do not build it again"),
+        (Hiding(4), "cannot be rebuilt from its fields"),
         (Undecorated(2), "has an __init__ of its own"),
         ("own_parts:Tol", "did you mean 'Toll'"),
         ("own_parts:Toll(per_meter=2)", "did you mean 'per_metre'"),

@@ -137,7 +137,7 @@ def test_a_list_a_folder_and_commas_name_the_same_maps(files, together, tmp_path
         ({"map": [ROOM] * 1001}, "not 1,001"),
         ({"map": [ROOM, "absent.yaml"]}, "absent.yaml: No such file"),
         ({"map": [ROOM, "#.#\n###"]}, "no aisle wide enough"),
-        ({"docks": (1, 1)}, "docks is for one map, and there are 2"),
+        ({"docks": (1, 1)}, "docks needs a single map, but 2 were given"),
         ({"layout_weights": (1, 2, 3)}, "needs 2 numbers"),
         ({"layout_weights": "even"}, "needs 2 numbers"),
         ({"layout_weights": (0, 0)}, "not all 0"),

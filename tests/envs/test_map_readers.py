@@ -85,7 +85,7 @@ def test_a_threshold_that_frees_grey_is_obeyed_with_a_warning(read):
     ("old", "new", "warning"),
     [
         ("0.25]", "0.25]", "Nav2's costmap ignores that"),
-        ("0.25]", "-nan]", "taken for 0"),
+        ("0.25]", "-nan]", "read as 0"),
         ("site.pgm", "/home/robot/maps/site.pgm", "write image: site.pgm"),
         ("site.pgm", "maps/site.pgm", "write image: site.pgm"),
         ("site.pgm", r"C:\maps\site.pgm", "write image: site.pgm"),

@@ -107,9 +107,9 @@ def test_traffic_knows_no_zones(zoned):
 
 
 def test_a_mask_that_misses_the_map_draws_a_warning(zoned):
-    with pytest.warns(UserWarning, match="keeps the robot out of none of it"):
+    with pytest.warns(UserWarning, match="covers none of the floor"):
         make(zoned[0], keepout=save_map("far", np.zeros((5, 5)), origin=(90, 0, 0)))
-    with pytest.raises(ValueError, match="out of all of it"):
+    with pytest.raises(ValueError, match="covers the whole floor"):
         make(zoned[0], keepout=save_map("all", np.zeros((30, 30)), 1.0))
 
 

@@ -211,7 +211,7 @@ def test_a_runs_copy_reads_back_the_same(tmp_path, robot):
         ("x: 0.2", "max_range: 1e39", "the lidar's max_range must fit in a float32"),
         ("top_speed: 1", "[top_speed]: 1", "each key must be a single name"),
         ("length: 1.1\nwidth: 0.6", "footprint: [[1, 1], [1, -1]]", "from 3 to 32 distinct"),
-        (FILE, "", "must hold figures"),
+        (FILE, "", "must be a mapping of keys"),
     ],
 )
 def test_a_fault_in_a_file_is_named(tmp_path, old, new, message):

@@ -103,7 +103,7 @@ def test_a_generators_floors_can_be_crossed_and_are_what_the_lidar_sees():
             {"generator": LongHalls(num_floors=12), "num_pedestrians": 64, "num_forklifts": 7},
             "have room for",
         ),
-        ({"generator": LongHalls, "layouts": "fixed"}, "gives the layouts train and test"),
+        ({"generator": LongHalls, "layouts": "fixed"}, "layouts must be train or test"),
         ({"generator": LongHalls, "map": "E.\n.D"}, "a map or a generator"),
         ({"extra_rewards": [Toll, Toll]}, "info has 'toll' already"),
         ({"extra_sensors": Toll()}, "the sensor must be a Sensor"),

@@ -91,7 +91,7 @@ def test_an_unfair_comparison_draws_warnings_and_a_failed_run_counts():
         ("CartPole-v1", [100, 200], (22, 475, "random policy", "solved score")),
         ("gymnax:CartPole-v1", [100, 200], (22, 200, "random policy", "best run")),
         ("gymnax:CartPole-v1", [9, 12], (9, 12, "worst run", "best run")),
-        ("gymnax:CartPole-v1", [9, 9], (9, 10, "every run", "one more")),
+        ("gymnax:CartPole-v1", [9, 9], (9, 10, "every run", "low + 1")),
     ],
 )
 @pytest.mark.slow
@@ -127,7 +127,7 @@ def test_the_files_keep_a_users_text_as_text(jaxwh_says):
     ("words", "message"),
     [
         ("a b", "ppo has no runs on B"),
-        ("a three", "as many seeds on every env, and has 2 on A and 3 on B"),
+        ("a three", "same number of seeds on every env, but has 2 on A and 3 on B"),
         ("a ./a/", "given twice"),
         ("a missing", "missing is not the folder of a sweep or a study: it does not exist"),
         ("a a/members/000", "it is a single run"),

@@ -60,7 +60,7 @@ def from_run(path, env_id="WarehouseLidar-v0", **changes):
 
 def test_a_critic_that_no_longer_fits_is_named_and_starts_afresh():
     config = from_run(STOPPED, "own_parts:Bare", num_forklifts=4)
-    with pytest.warns(match=r"start afresh: state_moments \(.*; critic \(.*kernel was \[\d+, 8\]"):
+    with pytest.warns(match=r"reinitialised: state_moments \(.*; critic \(.*kernel was \[\d+, 8\]"):
         fine_tuning.check(config)
     kept, old = fine_tuning.first_arrays(config)[0], arrays(STOPPED, 2)
     wanted = ("agent/obs_", "agent/weights/", "return_moments/")
@@ -75,7 +75,7 @@ def test_a_critic_that_no_longer_fits_is_named_and_starts_afresh():
         ({"num_beams": 16}, r"this policy observes .*\(8,\)"),
         ({"ppo.hidden_sizes": (9, 8)}, r"acting needs agent/weights/params/actor/Dense_0/bias, wh"),
         ({"ppo.normalize_observations": False}, "acting needs agent/obs_moments"),
-        ({"ppo.activation": "tanh"}, "fitted with ppo.activation='relu'"),
+        ({"ppo.activation": "tanh"}, "trained with ppo.activation='relu'"),
     ],
 )
 def test_an_actor_that_no_longer_fits_is_refused(changes, message, tmp_path):
@@ -105,7 +105,7 @@ def test_an_initial_value_that_is_given_replaces_the_weight_that_it_sets(jaxwh_s
 
 def test_an_encoder_of_the_same_shapes_that_computes_something_else_is_refused():
     encoder = "own_parts:Wide(width=4, activation=jax.nn:relu)"
-    with trust.trusting(True), pytest.raises(ValueError, match=r"fitted with encoder=.*gelu"):
+    with trust.trusting(True), pytest.raises(ValueError, match=r"trained with encoder=.*gelu"):
         fine_tuning.check(from_run(RELEASED / "format-6", "CartPole-v1", encoder=encoder))
 
 
@@ -158,7 +158,7 @@ def test_an_extension_leaves_shaping_where_it_was():
     [
         ("--extend-to 1e5", "--extend-to needs --out"),
         ("--out none --extend-to 1e5", "it holds no run"),
-        ("--out a --extend-to 5000", "that is the new total, and one more update makes it 10,496"),
+        ("--out a --extend-to 5000", "the new total must be at least 10,496"),
         ("--out a --extend-to 1e5 --set gravity=3", "gravity was 9.0 and is 3.0"),
         ("--out a --resume --total-steps 1e5", "--extend-to trains a finished run for longer"),
         ("--out b --init-from none", "none is not a run folder"),

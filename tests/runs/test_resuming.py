@@ -116,7 +116,7 @@ def test_with_no_whole_checkpoint_nothing_is_touched(stopped):
     for path in stopped.rglob("*.npz"):
         path.write_text("?")
     before = contents(stopped)
-    with pytest.raises(ValueError, match="none before it is whole"):
+    with pytest.raises(ValueError, match="no earlier one is intact"):
         train(stopped, resume=True)
     assert contents(stopped) == before
 

@@ -53,7 +53,7 @@ def test_an_older_run_keeps_its_network_under_todays_preset():
     changes = {"init_from": RELEASED / "format-1", "preset": ID}
     config = configured(ID, **changes)
     assert config.aids.reciprocal == "" and first_arrays(config)[0]
-    with pytest.raises(ValueError, match=r"fitted with aids\.reciprocal=''"):
+    with pytest.raises(ValueError, match=r"trained with aids\.reciprocal=''"):
         first_arrays(configured(ID, **changes, **{"aids.reciprocal": "lidar"}))
 
 

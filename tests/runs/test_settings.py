@@ -51,7 +51,10 @@ def test_each_config_file_overrides_those_before_it(planned):
     ("command", "warning"),
     [
         ("sweep CartPole-v1 --over length=1,2 --set aids.randomize=length=1..3", "length has no"),
-        ("train CartPole-v1 --set length=1 aids.randomize=length=1..3", "aids.randomize draws it"),
+        (
+            "train CartPole-v1 --set length=1 aids.randomize=length=1..3",
+            "aids.randomize samples it",
+        ),
         ("train CartPole-v1 --set aids.randomize=tau=1..3,tau=2..4", "gives tau twice"),
         ("sweep CartPole-v1 --over ppo.initial_std=0.1,1", "the actions are discrete"),
         ("train CartPole-v1 --set aids.frame_differences=true", "aids.frame_stack is 1"),

@@ -66,7 +66,10 @@ def _changes(before: Any, after: Any, agents: tuple[int, ...]) -> Iterator[str]:
     yield from changes or _compare("obs", before[0], after[0])
     for name, value, shape in (("reward", after[2], agents), ("terminated", after[3], ())):
         if getattr(value, "shape", None) != shape:
-            yield f"`{name}` is {_spelt(value)}. Make it a scalar: index it, or sum over it."
+            remedy = "Make it a scalar: index it, or sum over it."
+            if shape:
+                remedy = f"Give it the shape {shape}, with one value for each agent."
+            yield f"`{name}` is {_spelt(value)}. {remedy}"
 
 
 def _compare(name: str, before: Any, after: Any) -> Iterator[str]:

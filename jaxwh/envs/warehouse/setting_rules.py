@@ -136,7 +136,11 @@ class CameraRules(WarehouseRules):
     def unused(self) -> dict[str, str]:
         env, unused = self.env, super().unused()
         for on, sensor, names in (
-            (env.lidar, "lidar is", "num_beams lidar_range lidar_noise lidar_dropout"),
+            (
+                env.lidar,
+                "lidar is",
+                "num_beams lidar_range lidar_noise lidar_dropout lidar_visible_angle",
+            ),
             (env.camera, "camera is", "camera_noise lighting"),
             (env.depth, "depth is", "depth_range"),
             (

@@ -50,7 +50,7 @@ def generated_set(source: FloorGenerator, layouts: str) -> FloorSet:
     name, count = type(source).__name__, source.num_floors
     check_count("num_floors", count, high=MAX_FLOORS)
     if layouts not in ("train", "test"):
-        raise InputError(f"a generator gives the layouts train and test, not {layouts!r}")
+        raise InputError(f"with a generator, layouts must be train or test, not {layouts!r}")
     first, count = (0, count) if layouts == "train" else (FIRST_TEST_SEED, -(-count // 4))
     floors = []
     for seed in range(first, first + count):
@@ -124,7 +124,7 @@ def _axis(
     for size in racks:
         check_number(f"each of {racks_name}", size, 0.5)
     axis = generator.lay_out(list(map(float, aisles)), list(map(float, racks)), apron)
-    check_number(f"the sum of {name} and {racks_name}", axis.length, high=MAX_SIDE)
+    check_number(f"the hall's side along its {name} and {racks_name}", axis.length, high=MAX_SIDE)
     return axis
 
 

@@ -92,7 +92,7 @@ def _fields(pairs: Any, kind: Any, owner: str) -> dict[str, Any]:
     known, fields = [field.name for field in dataclasses.fields(kind) if field.init], {}
     known += ["base"] if kind is Robot else []
     if not isinstance(pairs, Pairs):
-        raise InputError(f"{owner} must hold figures, as in {known[1]}: 0.3")
+        raise InputError(f"{owner} must be a mapping of keys to values, as in {known[1]}: 0.3")
     for name, value in pairs:
         if not isinstance(name, str):
             raise InputError(f"each key must be a single name, as in {known[1]}: 0.3")

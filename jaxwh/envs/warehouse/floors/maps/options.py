@@ -38,7 +38,7 @@ def tidy_options(
     if isinstance(plan, PlanSet):
         for name, value in {"entrance": entrance, "docks": docks, "keepout": keepout}.items():
             if value is not None:
-                raise InputError(f"{name} is for one map, and there are {len(plan.plans):,}")
+                raise InputError(f"{name} needs a single map, but {len(plan.plans):,} were given")
         return {"map": plan, "cell_size": cell_size and float(cell_size)}
     mask = keepout if isinstance(keepout, Plan | None) else read_plan(keepout, mask=True)
     return {

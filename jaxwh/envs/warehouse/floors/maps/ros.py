@@ -113,7 +113,7 @@ def _origin(keys: dict[str, Any], notes: list[str]) -> Frame:
     x, y, yaw = keys["origin"]
     # ROS's map_saver writes a yaw of nan for a map that was published with no orientation.
     if _text("each of origin", yaw).lower().lstrip("+-.") == "nan":
-        notes.append(f"its origin's yaw is {yaw}, which is taken for 0; write 0 there")
+        notes.append(f"its origin's yaw is {yaw}, which is read as 0; write 0 there")
         yaw = "0"
     origin = Frame(*(_number("each of origin", part) for part in (x, y, yaw)))
     if origin.yaw:

@@ -194,7 +194,7 @@ def site_in(
         docks = np.stack(grid.frame.to_map(*lattice.points[goals].T), -1)
         notes += outdoors_note(plan, grid, lattice)
     if barred is not None and np.array_equal(barred.blocked, grid.blocked):
-        notes += (f"{keepout} keeps the robot out of none of it; check its origin and resolution",)
+        notes += (f"{keepout} covers none of the floor; check its origin and resolution",)
     cost = ground.cost if planner is None else planner.cost(lattice)
     routes = find_routes(lattice, lattice.priced(cost), grid.frame, docks.astype(np.float32), goals)
     routes = lined_up(routes)

@@ -59,7 +59,7 @@ def find_space(
         walkable = region.lattice.without_passages()  # traffic would block the passages
     else:
         if barred.blocked.all():
-            raise InputError(f"{keepout} keeps the robot out of all of it; are its zones black?")
+            raise InputError(f"{keepout} covers the whole floor; are its zones black?")
         room = Clearance(barred)
         allowed = lay_lattice(barred, room, radius)
         allowed = with_passages(allowed, find_passages(allowed, room, outline))
