@@ -34,10 +34,11 @@ def single(env_id):
 
 
 def compare(jobs):
-    """Rates, and their ratios to the first."""
+    """Print each job's rate, and its ratio to that of the first job."""
     results = timing.measure(jobs, rounds=7)
-    peer, _ = results[next(iter(jobs))]
-    for name, (rate, _) in results.items():
+    rates = {name: result.steps_per_second for name, result in results.items()}
+    peer = rates[next(iter(jobs))]
+    for name, rate in rates.items():
         print(f"  {name:30}{rate:14,.0f} steps/s {rate / peer:6.2f} times Gymnasium", flush=True)
 
 

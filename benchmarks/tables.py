@@ -192,19 +192,19 @@ def plot(results, path):
     bars = ratios.barh(names, [float(_ratio(x)) for x in rows], color="#1f6feb", log=True)
     ratios.bar_label(bars, fmt="%.3g", padding=3)
     ratios.set(
-        title="Speed relative to the fastest other library", xlim=(0.5, 2.5 * max(bars.datavalues))
+        title="Speed-up over the fastest other library", xlim=(0.5, 2.5 * max(bars.datavalues))
     )
     ratios.invert_yaxis()
     for name, by_size in _relative_rates(results["scaling"]).items():
         sizes.loglog(list(by_size), list(by_size.values()), "o-", label=name)
-    sizes.set(title="Speed relative to jaxwh with 4,096 environments", xlabel="environments")
+    sizes.set(title="Relative speed by batch size", xlabel="environments")
     sizes.legend(frameon=False)
     runs = _by_library(results["cold_start"])
     seconds = [statistics.median(run["seconds"] for run in each) for each in runs.values()]
     colours = ["#1f6feb", "#8a939e", "#8a939e"]
     bars = cold.bar([x.replace("-", "-\n") for x in runs], seconds, color=colours)
     cold.bar_label(bars, fmt="%.1f")
-    cold.set_title("Seconds to solve CartPole")
+    cold.set_title("Cold start, in seconds")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=90)

@@ -15,8 +15,8 @@ from jaxwh.cli.arguments import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These pages' programs are run by test_guide.py, tests/interop and tests/suites, in that order.
-ELSEWHERE = "your-own-env.md", "other-libraries.md", "suites.md"
+# test_guide.py, tests/interop, tests/suites and tests/export run these pages, in that order.
+ELSEWHERE = "your-own-env.md", "other-libraries.md", "suites.md", "ros2.md"
 
 
 def blocks(page, language):

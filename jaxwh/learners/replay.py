@@ -23,7 +23,7 @@ MAX_N_STEPS = 32
 class ReplayConfig(OffPolicyConfig):
     """The hyperparameters of learning from a replay buffer."""
 
-    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    # Number of simulator steps to train for, rounded down to whole updates (at least one).
     total_steps: int = static(200_000)
     num_envs: int = static(8)  # Number of parallel environments.
     num_steps: int = static(1)  # Number of steps that each environment takes in one rollout.

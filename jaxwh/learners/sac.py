@@ -24,7 +24,7 @@ from jaxwh.networks.q_networks import SquashedActor, TwinCritics
 class SACConfig(ReplayConfig):
     """SAC's hyperparameters."""
 
-    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    # Number of simulator steps to train for, rounded down to whole updates (at least one).
     total_steps: int = static(100_000)
     gradient_steps: int = static(4)  # Number of gradient steps after each rollout.
     minibatch_size: int = static(256)  # Number of transitions sampled for each gradient step.

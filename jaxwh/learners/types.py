@@ -33,7 +33,7 @@ class LearnerConfig(struct.PyTreeNode):
     The other numbers are traced. A subclass adds fields with defaults, and needs no decorator.
     """
 
-    # Number of simulator steps to train for, rounded down to a whole number of updates.
+    # Number of simulator steps to train for, rounded down to whole updates (at least one).
     total_steps: int = static(1_000_000)
     num_envs: int = static(1024)  # Number of parallel environments.
     num_steps: int = static(32)  # Number of steps that each environment takes in one rollout.

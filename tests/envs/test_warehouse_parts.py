@@ -131,6 +131,7 @@ def test_a_sensor_is_held_to_its_spaces():
         ({"aisles": [3, 1.5]}, "each of aisles must be a finite number of at least 2"),
         ({"aisles": [2, 3], "pallets": [(0, 0)]}, "a pallet needs an aisle of 2.7 m"),
         ({"docks": [1.5]}, "at most 1"),
+        ({"rack_lengths": [191]}, "the hall's side along .* at most 200, not 202"),
     ],
 )
 def test_a_hall_that_cannot_work_is_refused(changes, message):

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import importlib
 import math
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace as Fields
@@ -102,6 +103,13 @@ def decision(model, spoil):
     inputs |= {"goal": [[1.2, 0]], "velocity": [[0, 0]]}
     inputs["memory"] = np.zeros((1, session.get_inputs()[-1].shape[1]))
     return session.run(["cmd_vel"], {k: np.float32(x) for k, x in inputs.items()})[0][0]
+
+
+def test_the_manuals_program_drives_towards_its_goal(navigator):
+    page = Path(EXAMPLES).with_name("docs").joinpath("ros2.md").read_text("utf-8")
+    (program,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(program.replace('"policy.onnx"', repr(navigator)), names := {})
+    assert names["cmd_vel"].shape == (1, 2) and names["cmd_vel"][0, 0] > 0.5
 
 
 # The stop in the model.

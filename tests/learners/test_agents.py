@@ -56,6 +56,16 @@ class Counter:
         return memory, memory + 0.1
 
 
+def test_the_checker_asks_for_one_reward_for_each_agent():
+    class Shared(Relay):
+        def transition(self, key, state, action, params):
+            state, reward, *rest = super().transition(key, state, action, params)
+            return state, reward.sum(), *rest
+
+    with pytest.raises(jaxwh.EnvCheckFailed, match=r"`reward` is .* the shape \(3,\)"):
+        jaxwh.check_env(Shared(), PARAMS)
+
+
 def test_a_trips_end_terminates_and_the_time_limit_bootstraps():
     config = jaxwh.PPOConfig(
         80 * 384, 16, 8, hidden_sizes=(32,), learning_rate=0.01, gamma=0.5, normalize_rewards=False

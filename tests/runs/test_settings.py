@@ -64,6 +64,7 @@ def test_each_config_file_overrides_those_before_it(planned):
         ("train Bandit-v0 --set ppo.activation=relu", "no hidden layer"),
         ("train WarehouseLidar-v0 --set num_forklifts=0 forklift_speed=1", "num_forklifts is 0"),
         ("train Warehouse-v0 --set depth_range=5", "depth is off"),
+        ("train Warehouse-v0 --set lidar=false lidar_visible_angle=3", "lidar is off"),
         ("train CartPole-v1 --set gravity=1 gravity=2", "gravity is set twice; the last, 2,"),
         ("train CartPole-v1 --seed 1 --seed 2", "--seed is given twice; the last, 2,"),
     ],
