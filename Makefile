@@ -47,14 +47,16 @@ test-suites: $(VENV)-suites/.has-suites
 # The others compile unoptimised, to save time. These run as a user's code does: what rounding or
 # fusion could change, and what runs for longer than it compiles.
 AS_COMPILED := test_learning.py test_golden.py release core/test_sparse.py core/test_numerics.py \
-	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py envs/test_order_shifts.py
+	envs/test_warehouse.py envs/test_map_grid.py envs/test_camera.py envs/test_order_shifts.py \
+	envs/test_stop_property.py test_examples.py test_guide.py
 test-optimised: $(VENV)/.has-dev
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist loadfile $(addprefix tests/,$(AS_COMPILED))
 
 # The costliest cases, which would take `make test` past five minutes on two cores, but for those
-# that `make test-optimised` runs.
+# that `make test-optimised` runs. They keep the order that conftest.py gives them.
 test-slow: $(VENV)/.has-interop
-	$(BIN)/pytest -n 2 --dist loadfile -m slow $(addprefix --ignore tests/,$(AS_COMPILED) suites)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m slow \
+		$(addprefix --ignore tests/,$(AS_COMPILED) suites)
 
 # `make test` on the lowest versions that pyproject.toml allows, in an environment of its own.
 test-lowest: | $(BIN)/uv

@@ -25,6 +25,9 @@ os.environ["JAXWH_CACHE_DIR"] = os.path.join(os.environ["JAX_COMPILATION_CACHE_D
 os.environ["XDG_DATA_HOME"] = os.environ["JAXWH_CACHE_DIR"]  # for the notes of trusted modules
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
+# These start first, so that one worker does not end with minutes of work while the other is idle.
+_LONGEST_FILES = "test_robot_guide.py", "test_open_examples.py", "test_training_aids.py"
+
 
 def pytest_configure():
     import jax  # which reads those variables
@@ -39,6 +42,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.name.startswith(slow) or item.path.name in slow:
             item.add_marker("slow")
+    items.sort(key=lambda item: item.path.name not in _LONGEST_FILES)
 
 
 def pytest_unconfigure():

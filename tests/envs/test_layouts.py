@@ -117,7 +117,10 @@ def test_a_pallet_is_hit_where_the_lidar_sees_it():
     [
         ({"layouts": "tset"}, "did you mean 'test'"),
         ({"layouts": "test", "only_layout": 256}, "from -1 to 255"),
-        ({"layouts": "scenarios", "num_forklifts": 0}, "need 4 pedestrians and 1 forklift"),
+        (
+            {"layouts": "scenarios", "num_forklifts": 0},
+            "need at least 4 pedestrians and 1 forklift",
+        ),
     ],
 )
 def test_a_floor_that_does_not_exist_is_refused(settings, message):
