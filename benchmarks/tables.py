@@ -165,7 +165,9 @@ def markdown(results):
         "## Training",
         "These are PPO's rates, in steps per second.",
         _against_peers(ppo),
-        returns and f"After 524,288 steps of CartPole, the mean return of five seeds is {returns}.",
+        returns
+        and "With these shared, untuned hyperparameters, CartPole's mean return over five seeds "
+        f"after 524,288 steps is {returns}.",
         _beside_one_peer(results, "other_learners"),
         "## From a cold start to a solved CartPole",
         _with_machine(results, "cold_start", _cold(results["cold_start"])),
