@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 def rate(steps):
     for size, unit in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")):
         if steps >= 0.9995 * size or size == 1:
-            return f"{steps / size:.3g}{unit}"
+            return f"{steps / size:.3g}{unit}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def table(heading, rows):
